@@ -1,0 +1,145 @@
+//! The seam between models and hardware. Each operation is a layer's whole job, so a back end fuses as it likes.
+//!
+//! Operations queue their work and return nothing: a device's failure, lack of memory included, comes out of the next
+//! download. Shapes that do not fit are a bug in the caller, and panic. Every operation accepts zero rows, empty
+//! sequences, and views of any offset and stride. Parameter gradients add; activation gradients overwrite.
+
+mod args;
+mod matrix;
+pub mod random;
+mod sequences;
+
+use std::sync::Arc;
+
+pub use args::*;
+pub use matrix::{Mat, MatMut, Matrix, Shape};
+pub use random::Dropout;
+pub use sequences::Sequences;
+
+use crate::error::Result;
+
+/// Values in host memory that never change, such as a tensor in a mapped file.
+pub type SharedFloats = Arc<dyn AsRef<[f32]> + Send + Sync>;
+
+/// Memory and the forward operations.
+pub trait Backend: Send + Sync + Sized + 'static {
+    type Floats: Send + Sync;
+    type Ints: Send + Sync;
+    /// Where the back end keeps its own form of a weight that will not change: packed, narrowed or both.
+    type Prepared: Default + Send + Sync;
+
+    /// The hardware and the kernels in use, for people to read.
+    fn name(&self) -> String;
+
+    /// Memory whose contents are unspecified.
+    fn alloc(&self, len: usize) -> Self::Floats;
+    fn upload(&self, values: &[f32]) -> Self::Floats;
+    /// Like `upload`, for values that are only ever read, so that they need not be copied.
+    fn adopt(&self, values: SharedFloats) -> Self::Floats {
+        self.upload((*values).as_ref())
+    }
+    fn upload_ints(&self, values: &[u32]) -> Self::Ints;
+    /// The view's values, row after row with no gaps.
+    fn download(&self, x: Mat<Self>) -> Result<Vec<f32>>;
+    fn download_ints(&self, x: &Self::Ints) -> Result<Vec<u32>>;
+
+    /// `out = 0`.
+    fn zero(&self, out: MatMut<Self>);
+
+    /// `out (+)= scale · x`.
+    fn copy(&self, x: Mat<Self>, scale: f32, write: Write, out: MatMut<Self>);
+
+    /// `out[i] (+)= table[rows[i]]`.
+    fn gather(&self, table: Mat<Self>, rows: &Self::Ints, write: Write, out: MatMut<Self>);
+
+    /// `out[s] = Σ x[i]` over the rows `i` of each sequence `s`.
+    fn sum_sequences(&self, x: Mat<Self>, sequences: &Sequences<Self>, out: MatMut<Self>);
+
+    /// `x[i, j] *= dropout.factor(i · cols + j)`. It is its own backward pass.
+    fn dropout(&self, dropout: Dropout, x: MatMut<Self>);
+
+    /// `out = x Wᵀ`, finished by the epilogue. The weight is `[outputs, inputs]`, with at least one input.
+    fn linear(&self, x: Mat<Self>, weight: Weight<Self>, epilogue: Epilogue<Self>, out: MatMut<Self>);
+
+    /// `out = x Φ(x)`, the exact form with the error function.
+    fn gelu(&self, x: Mat<Self>, out: MatMut<Self>);
+
+    /// Each row becomes `gain · (x − mean) / √(variance + epsilon) + bias`.
+    fn layer_norm(&self, x: Mat<Self>, norm: Norm<Self>, out: MatMut<Self>);
+
+    /// `out = dropout(softmax(Q Kᵀ / √size)) V` for each head within each sequence. `out` is `[rows, width]`.
+    fn self_attention(&self, attention: SelfAttention<Self>, out: MatMut<Self>);
+
+    /// Both directions of a GRU over all steps. `states` is `[rows, 2d]`, forward then backward.
+    /// `saved` is `[rows, 2 · GRU_SAVED · d]`: the blocks of [`GRU_SAVED`], forward then backward.
+    fn bigru(&self, gru: BiGru<Self>, states: MatMut<Self>, saved: Option<MatMut<Self>>);
+
+    /// One label decoder over all steps. On entry `labels[i]` is row `i`'s label, or [`CHOOSE`] for the decoder to take
+    /// the best allowed one (the lowest of equals) and write it there. `choice` must be given if any label is `CHOOSE`.
+    fn decoder(
+        &self,
+        sweep: Sweep<Self>,
+        choice: Option<Choice<Self>>,
+        labels: &mut Self::Ints,
+        out: SweepOutput<Self>,
+    );
+
+    /// Writes to `labels` each sequence's best path, by a beam of `width` (1 to [`MAX_BEAM`]) on the sum of its steps'
+    /// `logsoftmax(logits) + prior`. Of equal candidates the earlier hypothesis wins, then the lower label.
+    fn decoder_beam(&self, sweep: Sweep<Self>, choice: Choice<Self>, width: usize, labels: &mut Self::Ints);
+}
+
+/// The backward operations and the optimiser's step.
+pub trait Training: Backend {
+    /// `d_x (+)= d_out W`, for a weight of `[outputs, inputs]`.
+    fn linear_input_gradient(&self, d_out: Mat<Self>, weight: Mat<Self>, write: Write, d_x: MatMut<Self>);
+
+    /// `d_weight += d_outᵀ x`.
+    fn linear_weight_gradient(&self, d_out: Mat<Self>, x: Mat<Self>, d_weight: MatMut<Self>);
+
+    /// `total[0] += Σ x[i]`: the gradient of a bias.
+    fn sum_rows(&self, x: Mat<Self>, total: MatMut<Self>);
+
+    /// `d_table[rows[i]] += d_out[i]`, in the order of `i`: the backward pass of `gather`.
+    fn scatter_add(&self, d_out: Mat<Self>, rows: &Self::Ints, d_table: MatMut<Self>);
+
+    /// `d *= gelu′(x)`.
+    fn gelu_backward(&self, x: Mat<Self>, d: MatMut<Self>);
+
+    /// Writes `d_x` and adds to `d_gain`. The gradient of the bias is `sum_rows(d_out)`.
+    fn layer_norm_backward(
+        &self,
+        x: Mat<Self>,
+        norm: Norm<Self>,
+        d_out: Mat<Self>,
+        d_x: MatMut<Self>,
+        d_gain: MatMut<Self>,
+    );
+
+    /// Writes `d_qkv`, computing the probabilities again.
+    fn self_attention_backward(&self, attention: SelfAttention<Self>, d_out: Mat<Self>, d_qkv: MatMut<Self>);
+
+    /// Writes the gradients of `gru.gates` and of the recurrent products `W s + b`, each `[rows, 6d]`.
+    /// The recurrent weights' gradients follow from the second and the previous states in `saved`.
+    fn bigru_backward(
+        &self,
+        gru: BiGru<Self>,
+        saved: Mat<Self>,
+        d_states: Mat<Self>,
+        d_gates: MatMut<Self>,
+        d_recurrent: MatMut<Self>,
+    );
+
+    /// The backward pass of `decoder`, whose labels count as given.
+    fn decoder_backward(&self, sweep: Sweep<Self>, saved: Mat<Self>, gradients: SweepGradients<Self>);
+
+    /// For each row `i`, `losses[i, 0] = −scale · logsoftmax(logits[i])[labels[i]]`; then `logits[i]` is replaced by
+    /// that loss's gradient.
+    fn softmax_loss(&self, logits: MatMut<Self>, labels: &Self::Ints, scale: f32, losses: MatMut<Self>);
+
+    /// `total[0, 0] += Σ x²` for a view of one row.
+    fn sum_squares(&self, x: Mat<Self>, total: MatMut<Self>);
+
+    /// One step of Adam on views of one row; it also sets `gradients` to zero. See [`AdamStep`].
+    fn adam(&self, step: AdamStep, state: AdamState<Self>);
+}

@@ -1,0 +1,1 @@
+//! Corpus formats, all to and from [`Document`](crate::Document), and scoring.

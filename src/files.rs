@@ -1,0 +1,36 @@
+//! Writing a file so that readers see the old one or the whole new one.
+
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
+use std::path::Path;
+
+use crate::error::{InFile, Result};
+
+/// Runs `write` on a temporary file beside `path`, and renames it into place only if all went well.
+pub fn write_atomically<T>(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
+    // Renaming over a link or a device such as /dev/stdout would replace it rather than write to it.
+    if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+        return write_buffered(&File::create(path).in_file(path)?, write).in_file(path);
+    }
+    let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let temporary =
+        tempfile::Builder::new().prefix(PARTIAL_PREFIX).make_in(folder, |name| File::create_new(name)).in_file(path)?;
+    if let Ok(existing) = target.metadata() {
+        temporary.as_file().set_permissions(existing.permissions()).in_file(path)?;
+    }
+    let value = write_buffered(temporary.as_file(), write).in_file(path)?;
+    temporary.as_file().sync_all().in_file(path)?;
+    temporary.persist(&target).map_err(|failure| failure.error).in_file(path)?;
+    Ok(value)
+}
+
+/// How the name of a file still being written starts. A killed process may leave one behind.
+pub const PARTIAL_PREFIX: &str = ".spanwise-partial-";
+
+fn write_buffered<T>(file: &File, write: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
+    let mut writer = BufWriter::new(file);
+    let value = write(&mut writer)?;
+    writer.flush()?;
+    Ok(value)
+}

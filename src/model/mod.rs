@@ -1,0 +1,1 @@
+//! Models: their configuration, their network, and how they are saved, loaded and imported.

@@ -1,0 +1,53 @@
+//! The one currency of readers, models, the scorer and writers: spans over untouched text.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+/// Byte offsets into a text, end exclusive, both on character boundaries.
+pub type Span = Range<usize>;
+
+/// A text and the entities in it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Document {
+    /// The text exactly as it came.
+    pub text: String,
+    /// The entities, which may nest or overlap.
+    pub entities: Vec<Entity>,
+    /// The input's identifier, as the JSON text it came in.
+    pub(crate) id: Option<String>,
+    /// The words of each sentence, where the input gave them.
+    pub(crate) sentences: Option<Vec<Vec<Span>>>,
+}
+
+/// A labelled stretch of a text.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Entity {
+    /// The offset of its first byte.
+    pub start: usize,
+    /// The offset just past its last byte.
+    pub end: usize,
+    /// Its type, such as `protein`.
+    pub label: String,
+    /// A model's confidence, from 0 to 1. Gold entities have none.
+    pub score: Option<f32>,
+}
+
+impl Document {
+    /// A document of raw text with no entities yet.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    /// Sorts the entities by start, the longer first.
+    pub(crate) fn sort_entities(&mut self) {
+        self.entities.sort_by(|a, b| (a.start, Reverse(a.end), &a.label).cmp(&(b.start, Reverse(b.end), &b.label)));
+    }
+}
+
+impl Entity {
+    /// An entity over the bytes `span`, without a score.
+    pub fn new(span: Range<usize>, label: impl Into<String>) -> Self {
+        Self { start: span.start, end: span.end, label: label.into(), score: None }
+    }
+}
