@@ -6,6 +6,7 @@
 
 mod args;
 mod matrix;
+mod precision;
 pub mod random;
 mod sequences;
 
@@ -13,6 +14,7 @@ use std::sync::Arc;
 
 pub use args::*;
 pub use matrix::{Mat, MatMut, Matrix, Shape};
+pub use precision::Precision;
 pub use random::Dropout;
 pub use sequences::Sequences;
 
