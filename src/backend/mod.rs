@@ -5,9 +5,11 @@
 //! sequences, and views of any offset and stride. Parameter gradients add; activation gradients overwrite.
 
 mod args;
+pub mod check;
 mod matrix;
 mod precision;
 pub mod random;
+pub mod reference;
 mod sequences;
 
 use std::sync::Arc;

@@ -1,0 +1,278 @@
+//! Cases for the label decoder.
+
+use std::fmt::{self, Display};
+
+use super::gru::{MANY_LENGTHS, OwnedWeight, describe, stable_scale};
+use super::{CANCELLING, EXACT, Rig, SUMMED, Table};
+use crate::backend::{
+    Attend, AttendGradients, Backend, CHOOSE, Choice, Direction, MAX_BEAM, Matrix, Recurrent, Sweep, SweepGradients,
+    SweepOutput, Training,
+};
+
+#[derive(Clone, Copy)]
+struct Size {
+    lengths: &'static [usize],
+    units: usize,
+    labels: usize,
+    /// The columns that attention mixes beyond the gates.
+    extra: usize,
+}
+
+const SMALL: Size = Size { lengths: &[7, 0, 1, 12], units: 7, labels: 5, extra: 5 };
+const WIDE: Size = Size { lengths: &[4, 2], units: 33, labels: 50, extra: 57 };
+const SIZES: [Size; 9] = [
+    Size { lengths: &[], ..SMALL },
+    Size { lengths: &[0, 0], ..SMALL },
+    Size { lengths: &[1, 2], units: 1, labels: 1, extra: 1 },
+    Size { lengths: &[33, 3], ..WIDE },
+    Size { lengths: MANY_LENGTHS, units: 16, labels: 7, extra: 14 },
+    Size { lengths: &[163], ..SMALL },
+    Size { lengths: &[7, 3], units: 200, labels: 163, extra: 326 },
+    Size { lengths: &[3], units: 263, labels: 7, extra: 7 },
+    Size { lengths: &[3, 2], units: 7, labels: 513, extra: 513 },
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Labels {
+    Given,
+    Chosen,
+    Mixed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Values {
+    Usual,
+    /// Gates and logits past the range of `exp`.
+    Large,
+    /// Queries and keys past the range of `exp`, whose sums need not be.
+    LargeKeys,
+    /// Every label scores the same.
+    Tied,
+    /// Some scores are NaN or infinite.
+    SomeNotFinite,
+    /// The gates are NaN, and so is every state and score.
+    AllNan,
+}
+
+#[derive(Clone, Copy)]
+struct Case {
+    size: Size,
+    direction: Direction,
+    attention: bool,
+    prior: bool,
+    prepared: bool,
+    values: Values,
+}
+
+impl Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Size { lengths, units, labels, .. } = self.size;
+        write!(f, "{}, {units} units, {labels} labels, {:?}", describe(lengths), self.direction)?;
+        for (on, option) in [(self.attention, "attention"), (self.prior, "prior"), (self.prepared, "prepared")] {
+            if on {
+                write!(f, ", {option}")?;
+            }
+        }
+        if self.values == Values::Usual { Ok(()) } else { write!(f, ", {:?}", self.values) }
+    }
+}
+
+/// Every combination of options at one small size, then the other sizes and values with the options in turn.
+fn cases(values: &[Values]) -> Vec<Case> {
+    let case = |size, values, attention, options: usize| Case {
+        size,
+        direction: if options & 1 == 0 { Direction::Forward } else { Direction::Backward },
+        attention,
+        prior: options & 2 != 0,
+        prepared: options & 4 != 0,
+        values,
+    };
+    let mut cases = Vec::new();
+    for attention in [false, true] {
+        let turn = |index: usize| 3 * index + 5 * usize::from(attention);
+        cases.extend((0..8).map(|options| case(SMALL, Values::Usual, attention, options)));
+        cases.extend(SIZES.iter().enumerate().map(|(index, &size)| case(size, Values::Usual, attention, turn(index))));
+        cases.extend(values.iter().enumerate().map(|(index, &values)| case(WIDE, values, attention, turn(index))));
+    }
+    cases
+}
+
+pub fn forward<B: Backend>(table: &mut Table<B>) {
+    use Values::*;
+    for case in cases(&[Large, LargeKeys, Tied, SomeNotFinite, AllNan]) {
+        for labels in [Labels::Given, Labels::Chosen, Labels::Mixed] {
+            case!(table, "decoder", format!("{case}, labels {labels:?}"), case.limit(), |rig| decoder(
+                rig, case, labels
+            ));
+        }
+        let Size { lengths, units, .. } = case.size;
+        let is_cheap = units * lengths.iter().sum::<usize>() <= 200;
+        for &width in if is_cheap { &[1, 2, 5, MAX_BEAM][..] } else { &[3] } {
+            case!(table, "decoder_beam", format!("{case}, width {width}"), EXACT, |rig| beam(rig, case, width));
+        }
+    }
+}
+
+pub fn backward<B: Training>(table: &mut Table<B>) {
+    for case in cases(&[Values::Large, Values::LargeKeys]) {
+        case!(table, "decoder_backward", case.to_string(), case.limit(), |rig| decoder_backward(rig, case));
+    }
+}
+
+impl Case {
+    fn limit(self) -> f64 {
+        if self.values == Values::LargeKeys { CANCELLING } else { SUMMED }
+    }
+
+    /// Whether there is one right answer, rather than only valid ones.
+    fn is_finite(self) -> bool {
+        !matches!(self.values, Values::SomeNotFinite | Values::AllNan)
+    }
+
+    /// Draws the inputs, and gives `run` the operation's arguments.
+    fn with<B: Backend>(self, rig: &mut Rig<B>, run: impl FnOnce(&mut Rig<B>, Sweep<B>, Choice<B>)) {
+        let Size { lengths, units: d, labels, extra } = self.size;
+        let sequences = rig.sequences(lengths);
+        let rows = sequences.rows();
+        let (gate_scale, score_scale, query_scale, key_scale) = match self.values {
+            Values::Usual | Values::SomeNotFinite => (1.0, 1.0, 1.0, 1.0),
+            Values::Large => (200.0, 1.0, 1.0, 1.0),
+            Values::LargeKeys => (1.0, 1.0, 60.0, 100.0),
+            Values::Tied => (1.0, 0.0, 1.0, 1.0),
+            Values::AllNan => (f32::NAN, 1.0, 1.0, 1.0),
+        };
+
+        let gates = rig.input(rows, 3 * d, gate_scale);
+        let label_gates = rig.input(labels + 1, 3 * d, 1.5);
+        let mut weight = rig.values(3 * d * d, stable_scale(d));
+        if self.attention {
+            weight.extend(rig.values(d * d, query_scale * stable_scale(d)));
+        }
+        let weight = OwnedWeight::new(rig.input_of(weight.len() / d, d, &weight), self.prepared);
+        let bias = rig.input(1, 3 * d, 1.0);
+        let (keys, vector) = (rig.input(rows, d, 1.5 * key_scale), rig.input(1, d, 2.0 * stable_scale(d)));
+        let values: Vec<f32> =
+            (0..rows).flat_map(|_| [rig.values(3 * d, 1.0), rig.values(extra, score_scale)].concat()).collect();
+        let values = rig.input_of(rows, 3 * d + extra, &values);
+        let attend = Attend { keys: keys.view(), vector: vector.view(), values: values.view() };
+        let sweep = Sweep {
+            direction: self.direction,
+            sequences: &sequences,
+            gates: gates.view(),
+            label_gates: label_gates.view(),
+            recurrent: Recurrent { weight: weight.view(), bias: bias.view() },
+            attention: self.attention.then_some(attend),
+        };
+
+        let base = self.base(rig, rows, score_scale);
+        let scorer = OwnedWeight::new(rig.input(labels, d, 2.0 * score_scale * stable_scale(d)), self.prepared);
+        let (prior, transitions) = (rig.input(rows, labels, score_scale), transitions(rig, labels));
+        let prior = self.prior.then(|| prior.view());
+        run(rig, sweep, Choice { base: base.view(), weight: scorer.view(), prior, transitions: transitions.view() });
+    }
+
+    fn base<B: Backend>(self, rig: &mut Rig<B>, rows: usize, scale: f32) -> Matrix<B> {
+        let mut base = rig.values(rows * self.size.labels, if self.values == Values::Large { 200.0 } else { scale });
+        if self.values == Values::SomeNotFinite {
+            for (index, row) in base.chunks_mut(self.size.labels).enumerate() {
+                let (value, every) =
+                    [(f32::NAN, 3), (f32::NEG_INFINITY, 1), (f32::INFINITY, 1), (f32::NAN, 1)][index % 4];
+                row.iter_mut().step_by(every).for_each(|score| *score = value);
+            }
+        }
+        rig.input_of(rows, self.size.labels, &base)
+    }
+
+    fn labels<B: Backend>(self, rig: &mut Rig<B>, rows: usize, labels: Labels) -> B::Ints {
+        let (given, coins) = (rig.indices(rows, self.size.labels), rig.indices(rows, 2));
+        let is_chosen = |i: usize| labels == Labels::Chosen || labels == Labels::Mixed && coins[i] == 1;
+        rig.backend.upload_ints(&(0..rows).map(|i| if is_chosen(i) { CHOOSE } else { given[i] }).collect::<Vec<_>>())
+    }
+
+    fn hand_in<B: Backend>(self, rig: &mut Rig<B>, labels: &B::Ints) {
+        if self.is_finite() {
+            rig.compare_labels(labels, self.size.labels);
+        } else {
+            rig.valid_labels(labels, self.size.labels);
+        }
+    }
+}
+
+/// About half of the labels may follow each, and only one may follow label 0.
+fn transitions<B: Backend>(rig: &mut Rig<B>, labels: usize) -> Matrix<B> {
+    let (coins, certain) = (rig.indices((labels + 1) * labels, 2), rig.indices(labels + 1, labels));
+    let score = |index: usize| {
+        let (previous, next) = (index / labels, index % labels);
+        if next == certain[previous] as usize || previous > 0 && coins[index] == 1 { 0.0 } else { f32::NEG_INFINITY }
+    };
+    rig.input_of(labels + 1, labels, &(0..coins.len()).map(score).collect::<Vec<_>>())
+}
+
+/// Runs with and without saving, which also uses prepared weights twice.
+fn decoder<B: Backend>(rig: &mut Rig<B>, case: Case, given: Labels) {
+    case.with(rig, |rig, sweep, choice| {
+        let rows = sweep.gates.rows();
+        for saves in [false, true] {
+            let mut labels = case.labels(rig, rows, given);
+            let mut states = rig.output(rows, case.size.units);
+            let mut mixed = case.attention.then(|| rig.output(rows, case.size.extra));
+            // Not NaN, because the ends of its rows must stay as they are.
+            let mut saved = saves.then(|| rig.updated(rows, sweep.saved_cols(), 1.0));
+            let out = SweepOutput {
+                states: states.view_mut(),
+                mixed: mixed.as_mut().map(Matrix::view_mut),
+                saved: saved.as_mut().map(Matrix::view_mut),
+            };
+            rig.backend.decoder(sweep, (given != Labels::Given || !saves).then_some(choice), &mut labels, out);
+            case.hand_in(rig, &labels);
+            for (name, matrix) in [("states", Some(states)), ("mixed", mixed), ("saved", saved)] {
+                if let Some(matrix) = matrix.filter(|_| case.is_finite()) {
+                    rig.compare(name, &matrix);
+                }
+            }
+        }
+    });
+}
+
+fn beam<B: Backend>(rig: &mut Rig<B>, case: Case, width: usize) {
+    case.with(rig, |rig, sweep, choice| {
+        let mut labels = case.labels(rig, sweep.gates.rows(), Labels::Chosen);
+        rig.backend.decoder_beam(sweep, choice, width, &mut labels);
+        case.hand_in(rig, &labels);
+    });
+}
+
+fn decoder_backward<B: Training>(rig: &mut Rig<B>, case: Case) {
+    case.with(rig, |rig, sweep, _| {
+        let (rows, d, extra) = (sweep.gates.rows(), case.size.units, case.size.extra);
+        let mut labels = case.labels(rig, rows, Labels::Given);
+        let [mut states, mut mixed, mut saved] = [d, extra, sweep.saved_cols()].map(|cols| rig.output(rows, cols));
+        let mixed = case.attention.then(|| mixed.view_mut());
+        let out = SweepOutput { states: states.view_mut(), mixed, saved: Some(saved.view_mut()) };
+        rig.backend.decoder(sweep, None, &mut labels, out);
+
+        let (d_states, d_mixed) = (rig.input(rows, d, 1.0), rig.input(rows, extra, 1.0));
+        let [mut d_gates, mut d_recurrent, mut d_keys, mut d_values, mut d_vector] =
+            [3 * d, sweep.recurrent.weight.values.rows(), d, 3 * d + extra, d].map(|cols| rig.output(rows, cols));
+        let attention = AttendGradients {
+            d_mixed: d_mixed.view(),
+            d_keys: d_keys.view_mut(),
+            d_values: d_values.view_mut(),
+            d_vector: d_vector.view_mut(),
+        };
+        let gradients = SweepGradients {
+            d_states: d_states.view(),
+            d_gates: d_gates.view_mut(),
+            d_recurrent: d_recurrent.view_mut(),
+            attention: case.attention.then_some(attention),
+        };
+        rig.backend.decoder_backward(sweep, saved.view(), gradients);
+        rig.compare("d_gates", &d_gates);
+        rig.compare("d_recurrent", &d_recurrent);
+        if case.attention {
+            rig.compare("d_keys", &d_keys);
+            rig.compare("d_values", &d_values);
+            rig.compare("d_vector", &d_vector);
+        }
+    });
+}

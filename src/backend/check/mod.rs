@@ -1,0 +1,148 @@
+//! One table of cases that holds a back end to the reference, behind both the tests and `spanwise check`.
+//!
+//! A case is a function generic over the back end. It draws its inputs from a [`Rig`], runs an operation and hands the
+//! outputs back. It runs once on the reference, then on the back end in each layout of memory.
+
+/// Adds a case to a table. The body is compiled twice: for the reference, and for the back end under test.
+macro_rules! case {
+    ($table:expr, $kernel:expr, $name:expr, $limit:expr, |$rig:ident| $body:expr) => {
+        $table.add($kernel, $name, $limit, |$rig| $body, |$rig| $body)
+    };
+}
+
+mod attention;
+mod decoder;
+mod gru;
+mod linear;
+mod optimizer;
+mod rig;
+mod rows;
+#[cfg(test)]
+mod tests;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use rig::{Layout, Output, Rig};
+use serde::Serialize;
+
+use super::reference::Reference;
+use super::{Backend, Training};
+
+/// The format to which a back end rounds the inputs of `linear`. All else is held to `f32`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tolerance {
+    F32,
+    Bf16,
+    F16,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Outcome {
+    pub kernel: &'static str,
+    pub case: String,
+    /// The largest difference from the reference, relative to the value's size plus that typical of its output.
+    /// Infinite where a case gave no answer that could be measured.
+    pub error: f64,
+    pub limit: f64,
+    pub failure: Option<String>,
+}
+
+impl Outcome {
+    pub fn passed(&self) -> bool {
+        self.failure.is_none()
+    }
+}
+
+/// Checks every operation of [`Backend`].
+pub fn forward<B: Backend>(backend: &B, tolerance: Tolerance) -> Vec<Outcome> {
+    let mut table = Table { backend, outcomes: Vec::new() };
+    rows::forward(&mut table);
+    linear::forward(&mut table, tolerance);
+    attention::forward(&mut table);
+    gru::forward(&mut table);
+    decoder::forward(&mut table);
+    table.outcomes
+}
+
+/// Checks every operation of [`Training`].
+pub fn training<B: Training>(backend: &B) -> Vec<Outcome> {
+    let mut table = Table { backend, outcomes: Vec::new() };
+    rows::backward(&mut table);
+    linear::backward(&mut table);
+    attention::backward(&mut table);
+    gru::backward(&mut table);
+    decoder::backward(&mut table);
+    optimizer::cases(&mut table);
+    table.outcomes
+}
+
+/// For operations that only move values.
+const EXACT: f64 = 0.0;
+/// For a few roundings and an approximated function.
+const POINTWISE: f64 = 5e-6;
+/// For sums of up to a few thousand terms, and recurrences.
+const SUMMED: f64 = 5e-5;
+/// For large inputs that cancel, which `f32` itself holds to fewer digits.
+const CANCELLING: f64 = 1e-3;
+
+struct Table<'a, B: Backend> {
+    backend: &'a B,
+    outcomes: Vec<Outcome>,
+}
+
+impl<B: Backend> Table<'_, B> {
+    fn add(
+        &mut self,
+        kernel: &'static str,
+        name: String,
+        limit: f64,
+        on_reference: impl Fn(&mut Rig<Reference>),
+        on_backend: impl Fn(&mut Rig<B>),
+    ) {
+        let expected = run(&Reference, &name, Layout::Odd, on_reference).map_err(|why| format!("the reference: {why}"));
+        for layout in Layout::ALL {
+            let compared = expected.as_ref().map_err(String::clone).and_then(|expected| {
+                let actual = run(self.backend, &name, layout, &on_backend)?;
+                worst_difference(expected, &actual)
+            });
+            let (error, failure) = match compared {
+                Ok((error, place)) => (error, (error > limit).then_some(place)),
+                Err(why) => (f64::INFINITY, Some(why)),
+            };
+            self.outcomes.push(Outcome { kernel, case: format!("{name}, {}", layout.name()), error, limit, failure });
+        }
+    }
+}
+
+fn run<B: Backend>(backend: &B, name: &str, layout: Layout, case: impl Fn(&mut Rig<B>)) -> Result<Vec<Output>, String> {
+    let mut rig = Rig::new(backend, name, layout);
+    catch_unwind(AssertUnwindSafe(|| case(&mut rig))).map_err(|panic| {
+        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        format!("panicked: {}", message.unwrap_or("no message"))
+    })?;
+    rig.finish()
+}
+
+/// The largest error and where it lies.
+fn worst_difference(expected: &[Output], actual: &[Output]) -> Result<(f64, String), String> {
+    let mut worst = (0.0, String::new());
+    for (expected, actual) in expected.iter().zip(actual) {
+        let (name, count) = (expected.name, expected.values.len());
+        if actual.values.len() != count {
+            return Err(format!("{name} has {} values, not {count}", actual.values.len()));
+        }
+        // A value near zero is what is left of larger terms, and carries their rounding.
+        let typical = (expected.values.iter().map(|x| x * x).sum::<f64>() / count as f64).sqrt().clamp(0.1, 1.0);
+        for (index, (&want, &got)) in expected.values.iter().zip(&actual.values).enumerate() {
+            let place = || format!("{name}[{}, {}] is {got}, not {want}", index / expected.cols, index % expected.cols);
+            let error = (got - want).abs() / (want.abs() + typical);
+            if !error.is_finite() {
+                return Err(place());
+            }
+            if error > worst.0 {
+                worst = (error, place());
+            }
+        }
+    }
+    Ok(worst)
+}

@@ -1,0 +1,55 @@
+//! Cases for the optimiser's operations.
+
+use super::{POINTWISE, Rig, SUMMED, Table};
+use crate::backend::{AdamState, AdamStep, Training};
+
+/// The rate and the decays are large, so that a wrong term shows in one step.
+const ADAM: AdamStep = AdamStep {
+    rate: 0.1,
+    beta1: 0.8,
+    beta2: 0.95,
+    epsilon: 1e-2,
+    correction1: 0.6,
+    correction2: 0.3,
+    gradient_scale: 0.7,
+    l2: 0.0,
+    decay: 0.0,
+};
+
+pub fn cases<B: Training>(table: &mut Table<B>) {
+    for len in [0, 1, 7, 33, 513, 200_003] {
+        case!(table, "sum_squares", format!("{len} values"), SUMMED, |rig| sum_squares(rig, len));
+        for (decay, step) in
+            [("no", ADAM), ("Adam's", AdamStep { l2: 0.2, ..ADAM }), ("AdamW's", AdamStep { decay: 0.3, ..ADAM })]
+        {
+            case!(table, "adam", format!("{len} values, {decay} decay"), POINTWISE, |rig| adam(rig, len, step, 1.0));
+        }
+    }
+    // As for a word that no batch has held yet.
+    let step = AdamStep { epsilon: 1e-8, ..ADAM };
+    case!(table, "adam", "gradients and moments of zero".into(), POINTWISE, |rig| adam(rig, 33, step, 0.0));
+}
+
+fn sum_squares<B: Training>(rig: &mut Rig<B>, len: usize) {
+    let x = rig.input(1, len, 1.0);
+    let mut total = rig.updated_from(1, 1, &[0.5]);
+    rig.backend.sum_squares(x.view(), total.view_mut());
+    rig.compare("total", &total);
+}
+
+fn adam<B: Training>(rig: &mut Rig<B>, len: usize, step: AdamStep, scale: f32) {
+    let [mut weights, mut gradients, mut first] = [1.0, scale, scale].map(|scale| rig.updated(1, len, scale));
+    let second: Vec<f32> = rig.values(len, scale).iter().map(|value| value.abs() + 0.1 * scale).collect();
+    let mut second = rig.updated_from(1, len, &second);
+    let state = AdamState {
+        weights: weights.view_mut(),
+        gradients: gradients.view_mut(),
+        first_moments: first.view_mut(),
+        second_moments: second.view_mut(),
+    };
+    rig.backend.adam(step, state);
+    rig.compare("weights", &weights);
+    rig.compare("gradients", &gradients);
+    rig.compare("first_moments", &first);
+    rig.compare("second_moments", &second);
+}

@@ -1,0 +1,192 @@
+//! Cases for the operations that work a row at a time.
+
+use std::sync::Arc;
+
+use super::{CANCELLING, EXACT, POINTWISE, Rig, SUMMED, Table};
+use crate::backend::{Backend, Mat, Matrix, Norm, Shape, Training, Write};
+
+/// Rows and columns. The last is large enough to be shared among threads.
+const SHAPES: [(usize, usize); 8] = [(0, 7), (1, 1), (7, 33), (33, 50), (50, 7), (3, 513), (5, 1540), (163, 250)];
+const TABLE_ROWS: usize = 11;
+/// Scales of an activation's input: near zero, where it bends, where it saturates, and past the range of `exp`.
+const SCALES: [f32; 4] = [0.01, 3.0, 12.0, 1e4];
+
+pub fn forward<B: Backend>(table: &mut Table<B>) {
+    for (rows, cols) in SHAPES {
+        let size = format!("{rows}×{cols}");
+        case!(table, "download", size.clone(), EXACT, |rig| download(rig, rows, cols));
+        case!(table, "zero", size.clone(), EXACT, |rig| zero(rig, rows, cols));
+        for write in [Write::Set, Write::Add] {
+            case!(table, "copy", format!("{size}, {write:?}"), POINTWISE, |rig| copy(rig, rows, cols, write));
+            case!(table, "gather", format!("{size}, {write:?}"), POINTWISE, |rig| gather(rig, rows, cols, write));
+        }
+        case!(table, "dropout", size.clone(), POINTWISE, |rig| dropout(rig, rows, cols, 0.3));
+        case!(table, "gelu", size.clone(), POINTWISE, |rig| gelu(rig, rows, cols, 3.0));
+    }
+    case!(table, "adopt", "7×33".into(), EXACT, |rig| adopt(rig, 7, 33));
+    case!(table, "dropout", "rate 0".into(), EXACT, |rig| dropout(rig, 7, 33, 0.0));
+    for scale in SCALES {
+        case!(table, "gelu", format!("within ±{scale}"), POINTWISE, |rig| gelu(rig, 33, 50, scale));
+    }
+    for (lengths, cols) in [(&[][..], 7), (&[0, 0], 7), (&[1], 1), (&[7, 0, 1, 33, 0], 50), (&[163, 2], 513)] {
+        let name = format!("{lengths:?}×{cols}");
+        case!(table, "sum_sequences", name, SUMMED, |rig| sum_sequences(rig, lengths, cols));
+    }
+    for (name, case, limit) in norm_cases() {
+        case!(table, "layer_norm", name, limit, |rig| layer_norm(rig, case));
+    }
+}
+
+pub fn backward<B: Training>(table: &mut Table<B>) {
+    for (rows, cols) in SHAPES {
+        let size = format!("{rows}×{cols}");
+        case!(table, "sum_rows", size.clone(), SUMMED, |rig| sum_rows(rig, rows, cols));
+        case!(table, "scatter_add", size.clone(), SUMMED, |rig| scatter_add(rig, rows, cols));
+        case!(table, "gelu_backward", size.clone(), POINTWISE, |rig| gelu_backward(rig, rows, cols, 3.0));
+        case!(table, "softmax_loss", size.clone(), SUMMED, |rig| softmax_loss(rig, rows, cols, 3.0));
+    }
+    for scale in SCALES {
+        let name = format!("within ±{scale}");
+        case!(table, "gelu_backward", name.clone(), POINTWISE, |rig| gelu_backward(rig, 33, 50, scale));
+        case!(table, "softmax_loss", name, SUMMED, |rig| softmax_loss(rig, 33, 163, scale));
+    }
+    for (name, case, limit) in norm_cases() {
+        case!(table, "layer_norm_backward", name, limit, |rig| layer_norm_backward(rig, case));
+    }
+}
+
+fn download<B: Backend>(rig: &mut Rig<B>, rows: usize, cols: usize) {
+    let x = rig.input(rows, cols, 1.0);
+    rig.compare_view("x", x.view());
+}
+
+fn adopt<B: Backend>(rig: &mut Rig<B>, rows: usize, cols: usize) {
+    let data = rig.backend.adopt(Arc::new(rig.values(rows * cols, 1.0)));
+    let mut out = Matrix::new(rig.backend, rows, cols);
+    rig.backend.copy(Mat { data: &data, shape: Shape::dense(0, rows, cols) }, 1.0, Write::Set, out.view_mut());
+    rig.compare_view("out", out.view());
+}
+
+fn zero<B: Backend>(rig: &mut Rig<B>, rows: usize, cols: usize) {
+    let mut out = rig.output(rows, cols);
+    rig.backend.zero(out.view_mut());
+    rig.compare("out", &out);
+}
+
+fn copy<B: Backend>(rig: &mut Rig<B>, rows: usize, cols: usize, write: Write) {
+    let x = rig.input(rows, cols, 1.0);
+    let mut out = rig.target(rows, cols, write == Write::Add);
+    rig.backend.copy(x.view(), -0.7, write, out.view_mut());
+    rig.compare("out", &out);
+}
+
+fn gather<B: Backend>(rig: &mut Rig<B>, rows: usize, cols: usize, write: Write) {
+    let table = rig.input(TABLE_ROWS, cols, 1.0);
+    let indices = rig.backend.upload_ints(&rig.indices(rows, TABLE_ROWS));
+    let mut out = rig.target(rows, cols, write == Write::Add);
+    rig.backend.gather(table.view(), &indices, write, out.view_mut());
+    rig.compare("out", &out);
+}
+
+fn scatter_add<B: Training>(rig: &mut Rig<B>, rows: usize, cols: usize) {
+    let d_out = rig.input(rows, cols, 1.0);
+    let indices = rig.backend.upload_ints(&rig.indices(rows, TABLE_ROWS));
+    let mut d_table = rig.updated(TABLE_ROWS, cols, 1.0);
+    rig.backend.scatter_add(d_out.view(), &indices, d_table.view_mut());
+    rig.compare("d_table", &d_table);
+}
+
+fn sum_sequences<B: Backend>(rig: &mut Rig<B>, lengths: &[usize], cols: usize) {
+    let sequences = rig.sequences(lengths);
+    let x = rig.input(sequences.rows(), cols, 1.0);
+    let mut out = rig.output(lengths.len(), cols);
+    rig.backend.sum_sequences(x.view(), &sequences, out.view_mut());
+    rig.compare("out", &out);
+}
+
+fn sum_rows<B: Training>(rig: &mut Rig<B>, rows: usize, cols: usize) {
+    let x = rig.input(rows, cols, 1.0);
+    let mut total = rig.updated(1, cols, 1.0);
+    rig.backend.sum_rows(x.view(), total.view_mut());
+    rig.compare("total", &total);
+}
+
+fn dropout<B: Backend>(rig: &mut Rig<B>, rows: usize, cols: usize, rate: f32) {
+    let mut x = rig.updated(rows, cols, 1.0);
+    rig.backend.dropout(rig.dropout(rate), x.view_mut());
+    rig.compare("x", &x);
+}
+
+fn gelu<B: Backend>(rig: &mut Rig<B>, rows: usize, cols: usize, scale: f32) {
+    let x = rig.input(rows, cols, scale);
+    let mut out = rig.output(rows, cols);
+    rig.backend.gelu(x.view(), out.view_mut());
+    rig.compare("out", &out);
+}
+
+fn gelu_backward<B: Training>(rig: &mut Rig<B>, rows: usize, cols: usize, scale: f32) {
+    let x = rig.input(rows, cols, scale);
+    let mut d = rig.updated(rows, cols, 1.0);
+    rig.backend.gelu_backward(x.view(), d.view_mut());
+    rig.compare("d", &d);
+}
+
+fn softmax_loss<B: Training>(rig: &mut Rig<B>, rows: usize, cols: usize, scale: f32) {
+    let mut logits = rig.updated(rows, cols, scale);
+    let labels = rig.backend.upload_ints(&rig.indices(rows, cols));
+    let mut losses = rig.output(rows, 1);
+    rig.backend.softmax_loss(logits.view_mut(), &labels, 1.7, losses.view_mut());
+    rig.compare("losses", &losses);
+    rig.compare("logits", &logits);
+}
+
+#[derive(Clone, Copy)]
+struct NormCase {
+    rows: usize,
+    cols: usize,
+    mean: f32,
+    spread: f32,
+    epsilon: f32,
+}
+
+fn norm_cases() -> Vec<(String, NormCase, f64)> {
+    let usual = NormCase { rows: 7, cols: 768, mean: 0.5, spread: 2.0, epsilon: 1e-12 };
+    let sized = |(rows, cols)| (format!("{rows}×{cols}"), NormCase { rows, cols, epsilon: 1e-2, ..usual }, SUMMED);
+    let mut cases = SHAPES.map(sized).to_vec();
+    cases.extend([
+        ("BERT's width".into(), usual, SUMMED),
+        ("large values".into(), NormCase { spread: 1e4, ..usual }, SUMMED),
+        ("a variance near epsilon".into(), NormCase { mean: 0.0, spread: 5e-3, epsilon: 1e-5, ..usual }, SUMMED),
+        ("rows of zeros".into(), NormCase { mean: 0.0, spread: 0.0, epsilon: 1e-2, ..usual }, SUMMED),
+        // The variance as `E[x²] − E[x]²` fails here.
+        ("a mean far from zero".into(), NormCase { mean: 300.0, ..usual }, CANCELLING),
+    ]);
+    cases
+}
+
+impl NormCase {
+    /// The input, the gain and the bias.
+    fn inputs<B: Backend>(self, rig: &mut Rig<B>) -> [Matrix<B>; 3] {
+        let x: Vec<f32> = rig.values(self.rows * self.cols, self.spread).iter().map(|x| x + self.mean).collect();
+        [rig.input_of(self.rows, self.cols, &x), rig.input(1, self.cols, 1.5), rig.input(1, self.cols, 1.0)]
+    }
+}
+
+fn layer_norm<B: Backend>(rig: &mut Rig<B>, case: NormCase) {
+    let [x, gain, bias] = case.inputs(rig);
+    let norm = Norm { gain: gain.view(), bias: bias.view(), epsilon: case.epsilon };
+    let mut out = rig.output(case.rows, case.cols);
+    rig.backend.layer_norm(x.view(), norm, out.view_mut());
+    rig.compare("out", &out);
+}
+
+fn layer_norm_backward<B: Training>(rig: &mut Rig<B>, case: NormCase) {
+    let [x, gain, bias] = case.inputs(rig);
+    let norm = Norm { gain: gain.view(), bias: bias.view(), epsilon: case.epsilon };
+    // The gradient of the input falls as the spread grows; this keeps it near 1.
+    let d_out = rig.input(case.rows, case.cols, case.spread.clamp(5e-3, 2.0));
+    let (mut d_x, mut d_gain) = (rig.output(case.rows, case.cols), rig.updated(1, case.cols, 1.0));
+    rig.backend.layer_norm_backward(x.view(), norm, d_out.view(), d_x.view_mut(), d_gain.view_mut());
+    rig.compare("d_x", &d_x);
+    rig.compare("d_gain", &d_gain);
+}

@@ -1,0 +1,134 @@
+//! The equations as plain loops in `f64`: slow, and the measure of every other back end.
+
+mod attention;
+mod decoding;
+mod math;
+mod recurrent;
+#[cfg(test)]
+pub mod tests;
+mod training;
+
+use math::{dot, gelu, normalized, row, row_mut, store};
+
+use super::{
+    Backend, BiGru, Choice, Dropout, Epilogue, Mat, MatMut, Norm, SelfAttention, Sequences, Sweep, SweepOutput, Weight,
+    Write,
+};
+use crate::error::Result;
+
+pub struct Reference;
+
+impl Backend for Reference {
+    type Floats = Vec<f64>;
+    type Ints = Vec<u32>;
+    type Prepared = ();
+
+    fn name(&self) -> String {
+        "reference (f64)".into()
+    }
+
+    /// NaN, so that reading what was never written shows.
+    fn alloc(&self, len: usize) -> Vec<f64> {
+        vec![f64::NAN; len]
+    }
+
+    fn upload(&self, values: &[f32]) -> Vec<f64> {
+        values.iter().map(|&value| value.into()).collect()
+    }
+
+    fn upload_ints(&self, values: &[u32]) -> Vec<u32> {
+        values.to_vec()
+    }
+
+    fn download(&self, x: Mat<Self>) -> Result<Vec<f32>> {
+        Ok((0..x.rows()).flat_map(|i| row(x, i)).map(|&value| value as f32).collect())
+    }
+
+    fn download_ints(&self, x: &Vec<u32>) -> Result<Vec<u32>> {
+        Ok(x.clone())
+    }
+
+    fn zero(&self, mut out: MatMut<Self>) {
+        for i in 0..out.rows() {
+            row_mut(&mut out, i).fill(0.0);
+        }
+    }
+
+    fn copy(&self, x: Mat<Self>, scale: f32, write: Write, mut out: MatMut<Self>) {
+        assert_eq!(x.rows(), out.rows());
+        for i in 0..x.rows() {
+            store(&mut out, i, write, row(x, i).iter().map(|value| f64::from(scale) * value));
+        }
+    }
+
+    fn gather(&self, table: Mat<Self>, rows: &Vec<u32>, write: Write, mut out: MatMut<Self>) {
+        assert_eq!(rows.len(), out.rows());
+        for (i, &source) in rows.iter().enumerate() {
+            store(&mut out, i, write, row(table, source as usize).iter().copied());
+        }
+    }
+
+    fn sum_sequences(&self, x: Mat<Self>, sequences: &Sequences<Self>, mut out: MatMut<Self>) {
+        assert_eq!((x.rows(), out.rows()), (sequences.rows(), sequences.count()));
+        for (s, rows) in sequences.ranges().enumerate() {
+            store(&mut out, s, Write::Set, (0..x.cols()).map(|j| rows.clone().map(|i| row(x, i)[j]).sum()));
+        }
+    }
+
+    fn dropout(&self, dropout: Dropout, mut x: MatMut<Self>) {
+        let cols = x.cols();
+        for i in 0..x.rows() {
+            for (j, value) in row_mut(&mut x, i).iter_mut().enumerate() {
+                *value *= f64::from(dropout.factor(i * cols + j));
+            }
+        }
+    }
+
+    fn linear(&self, x: Mat<Self>, weight: Weight<Self>, epilogue: Epilogue<Self>, mut out: MatMut<Self>) {
+        assert_eq!((out.rows(), out.cols()), (x.rows(), weight.values.rows()));
+        for i in 0..x.rows() {
+            for (j, value) in row_mut(&mut out, i).iter_mut().enumerate() {
+                let product = dot(row(x, i), row(weight.values, j));
+                *value = match epilogue {
+                    Epilogue::Set => product,
+                    Epilogue::Add => *value + product,
+                    Epilogue::Bias(bias) => product + row(bias, 0)[j],
+                    Epilogue::BiasGelu(bias) => gelu(product + row(bias, 0)[j]),
+                    Epilogue::BiasResidual { bias, residual } => product + row(bias, 0)[j] + row(residual, i)[j],
+                };
+            }
+        }
+    }
+
+    fn gelu(&self, x: Mat<Self>, mut out: MatMut<Self>) {
+        assert_eq!(x.rows(), out.rows());
+        for i in 0..x.rows() {
+            store(&mut out, i, Write::Set, row(x, i).iter().map(|&value| gelu(value)));
+        }
+    }
+
+    fn layer_norm(&self, x: Mat<Self>, norm: Norm<Self>, mut out: MatMut<Self>) {
+        assert_eq!(x.rows(), out.rows());
+        let (gain, bias) = (row(norm.gain, 0), row(norm.bias, 0));
+        for i in 0..x.rows() {
+            let (unit, _) = normalized(row(x, i), norm.epsilon);
+            store(&mut out, i, Write::Set, (0..x.cols()).map(|j| gain[j] * unit[j] + bias[j]));
+        }
+    }
+
+    fn self_attention(&self, attention: SelfAttention<Self>, out: MatMut<Self>) {
+        attention::forward(attention, out);
+    }
+
+    fn bigru(&self, gru: BiGru<Self>, states: MatMut<Self>, saved: Option<MatMut<Self>>) {
+        recurrent::bigru(gru, states, saved);
+    }
+
+    fn decoder(&self, sweep: Sweep<Self>, choice: Option<Choice<Self>>, labels: &mut Vec<u32>, out: SweepOutput<Self>) {
+        decoding::greedy(sweep, choice, labels, out);
+    }
+
+    fn decoder_beam(&self, sweep: Sweep<Self>, choice: Choice<Self>, width: usize, labels: &mut Vec<u32>) {
+        decoding::beam(sweep, choice, width, labels);
+    }
+}

@@ -1,0 +1,119 @@
+//! The backward operations and the optimiser's step.
+
+use super::math::{
+    add_scaled, dot, gelu_slope, log_softmax, mean, normalized, row, row_mut, store, transposed_product,
+};
+use super::{Reference, attention, decoding, recurrent};
+use crate::backend::{
+    AdamState, AdamStep, BiGru, Mat, MatMut, Norm, SelfAttention, Sweep, SweepGradients, Training, Write,
+};
+
+impl Training for Reference {
+    fn linear_input_gradient(&self, d_out: Mat<Self>, weight: Mat<Self>, write: Write, mut d_x: MatMut<Self>) {
+        assert_eq!(d_out.rows(), d_x.rows());
+        for i in 0..d_out.rows() {
+            store(&mut d_x, i, write, transposed_product(weight, row(d_out, i)));
+        }
+    }
+
+    fn linear_weight_gradient(&self, d_out: Mat<Self>, x: Mat<Self>, mut d_weight: MatMut<Self>) {
+        assert_eq!((d_out.rows(), d_out.cols()), (x.rows(), d_weight.rows()));
+        for i in 0..x.rows() {
+            for (j, &d) in row(d_out, i).iter().enumerate() {
+                add_scaled(row_mut(&mut d_weight, j), d, row(x, i));
+            }
+        }
+    }
+
+    fn sum_rows(&self, x: Mat<Self>, mut total: MatMut<Self>) {
+        for i in 0..x.rows() {
+            add_scaled(row_mut(&mut total, 0), 1.0, row(x, i));
+        }
+    }
+
+    fn scatter_add(&self, d_out: Mat<Self>, rows: &Vec<u32>, mut d_table: MatMut<Self>) {
+        assert_eq!(rows.len(), d_out.rows());
+        for (i, &target) in rows.iter().enumerate() {
+            add_scaled(row_mut(&mut d_table, target as usize), 1.0, row(d_out, i));
+        }
+    }
+
+    fn gelu_backward(&self, x: Mat<Self>, mut d: MatMut<Self>) {
+        assert_eq!((x.rows(), x.cols()), (d.rows(), d.cols()));
+        for i in 0..x.rows() {
+            for (d, &x) in row_mut(&mut d, i).iter_mut().zip(row(x, i)) {
+                *d *= gelu_slope(x);
+            }
+        }
+    }
+
+    fn layer_norm_backward(
+        &self,
+        x: Mat<Self>,
+        norm: Norm<Self>,
+        d_out: Mat<Self>,
+        mut d_x: MatMut<Self>,
+        mut d_gain: MatMut<Self>,
+    ) {
+        assert_eq!((d_out.rows(), d_x.rows()), (x.rows(), x.rows()));
+        let cols = x.cols();
+        for i in 0..x.rows() {
+            let (unit, deviation) = normalized(row(x, i), norm.epsilon);
+            let d_unit: Vec<f64> = (0..cols).map(|j| row(d_out, i)[j] * row(norm.gain, 0)[j]).collect();
+            let (shift, stretch) = (mean(&d_unit), dot(&d_unit, &unit) / cols as f64);
+            store(&mut d_x, i, Write::Set, (0..cols).map(|j| (d_unit[j] - shift - unit[j] * stretch) / deviation));
+            store(&mut d_gain, 0, Write::Add, (0..cols).map(|j| row(d_out, i)[j] * unit[j]));
+        }
+    }
+
+    fn self_attention_backward(&self, attention: SelfAttention<Self>, d_out: Mat<Self>, d_qkv: MatMut<Self>) {
+        attention::backward(attention, d_out, d_qkv);
+    }
+
+    fn bigru_backward(
+        &self,
+        gru: BiGru<Self>,
+        saved: Mat<Self>,
+        d_states: Mat<Self>,
+        d_gates: MatMut<Self>,
+        d_recurrent: MatMut<Self>,
+    ) {
+        recurrent::bigru_backward(gru, saved, d_states, d_gates, d_recurrent);
+    }
+
+    fn decoder_backward(&self, sweep: Sweep<Self>, saved: Mat<Self>, gradients: SweepGradients<Self>) {
+        decoding::backward(sweep, saved, gradients);
+    }
+
+    fn softmax_loss(&self, mut logits: MatMut<Self>, labels: &Vec<u32>, scale: f32, mut losses: MatMut<Self>) {
+        assert_eq!((logits.rows(), losses.rows()), (labels.len(), labels.len()));
+        let scale = f64::from(scale);
+        for (i, &label) in labels.iter().enumerate() {
+            let log_p = log_softmax(row(logits.view(), i));
+            row_mut(&mut losses, i)[0] = -scale * log_p[label as usize];
+            store(&mut logits, i, Write::Set, log_p.iter().map(|log_p| scale * log_p.exp()));
+            row_mut(&mut logits, i)[label as usize] -= scale;
+        }
+    }
+
+    fn sum_squares(&self, x: Mat<Self>, mut total: MatMut<Self>) {
+        assert_eq!(x.rows(), 1);
+        row_mut(&mut total, 0)[0] += dot(row(x, 0), row(x, 0));
+    }
+
+    fn adam(&self, step: AdamStep, mut state: AdamState<Self>) {
+        assert_eq!(state.weights.rows(), 1);
+        let [rate, beta1, beta2, epsilon] = [step.rate, step.beta1, step.beta2, step.epsilon].map(f64::from);
+        let [correction1, correction2] = [step.correction1, step.correction2].map(f64::from);
+        let [gradient_scale, l2, decay] = [step.gradient_scale, step.l2, step.decay].map(f64::from);
+        let (w, gradients) = (row_mut(&mut state.weights, 0), row_mut(&mut state.gradients, 0));
+        let (m, v) = (row_mut(&mut state.first_moments, 0), row_mut(&mut state.second_moments, 0));
+        for k in 0..w.len() {
+            let g = gradient_scale * gradients[k] + l2 * w[k];
+            m[k] = beta1 * m[k] + (1.0 - beta1) * g;
+            v[k] = beta2 * v[k] + (1.0 - beta2) * g * g;
+            w[k] = (1.0 - rate * decay) * w[k] - rate * (m[k] / correction1) / ((v[k] / correction2).sqrt() + epsilon);
+        }
+        gradients.fill(0.0);
+    }
+}
