@@ -1,10 +1,11 @@
-//! Writing a file so that readers see the old one or the whole new one.
+//! Writing a file so that readers see the old one or the whole new one, and where cached files go.
 
+use std::env;
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use crate::error::{InFile, Result};
+use crate::error::{Error, InFile, Result};
 
 /// Runs `write` on a temporary file beside `path`, and renames it into place only if all went well.
 pub fn write_atomically<T>(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
@@ -33,4 +34,21 @@ fn write_buffered<T>(file: &File, write: impl FnOnce(&mut dyn Write) -> Result<T
     let value = write(&mut writer)?;
     writer.flush()?;
     Ok(value)
+}
+
+/// The folder for files that can be made or fetched again. It may not exist yet.
+pub fn cache_folder() -> Result<PathBuf> {
+    let platform = || match env::consts::OS {
+        "windows" => path_variable("LOCALAPPDATA"),
+        "macos" => Some(env::home_dir()?.join("Library/Caches")),
+        _ => path_variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache"))),
+    };
+    path_variable("SPANWISE_CACHE")
+        .or_else(|| Some(platform()?.join("spanwise")))
+        .ok_or_else(|| Error::new("there is no home folder to keep a cache in").help("set SPANWISE_CACHE to a folder"))
+}
+
+/// The path in an environment variable, unless it is unset or empty.
+pub fn path_variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }

@@ -1,1 +1,4 @@
 //! Models: their configuration, their network, and how they are saved, loaded and imported.
+
+pub mod bert_config;
+pub mod store;

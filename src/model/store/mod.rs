@@ -1,0 +1,55 @@
+//! Tensors in safetensors files: mapped for reading, streamed for writing, as f32 or in eight bits.
+
+mod bytes;
+mod int8;
+mod read;
+#[cfg(test)]
+mod tests;
+mod write;
+
+use std::fmt::{self, Debug};
+use std::sync::Arc;
+
+#[cfg(feature = "transformers")]
+pub use bytes::Bytes;
+pub use read::TensorFile;
+pub use write::write_tensors;
+
+use crate::backend::SharedFloats;
+
+const _: () = assert!(cfg!(target_endian = "little"), "tensor files are little-endian, and are used in place");
+
+/// The key of the one metadata entry in the files we write.
+const DESCRIPTION_KEY: &str = "spanwise";
+
+/// Row-major values and their shape.
+#[derive(Clone)]
+pub struct Tensor {
+    pub shape: Vec<usize>,
+    pub values: SharedFloats,
+}
+
+impl Tensor {
+    pub fn new(shape: Vec<usize>, values: Vec<f32>) -> Self {
+        assert_eq!(shape.iter().product::<usize>(), values.len(), "the values must fill the shape {shape:?}");
+        Self { shape, values: Arc::new(values) }
+    }
+
+    pub fn as_slice(&self) -> &[f32] {
+        (*self.values).as_ref()
+    }
+}
+
+impl Debug for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Tensor{:?}", self.shape)
+    }
+}
+
+/// How a file holds its large matrices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Storage {
+    F32,
+    /// Symmetric, with one f32 scale for each row.
+    Int8,
+}

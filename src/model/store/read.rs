@@ -1,0 +1,132 @@
+//! Reading a safetensors file without copying more of it than is needed.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::Path;
+
+use safetensors::{Dtype, SafeTensorError, SafeTensors};
+
+use super::bytes::Bytes;
+use super::{DESCRIPTION_KEY, Storage, Tensor, int8};
+use crate::error::{Error, Result};
+
+/// An open safetensors file.
+pub struct TensorFile {
+    name: String,
+    bytes: Bytes,
+    entries: BTreeMap<String, Entry>,
+    description: Option<String>,
+}
+
+struct Entry {
+    dtype: Dtype,
+    shape: Vec<usize>,
+    range: Range<usize>,
+}
+
+/// The header follows its own length, a `u64`.
+const HEADER_START: usize = 8;
+
+impl TensorFile {
+    /// Maps the file into memory.
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::parse(path.display().to_string(), Bytes::map(path)?)
+    }
+
+    /// Reads bytes that are part of the program, aligned or not.
+    pub fn from_static(name: &str, bytes: &'static [u8]) -> Result<Self> {
+        Self::parse(name.to_owned(), Bytes::Static(bytes))
+    }
+
+    fn parse(name: String, bytes: Bytes) -> Result<Self> {
+        let (header_len, header) =
+            SafeTensors::read_metadata(&bytes).map_err(|failure| explain(&failure, &bytes).within(&name))?;
+        let data_start = HEADER_START + header_len;
+        let entries = header.tensors().into_iter().map(|(name, info)| {
+            let range = data_start + info.data_offsets.0..data_start + info.data_offsets.1;
+            (name, Entry { dtype: info.dtype, shape: info.shape.clone(), range })
+        });
+        let description = header.metadata().as_ref().and_then(|metadata| metadata.get(DESCRIPTION_KEY)).cloned();
+        Ok(Self { name, bytes, entries: entries.collect(), description })
+    }
+
+    /// What errors call this file.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The tensors' names, sorted.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.entries.keys().map(String::as_str).filter(|name| !name.ends_with(int8::SCALES_SUFFIX))
+    }
+
+    pub fn shape(&self, name: &str) -> Option<&[usize]> {
+        self.entries.get(name).map(|entry| entry.shape.as_slice())
+    }
+
+    /// The tensor as f32: in place if it is stored so and aligned, else converted.
+    pub fn tensor(&self, name: &str) -> Result<Tensor> {
+        let entry = self.entry(name)?;
+        if let (Dtype::I8, &[rows, columns]) = (entry.dtype, entry.shape.as_slice()) {
+            let scales = self.floats(&format!("{name}{}", int8::SCALES_SUFFIX))?;
+            if scales.shape != [rows] {
+                return Err(self.error(format!("the tensor `{name}` has {rows} rows but scales of {:?}", scales.shape)));
+            }
+            let values = int8::decode(&self.bytes[entry.range.clone()], scales.as_slice(), columns);
+            return Ok(Tensor::new(entry.shape.clone(), values));
+        }
+        self.floats(name)
+    }
+
+    /// What [`write_tensors`](super::write_tensors) was given. Other programs' files have none.
+    pub fn description(&self) -> Option<&str> {
+        self.description.as_deref()
+    }
+
+    pub fn byte_len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub fn storage(&self) -> Storage {
+        if self.entries.values().any(|entry| entry.dtype == Dtype::I8) { Storage::Int8 } else { Storage::F32 }
+    }
+
+    fn floats(&self, name: &str) -> Result<Tensor> {
+        let Entry { dtype, shape, range } = self.entry(name)?;
+        let unreadable = || self.error(format!("the tensor `{name}` holds {dtype}; expected F32, F16 or BF16"));
+        Ok(Tensor { shape: shape.clone(), values: self.bytes.floats(range.clone(), *dtype).ok_or_else(unreadable)? })
+    }
+
+    fn entry(&self, name: &str) -> Result<&Entry> {
+        self.entries.get(name).ok_or_else(|| self.error(format!("the tensor `{name}` is missing")))
+    }
+
+    fn error(&self, cause: String) -> Error {
+        Error::new(cause).within(&self.name)
+    }
+}
+
+fn explain(failure: &SafeTensorError, bytes: &[u8]) -> Error {
+    let cut_short = |cause: String| Error::new(cause).help("copy or download it again");
+    match failure {
+        _ if bytes.get(HEADER_START) != Some(&b'{') => Error::new("this is not a safetensors file"),
+        SafeTensorError::InvalidHeaderLength => {
+            cut_short(format!("the file is truncated: it ends inside its header, after {} bytes", bytes.len()))
+        }
+        SafeTensorError::MetadataIncompleteBuffer => match promised_len(bytes) {
+            Some(promised) if promised > bytes.len() => {
+                cut_short(format!("the file is truncated: it has {} of its {promised} bytes", bytes.len()))
+            }
+            _ => Error::new("the file is damaged: it is longer than its header says"),
+        },
+        _ => Error::new(format!("the file is damaged: {}", failure.to_string().escape_debug())),
+    }
+}
+
+/// The length of the whole file according to its header.
+fn promised_len(bytes: &[u8]) -> Option<usize> {
+    let (header_len, rest) = bytes.split_first_chunk()?;
+    let header = rest.get(..usize::try_from(u64::from_le_bytes(*header_len)).ok()?)?;
+    let data_len = serde_json::from_slice::<safetensors::tensor::Metadata>(header).ok()?.data_len();
+    data_len.checked_add(HEADER_START + header.len())
+}
