@@ -1,8 +1,158 @@
+//! A check that cannot fail is worth nothing: these plant faults, and expect the table to name them.
+
 use super::*;
+use crate::backend::{
+    BiGru, Choice, Dropout, Epilogue, Mat, MatMut, Norm, SelfAttention, Sequences, Shape, Sweep, SweepOutput, Weight,
+    Write,
+};
+use crate::error::Result;
+
+/// The reference with one fault in most operations. Its `linear` rounds its inputs to bf16.
+struct Faulty;
+
+fn plain(x: Mat<'_, Faulty>) -> Mat<'_, Reference> {
+    Mat { data: x.data, shape: x.shape }
+}
+
+fn plain_mut<'a>(x: &'a mut MatMut<Faulty>) -> MatMut<'a, Reference> {
+    MatMut { data: x.data, shape: x.shape }
+}
+
+impl Backend for Faulty {
+    type Floats = Vec<f64>;
+    type Ints = Vec<u32>;
+    type Prepared = ();
+
+    fn name(&self) -> String {
+        "faulty".into()
+    }
+
+    fn alloc(&self, len: usize) -> Vec<f64> {
+        Reference.alloc(len)
+    }
+
+    fn upload(&self, values: &[f32]) -> Vec<f64> {
+        Reference.upload(values)
+    }
+
+    fn upload_ints(&self, values: &[u32]) -> Vec<u32> {
+        values.to_vec()
+    }
+
+    fn download(&self, x: Mat<Self>) -> Result<Vec<f32>> {
+        Reference.download(plain(x))
+    }
+
+    fn download_ints(&self, x: &Vec<u32>) -> Result<Vec<u32>> {
+        Ok(x.clone())
+    }
+
+    /// Also clears the gaps between rows.
+    fn zero(&self, out: MatMut<Self>) {
+        Reference.zero(MatMut { data: out.data, shape: Shape { cols: out.shape.stride, ..out.shape } });
+    }
+
+    /// Takes the input to have no gaps.
+    fn copy(&self, x: Mat<Self>, scale: f32, write: Write, mut out: MatMut<Self>) {
+        let x = Mat { data: x.data, shape: Shape { stride: x.cols(), ..x.shape } };
+        Reference.copy(x, scale, write, plain_mut(&mut out));
+    }
+
+    /// Always adds.
+    fn gather(&self, table: Mat<Self>, rows: &Vec<u32>, _: Write, mut out: MatMut<Self>) {
+        Reference.gather(plain(table), rows, Write::Add, plain_mut(&mut out));
+    }
+
+    fn sum_sequences(&self, _: Mat<Self>, _: &Sequences<Self>, _: MatMut<Self>) {
+        panic!("a planted panic");
+    }
+
+    /// Has no fault.
+    fn dropout(&self, dropout: Dropout, mut x: MatMut<Self>) {
+        Reference.dropout(dropout, plain_mut(&mut x));
+    }
+
+    fn linear(&self, x: Mat<Self>, weight: Weight<Self>, epilogue: Epilogue<Self>, mut out: MatMut<Self>) {
+        let round = |x: Mat<Self>| x.data.iter().map(|&value| half::bf16::from_f64(value).to_f64()).collect();
+        let (x_data, weight_data) = (round(x), round(weight.values));
+        let weight = Weight { values: Mat { data: &weight_data, shape: weight.values.shape }, prepared: None };
+        let epilogue = match epilogue {
+            Epilogue::Set => Epilogue::Set,
+            Epilogue::Add => Epilogue::Add,
+            Epilogue::Bias(bias) => Epilogue::Bias(plain(bias)),
+            Epilogue::BiasGelu(bias) => Epilogue::BiasGelu(plain(bias)),
+            Epilogue::BiasResidual { bias, residual } => {
+                Epilogue::BiasResidual { bias: plain(bias), residual: plain(residual) }
+            }
+        };
+        Reference.linear(Mat { data: &x_data, shape: x.shape }, weight, epilogue, plain_mut(&mut out));
+    }
+
+    /// The approximation with tanh, which is within 0.0005.
+    fn gelu(&self, x: Mat<Self>, out: MatMut<Self>) {
+        for i in 0..x.rows() {
+            for (out, &x) in out.data[out.shape.row(i)].iter_mut().zip(&x.data[x.shape.row(i)]) {
+                *out = 0.5 * x * (1.0 + (0.797_884_560_8 * (x + 0.044_715 * x.powi(3))).tanh());
+            }
+        }
+    }
+
+    /// Ignores the epsilon it is given.
+    fn layer_norm(&self, x: Mat<Self>, norm: Norm<Self>, mut out: MatMut<Self>) {
+        let norm = Norm { gain: plain(norm.gain), bias: plain(norm.bias), epsilon: 1e-12 };
+        Reference.layer_norm(plain(x), norm, plain_mut(&mut out));
+    }
+
+    /// Forgets dropout.
+    fn self_attention(&self, attention: SelfAttention<Self>, mut out: MatMut<Self>) {
+        let sequences = &Sequences::new(&Reference, attention.sequences.ranges().map(|rows| rows.len()));
+        let attention = SelfAttention { qkv: plain(attention.qkv), sequences, heads: attention.heads, dropout: None };
+        Reference.self_attention(attention, plain_mut(&mut out));
+    }
+
+    fn bigru(&self, _: BiGru<Self>, _: MatMut<Self>, _: Option<MatMut<Self>>) {}
+
+    fn decoder(&self, _: Sweep<Self>, _: Option<Choice<Self>>, _: &mut Vec<u32>, _: SweepOutput<Self>) {}
+
+    fn decoder_beam(&self, _: Sweep<Self>, _: Choice<Self>, _: usize, labels: &mut Vec<u32>) {
+        labels.fill(0);
+    }
+}
+
+/// Each failed case of a kernel, as "case: failure".
+fn failures(outcomes: &[Outcome], kernel: &str) -> Vec<String> {
+    assert!(outcomes.iter().any(|outcome| outcome.kernel == kernel), "no case of {kernel} ran");
+    let of_kernel = outcomes.iter().filter(|outcome| outcome.kernel == kernel && !outcome.passed());
+    of_kernel.map(|outcome| format!("{}: {}", outcome.case, outcome.failure.as_ref().unwrap())).collect()
+}
 
 #[test]
-fn the_reference_passes_in_every_layout() {
-    let outcomes = [forward(&Reference, Tolerance::F32), training(&Reference)].concat();
-    let failed: Vec<_> = outcomes.iter().filter(|outcome| !outcome.passed()).collect();
-    assert!(failed.is_empty(), "{failed:#?}");
+fn planted_faults_are_caught_and_hide_nothing_else() {
+    let outcomes = forward(&Faulty, Tolerance::Bf16);
+    for (kernel, sign) in [
+        ("zero", "wrote outside out"),
+        ("copy", "odd views"),
+        ("gather", "is NaN"),
+        ("sum_sequences", "panicked: a planted panic"),
+        ("gelu", "within ±3"),
+        ("layer_norm", "a variance near epsilon"),
+        ("self_attention", "dropout"),
+        ("bigru", "states[0, 0] is NaN"),
+        ("decoder", "wrote the label 4294967295"),
+        ("decoder_beam", "labels["),
+    ] {
+        let failures = failures(&outcomes, kernel);
+        assert!(failures.iter().any(|failure| failure.contains(sign)), "{kernel}: no {sign:?} in {failures:#?}");
+    }
+    for kernel in ["download", "dropout", "linear"] {
+        assert_eq!(failures(&outcomes, kernel), [""; 0], "{kernel} has no fault");
+    }
+    assert!(failures(&outcomes, "self_attention").iter().all(|failure| failure.contains("dropout")));
+}
+
+#[test]
+fn rounding_to_bf16_fails_the_tolerance_of_f16() {
+    let mut table = Table { backend: &Faulty, outcomes: Vec::new() };
+    linear::forward(&mut table, Tolerance::F16);
+    assert!(failures(&table.outcomes, "linear").iter().any(|failure| failure.contains("full precision")));
 }

@@ -5,7 +5,7 @@ mod decoding;
 mod math;
 mod recurrent;
 #[cfg(test)]
-pub mod tests;
+mod tests;
 mod training;
 
 use math::{dot, gelu, normalized, row, row_mut, store};
