@@ -1,0 +1,100 @@
+//! A published model's `config.json`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::Deserialize;
+
+use super::source::read_json;
+use crate::error::{Error, Result};
+use crate::model::bert_config::BertConfig;
+
+/// The settings that matter here. All are optional, so that another architecture is refused by its name rather than
+/// for a setting that it lacks.
+#[derive(Deserialize)]
+pub struct Published {
+    model_type: Option<String>,
+    architectures: Option<Vec<String>>,
+    hidden_act: Option<String>,
+    position_embedding_type: Option<String>,
+    is_decoder: Option<bool>,
+    vocab_size: Option<usize>,
+    hidden_size: Option<usize>,
+    num_hidden_layers: Option<usize>,
+    num_attention_heads: Option<usize>,
+    intermediate_size: Option<usize>,
+    max_position_embeddings: Option<usize>,
+    type_vocab_size: Option<usize>,
+    layer_norm_eps: Option<f32>,
+    id2label: Option<BTreeMap<usize, String>>,
+}
+
+impl Published {
+    pub fn read(path: &Path) -> Result<Self> {
+        read_json(path)
+    }
+
+    /// The encoder's sizes, if it is the BERT that we implement.
+    pub fn encoder(&self) -> Result<BertConfig> {
+        self.refuse_variants()?;
+        let size = |name, size: Option<usize>| size.ok_or_else(|| Error::new(format!("`{name}` is missing")));
+        let config = BertConfig {
+            vocabulary: size("vocab_size", self.vocab_size)?,
+            width: size("hidden_size", self.hidden_size)?,
+            layers: size("num_hidden_layers", self.num_hidden_layers)?,
+            heads: size("num_attention_heads", self.num_attention_heads)?,
+            feed_forward: size("intermediate_size", self.intermediate_size)?,
+            positions: size("max_position_embeddings", self.max_position_embeddings)?,
+            token_types: self.type_vocab_size.unwrap_or(2),
+            epsilon: self.layer_norm_eps.unwrap_or(1e-12),
+        };
+        config.validate()?;
+        Ok(config)
+    }
+
+    fn refuse_variants(&self) -> Result<()> {
+        let refuse = |what: &str, found: &str, supported: &str| {
+            Err(Error::new(format!("the {what} {found:?} is not supported; only {supported} is")))
+        };
+        match (self.model_type.as_deref(), self.architecture()) {
+            (Some(kind), _) if kind != "bert" => return refuse("model type", kind, "BERT"),
+            (None, Some(class)) if !class.starts_with("Bert") => return refuse("architecture", class, "BERT"),
+            _ => {}
+        }
+        if let Some(activation) = self.hidden_act.as_deref().filter(|&name| !matches!(name, "gelu" | "gelu_python")) {
+            return refuse("activation", activation, "the exact \"gelu\"");
+        }
+        if let Some(positions) = self.position_embedding_type.as_deref().filter(|&name| name != "absolute") {
+            return refuse("position embedding", positions, "\"absolute\"");
+        }
+        if self.is_decoder == Some(true) {
+            return refuse("setting", "is_decoder", "an encoder");
+        }
+        Ok(())
+    }
+
+    fn architecture(&self) -> Option<&str> {
+        self.architectures.as_ref()?.first().map(String::as_str)
+    }
+
+    /// A sequence classifier has the same tensors. Where no architecture is named, the label `O` tells them apart.
+    pub fn is_token_classifier(&self, has_classifier: bool) -> bool {
+        match self.architecture() {
+            Some(class) => class.ends_with("ForTokenClassification"),
+            None => has_classifier && self.id2label.iter().flatten().any(|(_, label)| label == "O"),
+        }
+    }
+
+    /// The name of each of the classifier's rows.
+    pub fn labels(&self, classes: usize) -> Result<Vec<String>> {
+        let Some(labels) = &self.id2label else {
+            // transformers leaves its default names out of the file.
+            return Ok((0..classes).map(|class| format!("LABEL_{class}")).collect());
+        };
+        if !labels.keys().copied().eq(0..classes) {
+            let (found, last) = (labels.len(), classes - 1);
+            return Err(Error::new(format!("`id2label` has {found} labels, but must name the classes 0 to {last}")));
+        }
+        Ok(labels.values().cloned().collect())
+    }
+}

@@ -1,0 +1,222 @@
+//! Python's binary pickles, read as inert data: a call is recorded, never made.
+
+use std::collections::HashMap;
+
+use crate::error::{Error, Result};
+
+/// An index into a pickle's objects, which may refer to each other in cycles.
+pub type Id = usize;
+
+pub enum Object {
+    Integer(i64),
+    Text(String),
+    /// A class or function, as `module.name`.
+    Global(String),
+    /// A tuple or a list.
+    Sequence(Vec<Id>),
+    /// A plain or ordered dictionary: keys and values in turn.
+    Dictionary(Vec<Id>),
+    Call {
+        callee: Id,
+        arguments: Id,
+    },
+    /// A reference to data outside the pickle.
+    Persistent(Id),
+    /// A value that no tensor depends on, such as `None` or a float.
+    Other,
+}
+
+pub struct Pickle {
+    objects: Vec<Object>,
+    pub root: Id,
+}
+
+impl Pickle {
+    /// Reads one pickle, and leaves `input` at the byte after it.
+    pub fn read(input: &mut &[u8]) -> Result<Self> {
+        let mut machine = Machine { input, ..Machine::default() };
+        loop {
+            match machine.bytes()? {
+                [b'.'] => break,
+                [opcode] => machine.step(opcode)?,
+            }
+        }
+        *input = machine.input;
+        Ok(Self { root: machine.pop()?, objects: machine.objects })
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = Id> {
+        0..self.objects.len()
+    }
+
+    pub fn object(&self, id: Id) -> &Object {
+        &self.objects[id]
+    }
+
+    pub fn size(&self, id: Id) -> Option<usize> {
+        if let Object::Integer(value) = self.object(id) { usize::try_from(*value).ok() } else { None }
+    }
+
+    pub fn text(&self, id: Id) -> Option<&str> {
+        if let Object::Text(text) = self.object(id) { Some(text) } else { None }
+    }
+
+    pub fn global(&self, id: Id) -> Option<&str> {
+        if let Object::Global(name) = self.object(id) { Some(name) } else { None }
+    }
+
+    pub fn sequence(&self, id: Id) -> Option<&[Id]> {
+        if let Object::Sequence(items) = self.object(id) { Some(items) } else { None }
+    }
+}
+
+pub fn truncated() -> Error {
+    Error::new("the file is truncated").help("copy or download it again")
+}
+
+fn malformed() -> Error {
+    Error::new("the file is damaged: its pickle is malformed")
+}
+
+#[derive(Default)]
+struct Machine<'a> {
+    input: &'a [u8],
+    objects: Vec<Object>,
+    stack: Vec<Id>,
+    marks: Vec<usize>,
+    memo: HashMap<usize, Id>,
+}
+
+impl<'a> Machine<'a> {
+    /// The comments give each opcode's name in Python's `pickletools`.
+    fn step(&mut self, opcode: u8) -> Result<()> {
+        let object = match opcode {
+            0x80 => return self.take(1).map(drop),                                // PROTO
+            0x95 => return self.take(8).map(drop),                                // FRAME
+            b'b' => return self.pop().map(drop),                                  // BUILD
+            b'q' => return self.unsigned(1).and_then(|key| self.remember(key)),   // BINPUT
+            b'r' => return self.unsigned(4).and_then(|key| self.remember(key)),   // LONG_BINPUT
+            0x94 => return self.remember(self.memo.len()),                        // MEMOIZE
+            b'h' => return self.unsigned(1).and_then(|key| self.recall(key)),     // BINGET
+            b'j' => return self.unsigned(4).and_then(|key| self.recall(key)),     // LONG_BINGET
+            b'a' => return self.pop_last(1).and_then(|items| self.extend(items)), // APPEND
+            b's' => return self.pop_last(2).and_then(|items| self.extend(items)), // SETITEM
+            b'e' | b'u' => return self.pop_marked().and_then(|items| self.extend(items)), // APPENDS, SETITEMS
+            b'(' => {
+                self.marks.push(self.stack.len()); // MARK
+                return Ok(());
+            }
+            b'N' | 0x88 | 0x89 => Object::Other,          // NONE, NEWTRUE, NEWFALSE
+            b'G' => self.take(8).map(|_| Object::Other)?, // BINFLOAT
+            0x8a => self.counted(1).map(long_integer)?,   // LONG1
+            b'K' => Object::Integer(self.unsigned(1)? as i64), // BININT1
+            b'M' => Object::Integer(self.unsigned(2)? as i64), // BININT2
+            b'J' => Object::Integer(i32::from_le_bytes(self.bytes()?).into()), // BININT
+            b'U' | 0x8c => Object::Text(lossy(self.counted(1)?)), // SHORT_BINSTRING, SHORT_BINUNICODE
+            b'T' | b'X' => Object::Text(lossy(self.counted(4)?)), // BINSTRING, BINUNICODE
+            b'c' => Object::Global(format!("{}.{}", self.line()?, self.line()?)), // GLOBAL
+            0x93 => self.stacked_global()?,               // STACK_GLOBAL
+            b')' | b']' => Object::Sequence(Vec::new()),  // EMPTY_TUPLE, EMPTY_LIST
+            b't' => Object::Sequence(self.pop_marked()?), // TUPLE
+            0x85..=0x87 => Object::Sequence(self.pop_last(usize::from(opcode - 0x84))?), // TUPLE1 to TUPLE3
+            b'}' => Object::Dictionary(Vec::new()),       // EMPTY_DICT
+            b'R' | 0x81 => self.call()?,                  // REDUCE, NEWOBJ
+            b'Q' => Object::Persistent(self.pop()?),      // BINPERSID
+            _ => return Err(Error::new(format!("the file is damaged or is no state dict: opcode {opcode:#04x}"))),
+        };
+        self.stack.push(self.objects.len());
+        self.objects.push(object);
+        Ok(())
+    }
+
+    fn take(&mut self, len: usize) -> Result<&'a [u8]> {
+        self.input.split_off(..len).ok_or_else(truncated)
+    }
+
+    fn bytes<const N: usize>(&mut self) -> Result<[u8; N]> {
+        self.take(N)?.try_into().map_err(|_| truncated())
+    }
+
+    fn unsigned(&mut self, width: usize) -> Result<usize> {
+        Ok(self.take(width)?.iter().rfold(0, |value, &byte| value << 8 | usize::from(byte)))
+    }
+
+    /// Bytes that follow their count.
+    fn counted(&mut self, width: usize) -> Result<&'a [u8]> {
+        self.unsigned(width).and_then(|len| self.take(len))
+    }
+
+    fn line(&mut self) -> Result<String> {
+        let len = self.input.iter().position(|&byte| byte == b'\n').ok_or_else(truncated)?;
+        Ok(lossy(&self.take(len + 1)?[..len]))
+    }
+
+    fn pop(&mut self) -> Result<Id> {
+        self.stack.pop().ok_or_else(malformed)
+    }
+
+    fn pop_last(&mut self, count: usize) -> Result<Vec<Id>> {
+        Ok(self.stack.split_off(self.stack.len().checked_sub(count).ok_or_else(malformed)?))
+    }
+
+    fn pop_marked(&mut self) -> Result<Vec<Id>> {
+        let mark = self.marks.pop().filter(|&mark| mark <= self.stack.len()).ok_or_else(malformed)?;
+        Ok(self.stack.split_off(mark))
+    }
+
+    fn top(&self) -> Result<Id> {
+        self.stack.last().copied().ok_or_else(malformed)
+    }
+
+    fn remember(&mut self, key: usize) -> Result<()> {
+        self.memo.insert(key, self.top()?);
+        Ok(())
+    }
+
+    fn recall(&mut self, key: usize) -> Result<()> {
+        self.stack.push(*self.memo.get(&key).ok_or_else(malformed)?);
+        Ok(())
+    }
+
+    fn extend(&mut self, more: Vec<Id>) -> Result<()> {
+        let target = self.top()?;
+        if let Object::Sequence(items) | Object::Dictionary(items) = &mut self.objects[target] {
+            items.extend(more);
+        }
+        Ok(())
+    }
+
+    fn stacked_global(&mut self) -> Result<Object> {
+        let (name, module) = (self.pop()?, self.pop()?);
+        match (&self.objects[module], &self.objects[name]) {
+            (Object::Text(module), Object::Text(name)) => Ok(Object::Global(format!("{module}.{name}"))),
+            _ => Err(malformed()),
+        }
+    }
+
+    fn call(&mut self) -> Result<Object> {
+        let (arguments, callee) = (self.pop()?, self.pop()?);
+        if !matches!(&self.objects[callee], Object::Global(name) if name == "collections.OrderedDict") {
+            return Ok(Object::Call { callee, arguments });
+        }
+        // Python 2 passes the entries as a list of pairs; Python 3 sets them afterwards.
+        let items = |&id: &Id| if let Object::Sequence(items) = &self.objects[id] { items.as_slice() } else { &[] };
+        let pairs = items(&arguments).first().map(items).unwrap_or_default();
+        Ok(Object::Dictionary(pairs.iter().flat_map(|pair| items(pair).iter().take(2)).copied().collect()))
+    }
+}
+
+fn lossy(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+/// A little-endian integer in two's complement.
+fn long_integer(bytes: &[u8]) -> Object {
+    match bytes.split_last() {
+        None => Object::Integer(0),
+        Some((high, low)) if low.len() < 8 => {
+            Object::Integer(low.iter().rfold(high.cast_signed().into(), |value, &byte| value << 8 | i64::from(byte)))
+        }
+        Some(_) => Object::Other,
+    }
+}

@@ -1,0 +1,130 @@
+//! Where a published model's files are, and reading the small ones.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+
+#[cfg(feature = "download")]
+use super::hub::{Repository, Settings};
+use crate::error::{Error, InFile, Result};
+
+const WEIGHT_FILES: [&str; 2] = ["model.safetensors", "pytorch_model.bin"];
+
+pub enum Source {
+    Folder {
+        folder: PathBuf,
+        /// The file of weights, if the user named one.
+        weights: Option<PathBuf>,
+    },
+    #[cfg(feature = "download")]
+    Hub(Repository),
+}
+
+impl Source {
+    /// What exists on disk wins over a name on the hub.
+    pub fn find(name: &Path) -> Result<Self> {
+        match name.metadata() {
+            Ok(found) if found.is_dir() => Ok(Self::Folder { folder: name.to_owned(), weights: None }),
+            Ok(_) => {
+                let folder = name.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+                Ok(Self::Folder { folder: folder.to_owned(), weights: Some(name.to_owned()) })
+            }
+            Err(error) if error.kind() == ErrorKind::NotFound => match name.to_str().filter(|name| is_hub_name(name)) {
+                Some(name) => Self::hub(name),
+                None => Err(Error::new("no such file or folder").within(name.display())),
+            },
+            Err(error) => Err(error).in_file(name),
+        }
+    }
+
+    #[cfg(feature = "download")]
+    fn hub(name: &str) -> Result<Self> {
+        Repository::open(name, Settings::from_environment()?).map(Self::Hub)
+    }
+
+    #[cfg(not(feature = "download"))]
+    fn hub(name: &str) -> Result<Self> {
+        Err(Error::new("no such file or folder")
+            .help("a Hugging Face name needs a build with the feature `download`")
+            .within(name))
+    }
+
+    /// The first of these files that the model has.
+    pub fn required(&self, names: &[&str]) -> Result<PathBuf> {
+        let (found, place) = match self {
+            Self::Folder { folder, .. } => (first_in(folder, names), folder.display().to_string()),
+            #[cfg(feature = "download")]
+            Self::Hub(repository) => (repository.file(names)?, repository.name().to_owned()),
+        };
+        found.ok_or_else(|| {
+            Error::new(format!("found no {}", names.join(" or ")))
+                .help("a transformer needs config.json, vocab.txt or tokenizer.json, and its weights in one file")
+                .within(place)
+        })
+    }
+
+    pub fn optional(&self, name: &str) -> Option<PathBuf> {
+        match self {
+            Self::Folder { folder, .. } => first_in(folder, &[name]),
+            #[cfg(feature = "download")]
+            Self::Hub(repository) => repository.optional_file(name),
+        }
+    }
+
+    pub fn weights(&self) -> Result<PathBuf> {
+        match self {
+            Self::Folder { weights: Some(path), .. } => Ok(path.clone()),
+            _ => self.required(&WEIGHT_FILES),
+        }
+    }
+}
+
+/// The first of `names` that is a file in `folder`.
+pub fn first_in(folder: &Path, names: &[&str]) -> Option<PathBuf> {
+    names.iter().map(|name| folder.join(name)).find(|path| path.is_file())
+}
+
+/// Whether the hub would allow this as `model` or `owner/model`, and it does not end like a file.
+fn is_hub_name(name: &str) -> bool {
+    let is_part = |part: &str| {
+        (1..=96).contains(&part.len())
+            && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+            && !part.starts_with(['-', '.'])
+            && !part.ends_with(['-', '.'])
+    };
+    let file_endings = [".safetensors", ".bin", ".pt", ".pth", ".json", ".toml", ".txt", ".gz", ".zip"];
+    name.split('/').count() <= 2
+        && name.split('/').all(is_part)
+        && !name.contains("--")
+        && !name.contains("..")
+        && !file_endings.iter().any(|ending| name.ends_with(ending))
+}
+
+pub fn read_text(path: &Path) -> Result<String> {
+    let bytes = fs::read(path).in_file(path)?;
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(Error::new("the file is not valid UTF-8")).in_file(path),
+    }
+}
+
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    serde_json::from_str(&read_text(path)?).map_err(Error::new).in_file(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_hub_name;
+
+    #[test]
+    fn paths_are_not_taken_for_hub_names() {
+        for name in ["bert-base-cased", "dslim/bert-base-NER", "dmis-lab/biobert-base-cased-v1.1"] {
+            assert!(is_hub_name(name), "{name}");
+        }
+        for path in ["", "./model", "../model", "/model", "model/", "a/b/c", "~/m", "my model", "a\\b", "run/m.bin"] {
+            assert!(!is_hub_name(path), "{path}");
+        }
+    }
+}
