@@ -1,8 +1,26 @@
 //! Spans, sentences, words, word pieces and label schemes.
 
+mod abbreviations;
+mod boundaries;
 mod document;
+mod labels;
+pub mod levels;
 #[cfg(feature = "transformers")]
 pub mod pieces;
+mod sentences;
+pub mod tags;
 pub mod windows;
+mod words;
 
 pub use document::{Document, Entity, Span};
+pub use labels::{LabelSet, Scheme};
+pub use levels::{WordSpan, word_spans};
+pub use sentences::sentences;
+pub use words::Splitter;
+
+/// Settings that make a property test draw the same cases on every run.
+#[cfg(test)]
+pub fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

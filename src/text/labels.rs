@@ -1,0 +1,229 @@
+//! The labels that a model chooses among, and the way from spans to labels and back.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde::{Deserialize, Serialize};
+
+use super::levels::{WordSpan, levels, outermost};
+use super::tags::{Slot, Tag, joint_name, parse_slot, read_level};
+use crate::error::{Error, Result};
+
+/// How a sentence's spans become one label for each word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scheme {
+    /// A BIO tag for each nesting level, which loses nothing.
+    Joint,
+    /// One BIO tag, for the outermost spans.
+    Bio,
+}
+
+/// A word's tags, innermost level first, without trailing `O` levels.
+type Label<T> = Vec<Slot<T>>;
+
+/// A model's labels, numbered as its outputs are.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Stored", into = "Stored")]
+pub struct LabelSet {
+    /// `None` for an imported classifier's labels.
+    scheme: Option<Scheme>,
+    /// Sorted; labels refer to types by their index here.
+    types: Vec<String>,
+    labels: Vec<Label<usize>>,
+    numbers: HashMap<Label<usize>, u32>,
+    /// By type.
+    tags: Vec<TagsInUse>,
+}
+
+/// Which tags a type has besides `I`. An imported classifier may use IO, BIO or IOBES.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct TagsInUse {
+    begin: bool,
+    end: bool,
+    single: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Stored {
+    scheme: Option<Scheme>,
+    labels: Vec<Label<String>>,
+}
+
+fn map_types<T, U>(label: &[Slot<T>], mut map: impl FnMut(&T) -> U) -> Label<U> {
+    label.iter().map(|slot| slot.as_ref().map(|(tag, kind)| (*tag, map(kind)))).collect()
+}
+
+impl LabelSet {
+    /// The labels that `sentences` need, each given as its word count and its spans. Label 0 is `O`.
+    pub fn learn<'a>(scheme: Scheme, sentences: impl Iterator<Item = (usize, &'a [WordSpan])>) -> Self {
+        let mut labels = BTreeSet::from([Label::new()]);
+        let mut left_out = 0;
+        for (words, spans) in sentences {
+            let held = held_spans(scheme, spans);
+            left_out += spans.len() - held.len();
+            labels.extend(levels(words, held));
+        }
+        if left_out > 0 {
+            log::warn!("BIO labels leave out {left_out} entities that overlap another; joint labels would hold them");
+        }
+        Self::new(Some(scheme), &labels.iter().map(|label| map_types(label, ToString::to_string)).collect::<Vec<_>>())
+    }
+
+    /// A token classifier's labels, in its order: `O`, BIO, IOBES or BILOU tags, or bare type names.
+    pub fn from_names(names: &[String]) -> Result<Self> {
+        let label = |name: &String| {
+            let slot = parse_slot(name).unwrap_or(Some((Tag::Inside, name)));
+            slot.map(|(tag, kind)| Some((tag, kind.to_owned()))).into_iter().collect()
+        };
+        Stored { scheme: None, labels: names.iter().map(label).collect() }.try_into()
+    }
+
+    fn new(scheme: Option<Scheme>, named: &[Label<String>]) -> Self {
+        let types: BTreeSet<&String> = named.iter().flatten().flatten().map(|(_, kind)| kind).collect();
+        let types: Vec<String> = types.into_iter().cloned().collect();
+        let index = |kind: &String| types.partition_point(|other| other < kind);
+        let labels: Vec<Label<usize>> = named.iter().map(|label| map_types(label, index)).collect();
+        let mut tags = vec![TagsInUse::default(); types.len()];
+        for &(tag, kind) in labels.iter().flatten().flatten() {
+            tags[kind].begin |= tag == Tag::Begin;
+            tags[kind].end |= tag == Tag::End;
+            tags[kind].single |= tag == Tag::Single;
+        }
+        let numbers = labels.iter().cloned().zip(0..).collect();
+        Self { scheme, types, labels, numbers, tags }
+    }
+
+    /// The number of labels.
+    pub fn len(&self) -> usize {
+        self.labels.len()
+    }
+
+    /// A label as people write it: `B-protein+I-DNA`.
+    pub fn name(&self, label: u32) -> String {
+        joint_name(map_types(&self.labels[label as usize], |&kind| &self.types[kind]))
+    }
+
+    /// The entity types, sorted.
+    pub fn types(&self) -> &[String] {
+        &self.types
+    }
+
+    /// Each word's label. Exact for the sentences learned from; elsewhere an unknown label loses its outer levels.
+    pub fn encode(&self, words: usize, spans: &[WordSpan]) -> Vec<u32> {
+        let named = levels(words, held_spans(self.scheme.unwrap_or(Scheme::Bio), spans));
+        let number = |word: usize| {
+            let slot = |(level, slot): (usize, &Slot<&str>)| {
+                let (tag, name) = (*slot)?;
+                let kind = self.types.binary_search_by(|other| other.as_str().cmp(name)).ok()?;
+                let next = named.get(word + 1).and_then(|label| *label.get(level)?);
+                Some((self.tags[kind].spell(tag, next != Some((Tag::Inside, name))), kind))
+            };
+            let label: Label<usize> = named[word].iter().enumerate().map(slot).collect();
+            (0..=label.len()).rev().find_map(|depth| self.numbers.get(&label[..depth])).map_or(0, |&number| number)
+        };
+        (0..words).map(number).collect()
+    }
+
+    /// Whether `next` after `previous` (`None` at a sentence's start) is well-formed on every level.
+    pub fn may_follow(&self, previous: Option<u32>, next: u32) -> bool {
+        let depth = |label: u32| self.labels[label as usize].len();
+        (0..depth(next).max(previous.map_or(0, depth))).all(|level| {
+            let open = previous.and_then(|label| self.slot(label, level)).filter(|(tag, _)| tag.leaves_open());
+            let open = open.map(|(_, kind)| kind);
+            let continued = self.slot(next, level).filter(|(tag, _)| tag.continues()).map(|(_, kind)| kind);
+            let may_stop = open.is_none_or(|kind| !self.tags[kind].end);
+            let may_start = continued.is_none_or(|kind| !self.tags[kind].begin);
+            open == continued || (may_stop && may_start)
+        })
+    }
+
+    /// The spans that `labels` spell, by start and the longer first. `probabilities` is `[words, len()]`.
+    ///
+    /// A span's score is the geometric mean over its words of the probability of all labels that agree on its level.
+    pub fn decode(&self, labels: &[u32], probabilities: &[f32]) -> Vec<(WordSpan, f32)> {
+        assert_eq!(probabilities.len(), labels.len() * self.len(), "one row of probabilities for each word");
+        let depth = labels.iter().map(|&label| self.labels[label as usize].len()).max().unwrap_or(0);
+        let mut spans = Vec::new();
+        for level in 0..depth {
+            let log_agreement = |word: usize| {
+                let chosen = self.slot(labels[word], level);
+                let row = probabilities[word * self.len()..][..self.len()].iter().zip(0..);
+                row.filter(|&(_, label)| self.slot(label, level) == chosen).map(|(p, _)| p).sum::<f32>().ln()
+            };
+            for (words, kind) in read_level(labels.iter().map(|&label| self.slot(label, level))) {
+                let score = (words.clone().map(log_agreement).sum::<f32>() / words.len() as f32).exp();
+                let span = WordSpan { start: words.start, end: words.end, label: self.types[kind].clone() };
+                spans.push((span, score.clamp(0.0, 1.0)));
+            }
+        }
+        spans.sort_by(|(a, a_score), (b, b_score)| {
+            a.reading_order().cmp(&b.reading_order()).then(b_score.total_cmp(a_score))
+        });
+        spans.dedup_by(|(a, _), (b, _)| a == b);
+        spans
+    }
+
+    fn slot(&self, label: u32, level: usize) -> Slot<usize> {
+        *self.labels[label as usize].get(level)?
+    }
+}
+
+fn held_spans(scheme: Scheme, spans: &[WordSpan]) -> Vec<&WordSpan> {
+    match scheme {
+        Scheme::Joint => spans.iter().collect(),
+        Scheme::Bio => outermost(spans),
+    }
+}
+
+impl TagsInUse {
+    /// The tag that stands for a BIO tag.
+    fn spell(self, tag: Tag, is_last: bool) -> Tag {
+        match tag {
+            Tag::Begin if is_last && self.single => Tag::Single,
+            Tag::Begin if self.begin => Tag::Begin,
+            _ if is_last && self.end => Tag::End,
+            _ => Tag::Inside,
+        }
+    }
+}
+
+impl From<LabelSet> for Stored {
+    fn from(set: LabelSet) -> Self {
+        let labels = set.labels.iter().map(|label| map_types(label, |&kind| set.types[kind].clone())).collect();
+        Self { scheme: set.scheme, labels }
+    }
+}
+
+impl TryFrom<Stored> for LabelSet {
+    type Error = Error;
+
+    fn try_from(Stored { scheme, labels }: Stored) -> Result<Self> {
+        let first = labels.first().ok_or_else(|| Error::new("the model has no labels"))?;
+        if scheme.is_some() && !first.is_empty() {
+            return Err(Error::new("the model's first label is not O"));
+        }
+        let mut seen = BTreeSet::new();
+        for (number, label) in labels.iter().enumerate() {
+            let mut slots = label.iter().flatten();
+            let fault = if slots.clone().any(|(_, kind)| kind.is_empty()) {
+                "has no type"
+            } else if label.last().is_some_and(Option::is_none) {
+                "ends in an O level"
+            } else if scheme != Some(Scheme::Joint) && label.len() > 1 {
+                "has several levels, but the labels are not joint"
+            } else if scheme.is_some() && slots.any(|(tag, _)| !tag.leaves_open()) {
+                "has a tag other than B or I"
+            } else if scheme.is_some() && !seen.insert(label) {
+                "is listed twice"
+            } else {
+                continue;
+            };
+            return Err(Error::new(format!("the model's label {number} {fault}")));
+        }
+        Ok(Self::new(scheme, &labels))
+    }
+}
+
+#[cfg(test)]
+mod tests;

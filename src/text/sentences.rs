@@ -1,0 +1,174 @@
+//! Turning a document into the sentences of words that a model reads.
+
+use super::boundaries::sentence_spans;
+use super::{Document, Entity, Span};
+
+/// The document's given sentences, or else its raw text split into sentences and then by `words`.
+///
+/// No sentence is empty or longer than `max_words`, and no word is dropped. Words are cut where an entity of `keep`
+/// starts or ends, and no sentence ends inside one unless `max_words` forces it.
+pub fn sentences(
+    document: &Document,
+    words: &dyn Fn(&str) -> Vec<Span>,
+    max_words: usize,
+    keep: &[Entity],
+) -> Vec<Vec<Span>> {
+    let text = &document.text;
+    let found = document.sentences.clone().unwrap_or_else(|| {
+        let words_of = |sentence: Span| {
+            let shift = |word: Span| sentence.start + word.start..sentence.start + word.end;
+            words(&text[sentence.clone()]).into_iter().map(shift).collect()
+        };
+        sentence_spans(text).into_iter().map(words_of).collect()
+    });
+
+    let kept = Kept::new(keep);
+    let mut joined: Vec<Vec<Span>> = Vec::with_capacity(found.len());
+    for sentence in found.into_iter().filter(|sentence| !sentence.is_empty()) {
+        let sentence = kept.cut_words(sentence);
+        match joined.last_mut() {
+            Some(last) if kept.joins(&last[last.len() - 1], &sentence[0]) => last.extend(sentence),
+            _ => joined.push(sentence),
+        }
+    }
+
+    let max_words = max_words.max(1);
+    let mut sentences = Vec::with_capacity(joined.len());
+    for sentence in joined {
+        let mut rest = sentence.as_slice();
+        while rest.len() > max_words {
+            let (head, tail) = rest.split_at(best_cut(text, &rest[..=max_words], &kept));
+            sentences.push(head.to_vec());
+            rest = tail;
+        }
+        sentences.push(rest.to_vec());
+    }
+    sentences
+}
+
+/// How many of `words` to put before a cut: at least one, and not all.
+fn best_cut(text: &str, words: &[Span], kept: &Kept) -> usize {
+    let limit = words.len() - 1;
+    let merit = |&count: &usize| {
+        let (before, after) = (&words[count - 1], &words[count]);
+        let is_near = count > limit / 2;
+        let is_spaced = before.end < after.start;
+        let pause = match &text[before.clone()] {
+            "." | "!" | "?" | ";" => 2,
+            "," | ":" | ")" | "]" => 1,
+            _ => 0,
+        };
+        (!kept.joins(before, after), is_near, is_spaced, pause)
+    };
+    // Among equals `max_by_key` takes the last.
+    (1..=limit).max_by_key(merit).unwrap_or(limit)
+}
+
+/// The entities that splitting must respect.
+struct Kept {
+    edges: Vec<usize>,
+    /// The stretches that entities cover, sorted, with overlapping ones merged.
+    covered: Vec<Span>,
+}
+
+impl Kept {
+    fn new(entities: &[Entity]) -> Self {
+        let mut edges: Vec<usize> = entities.iter().flat_map(|entity| [entity.start, entity.end]).collect();
+        edges.sort_unstable();
+        edges.dedup();
+        let mut covered: Vec<Span> = entities.iter().map(|entity| entity.start..entity.end).collect();
+        covered.sort_unstable_by_key(|span| span.start);
+        covered.dedup_by(|next, last| {
+            let overlaps = next.start < last.end;
+            if overlaps {
+                last.end = last.end.max(next.end);
+            }
+            overlaps
+        });
+        Self { edges, covered }
+    }
+
+    fn cut_words(&self, words: Vec<Span>) -> Vec<Span> {
+        if self.edges.is_empty() {
+            return words;
+        }
+        let mut cut = Vec::with_capacity(words.len());
+        for Span { mut start, end } in words {
+            let first = self.edges.partition_point(|&edge| edge <= start);
+            for &edge in self.edges[first..].iter().take_while(|&&edge| edge < end) {
+                cut.push(start..edge);
+                start = edge;
+            }
+            cut.push(start..end);
+        }
+        cut
+    }
+
+    /// Whether entities reach from one word into the next.
+    fn joins(&self, before: &Span, after: &Span) -> bool {
+        let first = self.covered.partition_point(|span| span.end <= after.start);
+        self.covered.get(first).is_some_and(|span| span.start < before.end)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::text::{Splitter, seeded};
+
+    fn fine(text: &str) -> Vec<Span> {
+        Splitter::Fine.words(text)
+    }
+
+    fn split(document: &Document, max_words: usize, keep: &[Entity]) -> Vec<String> {
+        let join = |words: Vec<Span>| words.into_iter().map(|word| &document.text[word]).collect::<Vec<_>>().join(" ");
+        sentences(document, &fine, max_words, keep).into_iter().map(join).collect()
+    }
+
+    #[test]
+    fn given_sentences_are_left_as_they_are() {
+        let given = vec![vec![0..4, 5..10, 11..13], vec![]];
+        let document = Document { sentences: Some(given), ..Document::new("IL-2 rose. It") };
+        assert_eq!(split(&document, 9, &[]), ["IL-2 rose. It"]);
+    }
+
+    #[test]
+    fn kept_entities_cut_words_and_join_sentences() {
+        let document = Document::new("pHA binds. Then stops. Done.");
+        assert_eq!(split(&document, 9, &[]), ["pHA binds .", "Then stops .", "Done ."]);
+        let keep = [Entity::new(1..3, "tag"), Entity::new(4..15, "odd")];
+        assert_eq!(split(&document, 9, &keep), ["p HA binds . Then stops .", "Done ."]);
+    }
+
+    #[test]
+    fn a_long_sentence_is_cut_at_punctuation_and_outside_entities() {
+        let document = Document::new("a b c, d e f g h");
+        assert_eq!(split(&document, 6, &[]), ["a b c ,", "d e f g h"]);
+        assert_eq!(split(&document, 6, &[Entity::new(4..8, "x")]), ["a b c , d e", "f g h"]);
+    }
+
+    #[test]
+    fn text_made_of_one_repeated_thing_takes_linear_time() {
+        for unit in ["(", ")", "a. ", ".", "(a) ", "A. ", "\n", "a", "'s", "a.", ".)"] {
+            let document = Document::new(unit.repeat(200_000));
+            for splitter in [Splitter::Fine, Splitter::Coarse] {
+                let found = sentences(&document, &|text| splitter.words(text), 100, &[]);
+                let bytes: usize = found.iter().flatten().map(|word| word.len()).sum();
+                assert_eq!(bytes, unit.trim().len() * 200_000, "{unit:?}");
+            }
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn no_word_is_lost(text in "[abA1é.,?() \n]{0,80}", max_words in 1..12usize) {
+            let found = sentences(&Document::new(&text), &fine, max_words, &[]);
+            prop_assert!(found.iter().all(|sentence| (1..=max_words).contains(&sentence.len())));
+            prop_assert_eq!(found.concat(), fine(&text));
+        }
+    }
+}
