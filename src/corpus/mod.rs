@@ -1,1 +1,20 @@
 //! Corpus formats, all to and from [`Document`](crate::Document), and scoring.
+
+mod conll;
+mod detect;
+mod jsonl;
+mod lines;
+mod offsets;
+mod plain;
+mod reader;
+mod score;
+mod stats;
+mod table;
+mod terminal;
+mod writer;
+
+pub use offsets::Offsets;
+pub use reader::{InputFormat, ReadOptions, Reader, read_all};
+pub use score::{Score, score_predictions};
+pub use stats::CorpusStats;
+pub use writer::{OutputFormat, Writer};

@@ -1,0 +1,82 @@
+//! Which columns of a file hold the word and the entity levels.
+
+use super::{cells, is_label, parse_label};
+
+/// The phrase types of the CoNLL-2000 and CoNLL-2003 chunk columns, English and German.
+const PHRASES: &[&str] =
+    &["NP", "VP", "PP", "ADJP", "ADVP", "SBAR", "PRT", "CONJP", "INTJ", "LST", "UCP", "NC", "VC", "PC"];
+
+/// What a header calls the column of words.
+const WORD_HEADINGS: &[&str] = &["word", "words", "token", "tokens", "text", "form"];
+
+pub struct Layout {
+    pub columns: usize,
+    pub word: usize,
+    /// The columns that hold entity labels.
+    pub levels: Vec<usize>,
+    /// Whether spaces part columns even in rows that have a tab.
+    splits_at_spaces: bool,
+}
+
+impl Layout {
+    /// Judges by the first sentences of a file, each a list of rows.
+    pub fn of(sentences: &[Vec<&str>]) -> Self {
+        let all = || sentences.iter().flatten().copied();
+        let mut lines: Vec<&str> = all().filter(|line| !line.starts_with('#')).collect();
+        if lines.is_empty() {
+            lines = all().filter(|line| cells(line)[1..].iter().any(|cell| is_label(cell))).collect();
+        }
+        let splits_at_spaces = lines.len() > 2 && lines.iter().all(|line| cells(line)[0].contains(' '));
+        let mut layout = Self { columns: 1, word: 0, levels: Vec::new(), splits_at_spaces };
+
+        let mut rows: Vec<Vec<&str>> = lines.iter().map(|line| layout.cells(line)).collect();
+        let is_labelled = |row: &Vec<&str>| row[1..].iter().any(|cell| is_label(cell));
+        // A tie goes to the width whose rows have labels, and then to the narrower.
+        rows.sort_by_key(Vec::len);
+        let widths = rows.chunk_by(|a, b| a.len() == b.len()).rev();
+        let Some(rows) = widths.max_by_key(|rows| (rows.len(), rows.iter().any(is_labelled))) else { return layout };
+        layout.columns = rows[0].len();
+
+        let holds_labels = |&column: &usize| rows.iter().filter(|row| is_label(row[column])).count() * 2 >= rows.len();
+        layout.levels = (1..layout.columns).filter(holds_labels).collect();
+        if let Some(chunks) = layout.levels.iter().rev().skip(1).find(|&&column| holds_phrases(rows, column)).copied() {
+            layout.levels.retain(|&column| column != chunks);
+        }
+        if layout.levels.first().is_some_and(|&first| first > 1) && are_numbered(sentences) {
+            layout.word = 1;
+        }
+        layout
+    }
+
+    pub fn cells<'a>(&self, line: &'a str) -> Vec<&'a str> {
+        if self.splits_at_spaces { line.split_ascii_whitespace().collect() } else { cells(line) }
+    }
+
+    /// Whether `row` has the file's columns, with a label in each that should hold one.
+    pub fn fits(&self, row: &[&str]) -> bool {
+        row.len() == self.columns && self.levels.iter().all(|&column| is_label(row[column]))
+    }
+
+    /// Whether `row`, the first of a file, names the columns.
+    pub fn is_header(&self, row: &[&str]) -> bool {
+        self.columns > 1
+            && row.len() == self.columns
+            && WORD_HEADINGS.iter().any(|heading| heading.eq_ignore_ascii_case(row[self.word]))
+            && !row[1..].iter().any(|cell| is_label(cell))
+    }
+}
+
+fn holds_phrases(rows: &[Vec<&str>], column: usize) -> bool {
+    let mut types = rows.iter().filter_map(|row| parse_label(row[column])).flatten().flatten().peekable();
+    types.peek().is_some() && types.all(|(_, kind)| PHRASES.contains(&kind))
+}
+
+/// Whether the first column counts the rows of each sentence.
+fn are_numbered(sentences: &[Vec<&str>]) -> bool {
+    let is_row = |line: &&&str| !line.starts_with('#') && cells(line).iter().any(|cell| is_label(cell));
+    sentences.iter().all(|sentence| {
+        let numbers: Option<Vec<u32>> =
+            sentence.iter().filter(is_row).map(|line| cells(line)[0].parse().ok()).collect();
+        numbers.is_some_and(|numbers| numbers.windows(2).all(|pair| pair[1].checked_sub(pair[0]) == Some(1)))
+    })
+}

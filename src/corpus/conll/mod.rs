@@ -1,0 +1,43 @@
+//! CoNLL columns: a word and its labels on each line, and a blank line after each sentence.
+
+mod layout;
+mod read;
+mod write;
+
+pub use read::ColumnReader;
+pub use write::{Losses, write};
+
+use crate::text::tags::{Slot, parse_slot};
+
+/// The word that marks where a new article starts.
+pub const DOCUMENT_START: &str = "-DOCSTART-";
+
+/// A row's cells: between tabs if it has any, and otherwise between spaces.
+pub fn cells(row: &str) -> Vec<&str> {
+    if !row.contains('\t') {
+        return row.split_ascii_whitespace().collect();
+    }
+    row.split('\t').map(str::trim_ascii).filter(|cell| !cell.is_empty()).collect()
+}
+
+pub fn is_label(cell: &str) -> bool {
+    parse_label(cell).is_some()
+}
+
+/// The levels of a label such as `B-protein+I-DNA`. A `+` or `|` joins levels only where a tag follows it.
+fn parse_label(cell: &str) -> Option<Vec<Slot<&str>>> {
+    const JOINERS: [char; 2] = ['+', '|'];
+
+    let mut slots = Vec::new();
+    let mut start = 0;
+    for (joiner, _) in cell.match_indices(JOINERS) {
+        let rest = &cell[joiner + 1..];
+        let is_outside = rest.strip_prefix(['O', 'o']).is_some_and(|after| after.starts_with(JOINERS));
+        if let Some(slot) = parse_slot(&cell[start..joiner]).filter(|_| is_outside || parse_slot(rest).is_some()) {
+            slots.push(slot);
+            start = joiner + 1;
+        }
+    }
+    slots.push(parse_slot(&cell[start..])?);
+    Some(slots)
+}

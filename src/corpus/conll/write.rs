@@ -1,0 +1,79 @@
+//! Writing a word and its joint label on each line.
+
+use super::parse_label;
+use crate::text::levels::levels;
+use crate::text::tags::{Tag, joint_name};
+use crate::text::{Document, Splitter, sentences, word_spans};
+
+/// What columns could not hold.
+#[derive(Debug, Default, PartialEq)]
+pub struct Losses {
+    /// Repeats, entities with no word in them, and those whose type would be read back as something else.
+    entities: usize,
+    /// Documents without a word.
+    documents: usize,
+}
+
+impl Losses {
+    pub fn warn(&self) {
+        let Self { entities, documents } = self;
+        if *entities > 0 || *documents > 0 {
+            log::warn!(
+                "columns cannot hold {entities} of the entities and {documents} empty documents; JSON lines can"
+            );
+        }
+    }
+}
+
+pub fn write(out: &mut Vec<u8>, document: &Document, losses: &mut Losses) {
+    let text = &document.text;
+    let mut entities = document.entities.clone();
+    entities.retain(|entity| is_writable(&entity.label));
+    for entity in &mut entities {
+        // An entity that reached into the space around its sentence would belong to no sentence.
+        let covered = &text[entity.start..entity.end];
+        entity.start += covered.len() - covered.trim_start().len();
+        entity.end = entity.start + covered.trim().len();
+    }
+    entities.sort_by_key(|entity| entity.start);
+
+    let sentences = sentences(document, &|text| Splitter::Fine.words(text), usize::MAX, &entities);
+    let mut written = 0;
+    for words in &sentences {
+        let spans = word_spans(words, &entities);
+        written += spans.len();
+        for (word, label) in words.iter().zip(levels(words.len(), &spans)) {
+            out.extend([&text[word.clone()], "\t", &joint_name(label), "\n"].into_iter().flat_map(str::bytes));
+        }
+        out.push(b'\n');
+    }
+    losses.entities += document.entities.len() - written;
+    losses.documents += usize::from(sentences.is_empty());
+}
+
+/// Whether a type reads back as itself, with a level after it too.
+fn is_writable(kind: &str) -> bool {
+    let label = [Some((Tag::Begin, kind)), None];
+    kind == kind.trim()
+        && !kind.contains(char::is_control)
+        && parse_label(&joint_name(label)).is_some_and(|read| read == label)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::text::Entity;
+
+    #[test]
+    fn what_columns_cannot_hold_is_counted() {
+        let mut document = Document::new(" a b");
+        document.entities = [(0..2, "x"), (2..3, "x"), (3..4, "x+B-y"), (3..4, "x\ty")]
+            .map(|(span, label)| Entity::new(span, label))
+            .into();
+        let (mut out, mut losses) = (Vec::new(), Losses::default());
+        write(&mut out, &document, &mut losses);
+        write(&mut out, &Document::new(" "), &mut losses);
+        assert_eq!(out, b"a\tB-x\nb\tO\n\n");
+        assert_eq!(losses, Losses { entities: 3, documents: 1 });
+    }
+}

@@ -1,0 +1,92 @@
+//! Telling a file's format from its name and its first lines.
+
+use std::path::Path;
+
+use super::InputFormat;
+use super::conll::{DOCUMENT_START, cells, is_label};
+
+/// The format of the file `name`, which starts with `head`. `labelled` says that entities are expected.
+pub fn detect(name: &str, head: &str, labelled: bool) -> InputFormat {
+    let name = name.to_lowercase();
+    let extension = Path::new(name.trim_end_matches(".gz")).extension().and_then(|extension| extension.to_str());
+    let lines: Vec<&str> = head.lines().map(str::trim_ascii).filter(|line| !line.is_empty()).collect();
+    if lines.first().is_some_and(|line| starts_json(line)) {
+        return InputFormat::Jsonl;
+    }
+    match extension {
+        _ if are_columns(&lines, labelled) => InputFormat::Conll,
+        Some("jsonl" | "ndjson" | "json") => InputFormat::Jsonl,
+        Some("conll" | "iob" | "iob1" | "iob2" | "iobes" | "bio") => InputFormat::Conll,
+        Some("tsv") if labelled => InputFormat::Conll,
+        _ if lines.iter().take(3).any(|line| starts_json(line)) && labelled => InputFormat::Jsonl,
+        _ => InputFormat::Text,
+    }
+}
+
+/// Whether `line` opens a JSON object, alone or in an array. `{` and `[` are also words in a column file.
+fn starts_json(line: &str) -> bool {
+    let object = line.strip_prefix('[').unwrap_or(line).trim_start();
+    object.strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with('"') && rest.contains(':'))
+}
+
+fn are_columns(lines: &[&str], labelled: bool) -> bool {
+    if lines.first().is_some_and(|line| line.starts_with(DOCUMENT_START)) {
+        return true;
+    }
+    let rows = lines.iter().filter(|line| !line.starts_with('#')).map(|line| cells(line));
+    let rows: Vec<Vec<&str>> = rows.collect();
+    let labels = |row: &Vec<&str>| row[1..].iter().any(|cell| is_label(cell));
+    if labelled {
+        return rows.iter().filter(|row| labels(row)).count() * 2 >= rows.len().max(1) && have_one_width(&rows);
+    }
+    // Prose has `streptolysin O` and `human B-cells` too, so it takes several such lines, or a tab.
+    let is_plain_tag = |cell: &&str| *cell == "O" || cell.starts_with("I-");
+    let is_tabbed = lines.iter().any(|line| line.contains('\t'));
+    let has_plain_tag = rows.iter().any(|row| row[1..].iter().any(is_plain_tag));
+    let tagged = rows.iter().filter(|row| row[1..].iter().any(|cell| is_label(cell) && !cell.contains(' '))).count();
+    tagged * 3 >= rows.len().max(1) * 2 && have_one_width(&rows) && (is_tabbed || (tagged > 1 && has_plain_tag))
+}
+
+/// Whether most rows have the same number of cells, as lines of prose do not.
+fn have_one_width(rows: &[Vec<&str>]) -> bool {
+    let mut widths: Vec<usize> = rows.iter().map(Vec::len).collect();
+    widths.sort_unstable();
+    widths.chunk_by(|a, b| a == b).any(|run| run.len() * 2 >= rows.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use InputFormat::{Conll, Jsonl, Text};
+
+    #[test]
+    fn content_comes_before_the_name() {
+        for (name, head, format) in [
+            ("a.txt", "\n{\"text\": \"a\"}\n", Jsonl),
+            ("a.txt", "IL-2\tB-protein\n", Conll),
+            ("a.txt", "# note\nIL-2 B-protein\nrose O\n", Conll),
+            ("a.txt", "{\tO\n\"\tO\n", Conll),
+            ("eng.testa", "-DOCSTART- -X- O O\n", Conll),
+            ("A.CONLL.GZ", "words\nalone\n", Conll),
+            ("a.jsonl", "broken\n", Jsonl),
+        ] {
+            assert_eq!(detect(name, head, false), format, "{head:?}");
+        }
+    }
+
+    #[test]
+    fn prose_that_resembles_a_format_is_text() {
+        for head in [
+            "",
+            "streptolysin O\n",
+            "human B-cells\nmurine B-cells\n",
+            "We used blood group O\nand then some other words came.\n",
+            "123\tB-cell lymphoma is common.\n",
+            "{IL-2} rose\n",
+            "[3H]thymidine uptake\n",
+            "# A heading\n",
+        ] {
+            assert_eq!(detect("a.tsv", head, false), Text, "{head:?}");
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! JSON lines: a text and its entities in each object.
+
+use std::io::Write;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::ReadOptions;
+use super::lines::Lines;
+use super::offsets::{OffsetMap, Offsets};
+use crate::error::{Error, Result};
+use crate::text::{Document, Entity};
+
+const SHAPE: &str = r#"each line is one object, such as {"text": "IL-4 rose", "entities": [{"start": 0, "end": 4, "label": "protein"}]}"#;
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with a `text`")]
+struct Record {
+    #[serde(default, deserialize_with = "verbatim")]
+    id: Option<String>,
+    text: String,
+    entities: Option<Vec<Mention>>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an entity with `start`, `end` and `label`")]
+struct Mention {
+    start: usize,
+    end: usize,
+    label: String,
+    #[serde(default)]
+    text: Option<String>,
+    #[serde(default)]
+    score: Option<f32>,
+}
+
+fn verbatim<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    Ok(Some(<&RawValue>::deserialize(deserializer)?.get().to_owned()))
+}
+
+pub fn read(lines: &mut Lines, options: ReadOptions) -> Result<Option<Document>> {
+    while let Some(line) = lines.next_line()? {
+        if !line.content().trim().is_empty() {
+            return parse(line.content(), options).map(Some).map_err(|error| lines.blame(&line, error));
+        }
+    }
+    Ok(None)
+}
+
+fn parse(line: &str, options: ReadOptions) -> Result<Document> {
+    if line.starts_with('[') {
+        return Err(Error::new("expected a JSON object, found an array")
+            .help("put one object on each line; `jq -c '.[]'` does that to an array"));
+    }
+    let record: Record = serde_json::from_str(line).map_err(|error| {
+        let kind = if error.is_data() { "" } else { "not valid JSON: " };
+        Error::new(format!("{kind}{}", error.to_string().replace(" at line 1 column ", " at column "))).help(SHAPE)
+    })?;
+    if options.labelled && record.entities.is_none() {
+        return Err(Error::new("the line has no `entities`, and labelled data is needed")
+            .help(r#"give a text that holds none `"entities": []`"#));
+    }
+    let mut entities = Vec::new();
+    if let Some(mentions) = record.entities {
+        let map = OffsetMap::new(&record.text, options.offsets);
+        for mention in mentions {
+            entities.push(locate(mention, &record.text, &map, options.offsets)?);
+        }
+    }
+    let mut document = Document { text: record.text, entities, id: record.id, sentences: None };
+    document.sort_entities();
+    Ok(document)
+}
+
+fn locate(mention: Mention, text: &str, map: &OffsetMap, offsets: Offsets) -> Result<Entity> {
+    let Mention { start, end, label, text: quoted, score } = mention;
+    let units = offsets.units();
+    let fault = |what: &str| Error::new(format!("the entity at {start}..{end} {what}"));
+    let misplaced = |what: &str| {
+        fault(what).help(format!("offsets count {units} from 0, end exclusive; --offsets chooses the unit"))
+    };
+    if label.trim().is_empty() {
+        return Err(fault("has an empty label"));
+    }
+    if start >= end {
+        return Err(misplaced("does not end after its start"));
+    }
+    let length = map.offset_of(text.len());
+    if end > length {
+        return Err(misplaced(&format!("ends beyond the text, which has {length} {units}")));
+    }
+    let (Some(start), Some(end)) = (map.byte_at(start), map.byte_at(end)) else {
+        return Err(misplaced("starts or ends inside a character"));
+    };
+    if let Some(quoted) = quoted.filter(|quoted| *quoted != text[start..end]) {
+        return Err(misplaced(&format!("covers {:?}, but its `text` is {quoted:?}", &text[start..end])));
+    }
+    Ok(Entity { start, end, label, score })
+}
+
+pub fn write(out: &mut Vec<u8>, document: &Document, offsets: Offsets) -> std::io::Result<()> {
+    let map = OffsetMap::new(&document.text, offsets);
+    out.push(b'{');
+    if let Some(id) = &document.id {
+        write!(out, r#""id": {id}, "#)?;
+    }
+    out.extend(br#""text": "#);
+    serde_json::to_writer(&mut *out, &document.text)?;
+    out.extend(br#", "entities": ["#);
+    for (index, entity) in document.entities.iter().enumerate() {
+        let separator = if index == 0 { "" } else { ", " };
+        let (start, end) = (map.offset_of(entity.start), map.offset_of(entity.end));
+        write!(out, r#"{separator}{{"start": {start}, "end": {end}, "label": "#)?;
+        serde_json::to_writer(&mut *out, &entity.label)?;
+        out.extend(br#", "text": "#);
+        serde_json::to_writer(&mut *out, &document.text[entity.start..entity.end])?;
+        if let Some(score) = entity.score {
+            out.extend(br#", "score": "#);
+            serde_json::to_writer(&mut *out, &((f64::from(score) * 1e4).round() / 1e4))?;
+        }
+        out.push(b'}');
+    }
+    out.extend(b"]}\n");
+    Ok(())
+}

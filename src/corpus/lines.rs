@@ -1,0 +1,138 @@
+//! A file or standard input as numbered lines of text.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read};
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::MultiGzDecoder;
+
+use crate::error::{Error, InFile, Result};
+
+type Bytes = Box<dyn BufRead + Send>;
+
+/// How many bytes a format is judged by.
+const HEAD_BYTES: usize = 1 << 16;
+
+/// One line, without its line end.
+pub struct Line {
+    /// Counted from 1.
+    pub number: usize,
+    pub text: String,
+}
+
+pub struct Lines {
+    name: String,
+    bytes: Bytes,
+    line_end: u8,
+    lines_read: usize,
+    is_live: bool,
+}
+
+impl Lines {
+    /// Opens `path`, or standard input for `-`. Also returns the start of the text, which is not consumed.
+    ///
+    /// Unless `may_wait`, a pipe or terminal is read no further than what came with its first line.
+    pub fn open(path: &Path, may_wait: bool) -> Result<(Self, String)> {
+        if path == Path::new("-") {
+            return Self::new("standard input".to_owned(), io::stdin(), !may_wait);
+        }
+        let file = File::open(path).in_file(path)?;
+        let is_file = file.metadata().in_file(path)?.is_file();
+        Self::new(path.display().to_string(), file, !may_wait && !is_file)
+    }
+
+    pub fn new(name: String, source: impl Read + Send + 'static, is_live: bool) -> Result<(Self, String)> {
+        let mut bytes = decoded(source).map_err(|error| read_failure(error).within(&name))?;
+        let head = read_head(&mut bytes, is_live).map_err(|error| read_failure(error).within(&name))?;
+        let line_end = if head.contains(&b'\r') && !head.contains(&b'\n') { b'\r' } else { b'\n' };
+        let head_text = String::from_utf8_lossy(&head).replace(char::from(line_end), "\n");
+        let bytes = Box::new(Cursor::new(head).chain(bytes));
+        Ok((Self { name, bytes, line_end, lines_read: 0, is_live }, head_text))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether somebody may be waiting for an answer before they send more.
+    pub fn is_live(&self) -> bool {
+        self.is_live
+    }
+
+    pub fn next_line(&mut self) -> Result<Option<Line>> {
+        let number = self.lines_read + 1;
+        let mut bytes = Vec::new();
+        let read = self.bytes.read_until(self.line_end, &mut bytes);
+        if read.map_err(|error| read_failure(error).at(&self.name, number))? == 0 {
+            return Ok(None);
+        }
+        self.lines_read = number;
+        bytes.pop_if(|byte| *byte == b'\n');
+        bytes.pop_if(|byte| *byte == b'\r');
+        let text = String::from_utf8(bytes).map_err(|error| {
+            Error::new(format!("not valid UTF-8 at byte {} of the line", error.utf8_error().valid_up_to() + 1))
+                .at(&self.name, number)
+                .quoting(&String::from_utf8_lossy(error.as_bytes()))
+                .help("save the file as UTF-8")
+        })?;
+        Ok(Some(Line { number, text }))
+    }
+
+    /// Places `error` at `line` and quotes the line.
+    pub fn blame(&self, line: &Line, error: Error) -> Error {
+        error.at(&self.name, line.number).quoting(&line.text)
+    }
+}
+
+impl Line {
+    /// The text of a structured format: without padding, or the byte-order mark that joining files leaves behind.
+    pub fn content(&self) -> &str {
+        self.text.trim_start_matches('\u{feff}').trim_ascii()
+    }
+}
+
+fn buffered(source: impl Read + Send + 'static) -> Bytes {
+    Box::new(BufReader::with_capacity(HEAD_BYTES, source))
+}
+
+/// Undoes gzip and UTF-16. Each looks at one byte first, since waiting for more would stall a short typed line.
+fn decoded(source: impl Read + Send + 'static) -> io::Result<Bytes> {
+    const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+    let mut bytes = buffered(source);
+    if bytes.fill_buf()?.first() == GZIP_MAGIC.first() {
+        let mut magic = Vec::new();
+        bytes.by_ref().take(2).read_to_end(&mut magic)?;
+        let is_gzip = magic == GZIP_MAGIC;
+        let whole = Cursor::new(magic).chain(bytes);
+        bytes = if is_gzip { buffered(MultiGzDecoder::new(whole)) } else { Box::new(whole) };
+    }
+    if matches!(bytes.fill_buf()?.first(), Some(0xef | 0xfe | 0xff)) {
+        bytes = buffered(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes));
+    }
+    Ok(bytes)
+}
+
+fn read_head(bytes: &mut Bytes, is_live: bool) -> io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    loop {
+        let available = bytes.fill_buf()?;
+        let (length, has_line) = (available.len(), available.contains(&b'\n'));
+        head.extend_from_slice(available);
+        bytes.consume(length);
+        if length == 0 || head.len() >= HEAD_BYTES || (is_live && has_line) {
+            return Ok(head);
+        }
+    }
+}
+
+fn read_failure(error: io::Error) -> Error {
+    match error.kind() {
+        ErrorKind::UnexpectedEof => Error::new("the gzip data is truncated").help("download or copy the file again"),
+        ErrorKind::InvalidInput if error.raw_os_error().is_none() => {
+            Error::new(format!("the gzip data is damaged: {error}"))
+        }
+        _ => error.into(),
+    }
+}

@@ -1,0 +1,54 @@
+//! The units in which files count offsets, and their conversion to and from bytes.
+
+/// What an offset in a file counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+pub enum Offsets {
+    /// Unicode code points, as Python counts
+    #[default]
+    Chars,
+    /// UTF-8 bytes, as Rust and Go count
+    Bytes,
+    /// UTF-16 code units, as JavaScript and Java count
+    Utf16,
+}
+
+impl Offsets {
+    pub(super) fn units(self) -> &'static str {
+        match self {
+            Self::Chars => "characters",
+            Self::Bytes => "bytes",
+            Self::Utf16 => "UTF-16 units",
+        }
+    }
+}
+
+/// Converts the offsets of one text.
+pub struct OffsetMap<'a> {
+    text: &'a str,
+    /// Where each unit's character starts, and then the text's length. `None` where units are bytes.
+    starts: Option<Vec<usize>>,
+}
+
+impl<'a> OffsetMap<'a> {
+    pub fn new(text: &'a str, offsets: Offsets) -> Self {
+        let starts = (offsets != Offsets::Bytes && !text.is_ascii()).then(|| {
+            let units = |c: char| if offsets == Offsets::Utf16 { c.len_utf16() } else { 1 };
+            let starts = text.char_indices().flat_map(|(start, c)| std::iter::repeat_n(start, units(c)));
+            starts.chain([text.len()]).collect()
+        });
+        Self { text, starts }
+    }
+
+    /// The byte at `offset`, unless that is past the end or inside a character.
+    pub fn byte_at(&self, offset: usize) -> Option<usize> {
+        match &self.starts {
+            None => self.text.is_char_boundary(offset).then_some(offset),
+            Some(starts) => starts.get(offset).copied().filter(|&byte| offset == 0 || starts[offset - 1] != byte),
+        }
+    }
+
+    pub fn offset_of(&self, byte: usize) -> usize {
+        self.starts.as_ref().map_or(byte, |starts| starts.partition_point(|&start| start < byte))
+    }
+}

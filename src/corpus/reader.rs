@@ -1,0 +1,99 @@
+//! Reading documents from a file in any input format.
+
+use std::path::Path;
+
+use super::conll::ColumnReader;
+use super::detect::detect;
+use super::lines::Lines;
+use super::{Offsets, jsonl, plain};
+use crate::error::{Error, Result};
+use crate::text::Document;
+
+/// A format that documents can be read from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+pub enum InputFormat {
+    /// Raw text, one document on each line
+    Text,
+    /// Raw text, with a blank line between documents
+    Paragraphs,
+    /// One JSON object on each line
+    Jsonl,
+    /// A word and its labels on each line, with a blank line between sentences
+    Conll,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ReadOptions {
+    /// Detected when absent.
+    pub format: Option<InputFormat>,
+    /// What the offsets of JSON lines count.
+    pub offsets: Offsets,
+    /// Whether the caller needs gold entities, so that input without them is an error.
+    pub labelled: bool,
+}
+
+/// A file's documents, read as they are asked for. It ends after its first error.
+pub struct Reader {
+    lines: Lines,
+    format: InputFormat,
+    options: ReadOptions,
+    columns: ColumnReader,
+    has_ended: bool,
+}
+
+impl Reader {
+    /// Opens `path`, or standard input for `-`.
+    pub fn open(path: &Path, options: ReadOptions) -> Result<Self> {
+        let (lines, head) = Lines::open(path, options.labelled)?;
+        Self::new(lines, &head, options)
+    }
+
+    fn new(lines: Lines, head: &str, options: ReadOptions) -> Result<Self> {
+        if head.len() > 3 && head.matches('\0').count() * 4 > head.len() {
+            return Err(Error::new("not UTF-8 text: it is full of zero bytes")
+                .within(lines.name())
+                .help("unpack an archive first, and save text as UTF-8"));
+        }
+        let format = options.format.unwrap_or_else(|| detect(lines.name(), head, options.labelled));
+        if options.labelled && matches!(format, InputFormat::Text | InputFormat::Paragraphs) {
+            let found = if head.trim().is_empty() { "the file is empty" } else { "this is raw text, with no entities" };
+            return Err(Error::new(format!("{found}, and labelled data is needed")).within(lines.name()).help(
+                "give JSON lines with `entities`, or a word and its BIO label on each line with a tab or space between",
+            ));
+        }
+        Ok(Self { lines, format, options, columns: ColumnReader::new(options.labelled), has_ended: false })
+    }
+
+    pub fn format(&self) -> InputFormat {
+        self.format
+    }
+
+    /// What messages call the input.
+    pub fn name(&self) -> &str {
+        self.lines.name()
+    }
+}
+
+impl Iterator for Reader {
+    type Item = Result<Document>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.has_ended {
+            return None;
+        }
+        let read = match self.format {
+            InputFormat::Text => plain::read_line(&mut self.lines),
+            InputFormat::Paragraphs => plain::read_paragraph(&mut self.lines),
+            InputFormat::Jsonl => jsonl::read(&mut self.lines, self.options),
+            InputFormat::Conll => self.columns.read(&mut self.lines),
+        };
+        self.has_ended = !matches!(read, Ok(Some(_)));
+        read.transpose()
+    }
+}
+
+/// All the documents of `path`.
+pub fn read_all(path: &Path, options: ReadOptions) -> Result<Vec<Document>> {
+    Reader::open(path, options)?.collect()
+}

@@ -1,0 +1,73 @@
+//! A corpus's counts.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::fmt::{self, Display};
+
+use serde::Serialize;
+
+use super::Reader;
+use super::table::write_table;
+use crate::error::Result;
+use crate::text::{Document, Splitter, sentences};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct CorpusStats {
+    pub documents: usize,
+    /// As given, or as raw text is split for training.
+    pub sentences: usize,
+    /// As given, or as [`Splitter::Fine`] splits raw text for training.
+    pub tokens: usize,
+    pub entities: usize,
+    /// Entities that lie within another. Of two on the same span, one counts.
+    pub nested: usize,
+    /// The most entities that cover one character.
+    pub depth: usize,
+    pub per_type: BTreeMap<String, usize>,
+}
+
+impl CorpusStats {
+    pub fn of(reader: Reader) -> Result<Self> {
+        let mut stats = Self::default();
+        for document in reader {
+            stats.add(&document?);
+        }
+        Ok(stats)
+    }
+
+    fn add(&mut self, document: &Document) {
+        let sentences = sentences(document, &|text| Splitter::Fine.words(text), usize::MAX, &document.entities);
+        self.documents += 1;
+        self.sentences += sentences.len();
+        self.tokens += sentences.iter().map(Vec::len).sum::<usize>();
+        self.entities += document.entities.len();
+
+        let mut open_ends = BinaryHeap::new();
+        let mut furthest_end = 0;
+        for entity in &document.entities {
+            *self.per_type.entry(entity.label.clone()).or_default() += 1;
+            self.nested += usize::from(entity.end <= furthest_end);
+            furthest_end = furthest_end.max(entity.end);
+            while open_ends.peek().is_some_and(|&Reverse(end)| end <= entity.start) {
+                open_ends.pop();
+            }
+            open_ends.push(Reverse(entity.end));
+            self.depth = self.depth.max(open_ends.len());
+        }
+    }
+}
+
+impl Display for CorpusStats {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let row = |name: &str, count: usize| [name.to_owned(), count.to_string()];
+        let mut rows = vec![
+            row("documents", self.documents),
+            row("sentences", self.sentences),
+            row("tokens", self.tokens),
+            row("entities", self.entities),
+        ];
+        rows.extend(self.per_type.iter().map(|(label, &count)| row(&format!("  {label}"), count)));
+        rows.extend([row("nested entities", self.nested), row("nesting depth", self.depth)]);
+        write_table(f, &rows)
+    }
+}
