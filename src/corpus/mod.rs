@@ -18,3 +18,6 @@ pub use reader::{InputFormat, ReadOptions, Reader, read_all};
 pub use score::{Score, score_predictions};
 pub use stats::CorpusStats;
 pub use writer::{OutputFormat, Writer};
+
+#[cfg(test)]
+mod tests;

@@ -49,7 +49,7 @@ impl Reader {
         Self::new(lines, &head, options)
     }
 
-    fn new(lines: Lines, head: &str, options: ReadOptions) -> Result<Self> {
+    pub(super) fn new(lines: Lines, head: &str, options: ReadOptions) -> Result<Self> {
         if head.len() > 3 && head.matches('\0').count() * 4 > head.len() {
             return Err(Error::new("not UTF-8 text: it is full of zero bytes")
                 .within(lines.name())

@@ -122,25 +122,32 @@ fn has_blank_line(gap: &str) -> bool {
 
 /// Whether a sentence ends between `chunk` and `next`. `previous` is the chunk before, if in the same sentence.
 fn ends_sentence(previous: Option<&str>, chunk: &str, next: &str) -> bool {
-    let unclosed = chunk.trim_end_matches(CLOSERS);
-    let Some(stem) = unclosed.strip_suffix(['.', '?', '!', '。', '？', '！']) else { return false };
-    let stem = stem.rsplit(OPENERS).next().unwrap_or(stem);
     let next_word = next.trim_start_matches(OPENERS);
-    if next.starts_with([',', ';', ':', '.', ')', ']']) {
+    let opens_sentence = || SENTENCE_OPENERS.contains(&next_word.trim_end_matches(','));
+    let unclosed = chunk.trim_end_matches(CLOSERS);
+    let Some(stem) = unclosed.strip_suffix(['.', '?', '!', '。', '？', '！']) else {
+        // PubMed ends translated and annotated titles in a bracket, with no stop.
+        return chunk.ends_with(']') && opens_sentence();
+    };
+    let stem = stem.rsplit(OPENERS).next().unwrap_or(stem);
+    if next.starts_with([',', ';', ':', '.', ')', ']']) || is_species(stem, next_word) {
         return false;
     }
     // `p53`, `mRNA` and `c-fos` keep their small letter at the start of a sentence; `coli` never starts one.
     let is_plain_lower = next_word.starts_with(|c: char| c.is_ascii_lowercase())
         && !next_word.contains(|c: char| c.is_uppercase() || c.is_numeric() || c == '-');
     let starts_with_digit = next_word.starts_with(|c: char| c.is_ascii_digit());
-    if !unclosed.ends_with('.') || stem.ends_with('.') {
+    let opens_sentence = opens_sentence();
+    if !unclosed.ends_with('.') {
         return !is_plain_lower;
     }
-    if unclosed.len() < chunk.len() {
-        let is_abbreviation = abbreviations::classify(stem).is_some();
-        return !is_plain_lower && (!is_abbreviation || is_capitalised(next_word));
+    if stem.ends_with('.') {
+        return opens_sentence || is_capitalised(next_word);
     }
-    let opens_sentence = SENTENCE_OPENERS.contains(&next_word.trim_end_matches(','));
+    if unclosed.len() < chunk.len() {
+        return opens_sentence
+            || (!is_plain_lower && abbreviations::classify(stem).is_none_or(|kind| kind == Abbreviation::Letter));
+    }
     match abbreviations::classify(stem) {
         Some(Abbreviation::NeverLast) => false,
         Some(Abbreviation::MaybeLast) => opens_sentence,
@@ -154,6 +161,13 @@ fn ends_sentence(previous: Option<&str>, chunk: &str, next: &str) -> bool {
         // A short word before a small letter is more often an abbreviation that we do not know.
         None => !is_plain_lower || !(stem.len() <= 5 && stem.chars().all(|c| c.is_ascii_alphabetic())),
     }
+}
+
+/// Whether the two words name a species, as in `E. coli` or `anti-M. tuberculosis-specific`.
+fn is_species(stem: &str, next: &str) -> bool {
+    let genus = stem.rsplit(['-', '/']).next().unwrap_or(stem);
+    let epithet = next.split(|c: char| !c.is_alphanumeric()).next().unwrap_or(next);
+    matches!(genus.as_bytes(), [b'A'..=b'Z']) && epithet.len() > 3 && epithet.bytes().all(|c| c.is_ascii_lowercase())
 }
 
 /// Whether `word` is written as `Smith` is, and not as `TNF` or `S1`.
@@ -188,6 +202,7 @@ mod tests {
     fn abbreviations_do_not_end_sentences() {
         assert_breaks(&[
             "We grew E. coli and S. aureus overnight. |Both died.",
+            "Anti-M. bovis serum cleared M. bovis-infected cells (5 mg i.p.) IL-2 had primed.",
             "See Fig. 2 and Fig. S1, i.e. Panel B vs. Panel C.",
             "Li et al. (2004) and Wu et al. found it, as did Ng et al. |We did not.",
             "It rose (p < 0.05). |It was a gift from J. R. Smith and Dr. Ng of the U.S. Army.",
@@ -209,6 +224,7 @@ mod tests {
         assert_breaks(&[
             "As shown (Ng, Cell. 12:3. Reprinted 1999), it binds. |(It is rare.) |We agree.",
             "It binds (weakly. |We agree.",
+            "[A translated title] |The [3H] Label held.",
         ]);
     }
 

@@ -1,0 +1,108 @@
+use proptest::prelude::*;
+
+use super::*;
+use crate::text::{Entity, seeded};
+
+const AS_COLUMNS: ReadOptions = ReadOptions { format: Some(InputFormat::Conll), ..UNLABELLED };
+
+#[test]
+fn the_two_samples_hold_the_same_entities() {
+    let show = |name| shown(std::fs::read(sample(name)).unwrap(), LABELLED);
+    assert!(show("nested.conll").starts_with("[[IL-4|protein] promoter|DNA] activity rose in [Jurkat [T cells|"));
+    assert_eq!(show("nested.conll"), show("nested.jsonl"));
+}
+
+#[test]
+fn layouts_and_schemes_all_give_the_same_sentences() {
+    for file in [
+        "IL\tB-p\n2\tI-p\nrose\tO\n\nIt\tO\n",
+        "IL B-p\r\n2   I-p \r\nrose\tO\t\r\n \t\r\n\r\nIt O",
+        "IL\tB-p\r2\tI-p\rrose\tO\r\rIt\tO\r",
+        "IL I-p\n2 I-p\nrose O\n\nIt O\n",
+        "IL B-p\n2 E-p\nrose O\n\nIt O\n",
+        "IL b-p\n2 l-p\nrose o\n\nIt O\n",
+        "-DOCSTART- -X- O O\n\nIL NN I-NP I-p\n2 CD I-NP I-p\nrose VBD I-VP O\n-DOCSTART- -X- O O\nIt PRP I-NP O\n",
+        "IL NN B-NP\tB-p\n2 CD I-NP\tI-p\nrose VBD B-VP\tO\n\nIt PRP B-NP\tO\n",
+        "IL\tB-p\t0.9\n2\tI-p\t0.8\nrose\tO\t1\n\nIt\tO\t1\n",
+        "1\tIL\tB-p\tO\n2\t2\tI-p\tO\n3\trose\tO\tO\n\n#\tsource\n1\tIt\tO\tO\n",
+        "Token\tLabel\nIL\tB-p\n2\tI-p\nrose\tO\n\nIt\tO\n",
+        "###MEDLINE:1\n\n# text = IL 2 rose\nIL B-p\n2 I-p\n# checked\nrose O\n\n#id=2\nIt O\n",
+        "\u{feff}IL B-p\n2 I-p\nrose O\n\n\u{feff}It O\n",
+    ] {
+        for options in [LABELLED, UNLABELLED] {
+            assert_eq!(shown(file, options), "[IL 2|p] rose\nIt\n", "{file:?}");
+        }
+    }
+}
+
+#[test]
+fn levels_come_from_columns_or_from_joined_labels() {
+    for file in ["a B-x B-y\nb O I-y\n", "a B-x+B-y\nb O+I-y\n", "a B-y|B-x\nb I-y\n", "a S-x+O+B-y\nb O+O+E-y\n"] {
+        assert_eq!(shown(file, LABELLED), "[[a|x] b|y]\n", "{file:?}");
+    }
+    assert_eq!(shown("a\tB-CD4++B-T cell\nb\tO+I-T cell\n", LABELLED), "[[a|CD4+] b|T cell]\n");
+}
+
+#[test]
+fn chunks_are_entities_only_where_no_other_labels_follow() {
+    assert_eq!(shown("It PRP B-NP\nrose VBD B-VP\n", LABELLED), "[It|NP] [rose|VP]\n");
+}
+
+#[test]
+fn words_may_look_like_other_things() {
+    assert_eq!(shown("#\tO\n#tag\tB-x\nO\tO\nNew York\tB-y\n", LABELLED), "# [#tag|x] O [New York|y]\n");
+    assert_eq!(shown("# O\n\nword O\n", LABELLED), "#\nword\n");
+}
+
+#[test]
+fn words_alone_serve_unless_labels_are_needed() {
+    let documents = read("# a remark\nIL-2\n#\n\nIt\n", AS_COLUMNS).unwrap();
+    assert_eq!((documents[0].text.as_str(), documents.len()), ("IL-2 #", 2));
+    assert_eq!(documents[0].sentences, Some(vec![vec![0..4, 5..6]]));
+    assert_refused("IL-2\n", ReadOptions { labelled: true, ..AS_COLUMNS }, "in:1: the words have no labels");
+}
+
+#[test]
+fn a_broken_row_is_named() {
+    for (file, message) in [
+        ("a O\nIL 2 B-p\nb O\n", "in:2: expected 2 columns, found 3\n  IL 2 B-p\nhelp: if the word holds a space"),
+        ("a O\nb O\n\nc\n", "in:4: expected 2 columns, found 1"),
+        ("a O\nb O\n#tag\n", "in:3: expected 2 columns, found 1"),
+        ("a\tO\nb\tO\n\n#tag\tX-y\n", "in:4: \"X-y\" is not a label"),
+        ("a O O\nb protein O\nc O O\n", "in:2: \"protein\" is not a label"),
+        ("a O\nb B-\nc O\n", "in:2: \"B-\" is not a label"),
+        ("My corpus, part 1\na O\nb O\n", "in:1: expected 2 columns, found 4"),
+    ] {
+        assert_refused(file, LABELLED, message);
+    }
+}
+
+#[test]
+fn raw_text_is_written_as_words_cut_at_its_entities() {
+    let entities = vec![Entity::new(0..5, "DNA"), Entity::new(1..3, "tag")];
+    let document = Document { entities, ..Document::new("pHA-1 rose. It") };
+    assert_eq!(
+        written(&[document], OutputFormat::Conll, Offsets::Chars),
+        "p\tO+B-DNA\nHA\tB-tag+I-DNA\n-\tO+I-DNA\n1\tO+I-DNA\nrose\tO\n.\tO\n\nIt\tO\n\n"
+    );
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn written_columns_read_back(
+        words in prop::collection::vec("#|#a|O|B-x|é|1|\"|word|a b", 6),
+        spans in prop::collection::btree_set((0..4usize, 0..3usize, "x|O|NP|CD4\\+|a-b c"), 0..6),
+    ) {
+        let file: String = words.iter().map(|word| format!("{word}\tO\n")).collect();
+        let mut document = read(file, LABELLED).unwrap().remove(0);
+        prop_assert_eq!(&document.text, &words.join(" "));
+        let words = document.sentences.clone().unwrap().remove(0);
+        let entity = |(first, more, label): (usize, usize, _)| Entity::new(words[first].start..words[first + more].end, label);
+        document.entities = spans.into_iter().map(entity).collect();
+        document.sort_entities();
+        let documents = [document];
+        prop_assert_eq!(read(written(&documents, OutputFormat::Conll, Offsets::Chars), LABELLED).unwrap(), documents);
+    }
+}

@@ -1,0 +1,63 @@
+use super::*;
+use crate::text::Entity;
+
+#[test]
+fn the_sample_is_written_as_it_was_read() {
+    let file = std::fs::read_to_string(sample("nested.jsonl")).unwrap();
+    assert_eq!(written(&read(&file, LABELLED).unwrap(), OutputFormat::Jsonl, Offsets::Chars), file);
+}
+
+#[test]
+fn ids_pass_through_verbatim() {
+    for id in ["12345678901234567890123", "1.50", r#""\u00e9""#, r#"{"b":1, "a":[]}"#, "null"] {
+        let documents = read(format!(r#"{{"text": "", "other": 1, "id": {id}}}"#), UNLABELLED).unwrap();
+        let expected = format!("{{\"id\": {id}, \"text\": \"\", \"entities\": []}}\n");
+        assert_eq!(written(&documents, OutputFormat::Jsonl, Offsets::Chars), expected);
+    }
+}
+
+#[test]
+fn offsets_count_the_unit_asked_for() {
+    let entities = vec![Entity { score: Some(0.987_654), ..Entity::new(7..10, "x") }];
+    let documents = [Document { entities, ..Document::new("é😀 κB") }];
+    for (offsets, start, end) in [(Offsets::Chars, 3, 5), (Offsets::Bytes, 7, 10), (Offsets::Utf16, 4, 6)] {
+        let line = written(&documents, OutputFormat::Jsonl, offsets);
+        let entity = format!(r#"{{"start": {start}, "end": {end}, "label": "x", "text": "κB", "score": 0.9877}}"#);
+        assert_eq!(line, format!("{{\"text\": \"é😀 κB\", \"entities\": [{entity}]}}\n"));
+        assert_eq!(shown(line, ReadOptions { offsets, ..LABELLED }), "é😀 [κB|x]\n");
+    }
+}
+
+#[test]
+fn entities_come_out_sorted() {
+    let documents = read(r#"{"text": "abc", "entities": [[1, 2, "x"], [0, 1, "x"], [0, 3, "x"]]}"#, LABELLED).unwrap();
+    assert_eq!(documents[0].entities, [0..3, 0..1, 1..2].map(|span| Entity::new(span, "x")));
+}
+
+#[test]
+fn a_broken_line_is_named() {
+    for (line, message) in [
+        (r#"{"text": "a""#, "not valid JSON: EOF while parsing an object at column 12"),
+        (r#"{"txt": "a"}"#, "missing field `text`"),
+        (r#"{"text": "a"}"#, "the line has no `entities`"),
+        (r#"[{"text": "a"}]"#, "expected a JSON object, found an array"),
+    ] {
+        let file = format!("{{\"text\": \"\", \"entities\": []}}\n\n{line}\n");
+        assert_refused(file, LABELLED, &format!("in:3: {message}"));
+    }
+}
+
+#[test]
+fn a_misplaced_entity_is_named() {
+    for (offsets, entity, message) in [
+        (Offsets::Chars, r#"[1, 1, "x"]"#, "1..1 does not end after its start"),
+        (Offsets::Chars, r#"[1, 3, "x"]"#, "1..3 ends beyond the text, which has 2 characters"),
+        (Offsets::Chars, r#"[0, 1, ""]"#, "0..1 has an empty label"),
+        (Offsets::Chars, r#"[0, 1, "x", "a"]"#, r#"0..1 covers "😀", but its `text` is "a""#),
+        (Offsets::Bytes, r#"[0, 2, "x"]"#, "0..2 starts or ends inside a character"),
+        (Offsets::Utf16, r#"[1, 3, "x"]"#, "1..3 starts or ends inside a character"),
+    ] {
+        let line = format!(r#"{{"text": "😀a", "entities": [{entity}]}}"#);
+        assert_refused(line, ReadOptions { offsets, ..LABELLED }, &format!("in:1: the entity at {message}"));
+    }
+}

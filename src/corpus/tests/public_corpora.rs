@@ -1,0 +1,91 @@
+//! The published counts of public corpora, which are kept outside the repository.
+
+use std::collections::BTreeSet;
+
+use super::*;
+use crate::text::{Splitter, sentences};
+
+/// The documents of a file under `../shared/data`, or `None`, with a word on why, where that folder is absent.
+fn corpus(name: &str) -> Option<Vec<Document>> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data");
+    if !folder.is_dir() {
+        assert!(std::env::var_os("CI").is_none(), "the corpora are not in {}", folder.display());
+        eprintln!("skipped: the corpora are not in {}", folder.display());
+        return None;
+    }
+    Some(read_all(&folder.join(name), UNLABELLED).unwrap())
+}
+
+#[test]
+fn every_corpus_gives_its_published_counts() {
+    const SPLITS: &[&str] = &["train", "dev", "test"];
+    for (pattern, splits, documents, entities) in [
+        ("genia/*.jsonl.gz", SPLITS, [15_023, 1_669, 1_854], [46_164, 4_371, 5_511]),
+        ("genia/*.iob2.gz", SPLITS, [15_023, 1_669, 1_854], [46_164, 4_371, 5_511]),
+        ("jnlpba/*.jsonl.gz", SPLITS, [1_801, 199, 404], [46_326, 4_975, 8_662]),
+        ("jnlpba/*.iob2.gz", &["test"], [3_856; 3], [8_662; 3]),
+        ("bc2gm/*.tsv.gz", SPLITS, [12_500, 2_500, 5_000], [15_197, 3_061, 6_325]),
+        ("conll2003/eng.*.gz", &["train", "testa", "testb"], [14_041, 3_250, 3_453], [23_499, 5_942, 5_648]),
+        ("ncbi-disease/*.tsv.gz", SPLITS, [5_424, 923, 940], [5_134, 787, 960]),
+        ("bc5cdr/*.tsv.gz", SPLITS, [4_560, 4_581, 4_797], [9_385, 9_593, 9_809]),
+        ("wnut17/*.conll.gz", SPLITS, [3_394, 1_009, 1_287], [1_975, 836, 1_079]),
+    ] {
+        for (index, split) in splits.iter().enumerate() {
+            let name = pattern.replace('*', split);
+            let Some(found) = corpus(&name) else { return };
+            let found_entities: usize = found.iter().map(|document| document.entities.len()).sum();
+            assert_eq!((found.len(), found_entities), (documents[index], entities[index]), "{name}");
+        }
+    }
+}
+
+#[test]
+fn fine_words_of_genias_raw_text_are_its_given_words() {
+    let (Some(raw), Some(given)) = (corpus("genia/train.jsonl.gz"), corpus("genia/train.iob2.gz")) else { return };
+    assert_eq!(raw.len(), given.len());
+    for (raw, given) in raw.iter().zip(&given) {
+        let words = sentences(raw, &|text| Splitter::Fine.words(text), usize::MAX, &raw.entities).concat();
+        assert_eq!(words.into_iter().map(|word| &raw.text[word]).collect::<Vec<_>>().join(" "), given.text);
+    }
+}
+
+#[test]
+fn each_corpus_gets_the_splitter_that_it_was_made_with() {
+    for (name, splitter) in [
+        ("genia/dev.iob2.gz", Splitter::Fine),
+        ("bc5cdr/dev.tsv.gz", Splitter::Fine),
+        ("ncbi-disease/dev.tsv.gz", Splitter::Fine),
+        ("jnlpba/test.iob2.gz", Splitter::Coarse),
+        ("conll2003/eng.testa.gz", Splitter::Coarse),
+        ("wnut17/train.conll.gz", Splitter::Coarse),
+    ] {
+        let Some(documents) = corpus(name) else { return };
+        assert_eq!(Splitter::closest_to(&documents), splitter, "{name}");
+    }
+}
+
+#[test]
+fn genias_abstracts_split_into_its_sentences() {
+    fn abstract_of(sentence: &Document) -> Option<&str> {
+        Some(sentence.id.as_ref()?.rsplit_once('-')?.0)
+    }
+    for split in ["train", "dev"] {
+        let Some(documents) = corpus(&format!("genia/{split}.jsonl.gz")) else { return };
+        let (mut gold, mut found, mut correct) = (0, 0, 0);
+        for group in documents.chunk_by(|a, b| abstract_of(a) == abstract_of(b)) {
+            let mut joined = Document::default();
+            let mut starts = BTreeSet::new();
+            for sentence in group {
+                starts.insert(joined.text.len());
+                joined.text += sentence.text.trim();
+                joined.text.push(' ');
+            }
+            let sentences = sentences(&joined, &|text| Splitter::Fine.words(text), usize::MAX, &[]);
+            gold += starts.len() - 1;
+            found += sentences.len() - 1;
+            correct += sentences[1..].iter().filter(|words| starts.contains(&words[0].start)).count();
+        }
+        println!("GENIA {split}: {gold} breaks, {found} found, {correct} of them right");
+        assert!(correct * 100 >= gold * 98 && correct * 100 >= found * 99);
+    }
+}

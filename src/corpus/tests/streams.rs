@@ -1,0 +1,90 @@
+use std::io::{self, Read, Write};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+use super::*;
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn every_way_to_save_text_reads_alike() {
+    let text = "NF-κB \n\nrose\n";
+    let marked = format!("\u{feff}{text}");
+    let utf16: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [
+        text.into(),
+        text.trim_end().into(),
+        text.replace('\n', "\r\n").into(),
+        text.replace('\n', "\r").into(),
+        marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        marked.into(),
+        gzip(&utf16),
+        utf16,
+        [gzip(&text.as_bytes()[..4]), gzip(&text.as_bytes()[4..])].concat(),
+    ] {
+        assert_eq!(read(&bytes, UNLABELLED).unwrap(), ["NF-κB ", "", "rose"].map(Document::new), "{bytes:?}");
+    }
+}
+
+#[test]
+fn paragraphs_end_at_blank_lines() {
+    let options = ReadOptions { format: Some(InputFormat::Paragraphs), ..UNLABELLED };
+    assert_eq!(read("\na\r\nb\r\n \n\nc", options).unwrap(), ["a\nb", "c"].map(Document::new));
+}
+
+#[test]
+fn damaged_bytes_are_errors() {
+    let packed = gzip(b"a\nb\n");
+    for length in 2..packed.len() {
+        assert_refused(&packed[..length], UNLABELLED, "in: the gzip data is truncated");
+    }
+    let mut flipped = packed.clone();
+    flipped[packed.len() - 6] ^= 1;
+    assert_refused(flipped, UNLABELLED, "in: the gzip data is damaged");
+    assert_refused(b"a\n5 \xb5M\n", UNLABELLED, "in:2: not valid UTF-8 at byte 3");
+    assert_refused(b"\xef\xbb\xbfa\n\xb5\n", UNLABELLED, "in:2: not valid UTF-8");
+    assert_refused(b"I\0L\0\n\0", UNLABELLED, "in: not UTF-8 text");
+}
+
+#[test]
+fn a_long_gzip_stream_that_stops_short_is_an_error() {
+    let packed = gzip((0..40_000).map(|number| format!("line {number}\n")).collect::<String>().as_bytes());
+    let message = read(&packed[..packed.len() - 100], UNLABELLED).unwrap_err().to_string();
+    assert!(message.starts_with("in:39") && message.contains("truncated"), "{message}");
+}
+
+#[test]
+fn labelled_data_cannot_be_raw_text_or_nothing() {
+    assert_refused("IL-2 rose.\n", LABELLED, "in: this is raw text");
+    assert_refused("", LABELLED, "in: the file is empty");
+    assert_eq!(read("", UNLABELLED).unwrap(), []);
+    assert!(read_all(&sample("absent"), UNLABELLED).unwrap_err().to_string().contains("absent: "));
+}
+
+#[test]
+fn a_typed_document_is_read_without_waiting_for_the_next() {
+    struct NotYetTyped;
+
+    impl Read for NotYetTyped {
+        fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+            panic!("the reader waited for more input")
+        }
+    }
+
+    for (typed, text) in [
+        ("\n", ""),
+        ("a\n", "a"),
+        ("\u{feff}a\n", "a"),
+        ("streptolysin O\n", "streptolysin O"),
+        ("{\"text\": \"a\"}\n", "a"),
+        ("a\tO\nb\tO\n\n", "a b"),
+    ] {
+        let (lines, head) = Lines::new("in".to_owned(), typed.as_bytes().chain(NotYetTyped), true).unwrap();
+        assert_eq!(Reader::new(lines, &head, UNLABELLED).unwrap().next().unwrap().unwrap().text, text);
+    }
+}
