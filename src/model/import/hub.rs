@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{env, fs, io};
 
-use ureq::config::RedirectAuthHeaders;
 use ureq::http::Response;
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body};
@@ -18,6 +17,7 @@ use crate::error::{Error, InFile, Result};
 use crate::files::{cache_folder, path_variable, write_atomically};
 
 const CONFIG: &str = "config.json";
+const MAX_REDIRECTS: usize = 10;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -110,23 +110,39 @@ impl Repository {
 
     /// `None` if the hub has no such file. An error is its cause, as a clause.
     fn request(&self, file: &str) -> Result<Option<Response<Body>>, String> {
-        let Settings { endpoint, token, offline, .. } = &self.settings;
-        if *offline {
+        if self.settings.offline {
             return Err("it is not cached, and HF_HUB_OFFLINE is set".to_owned());
         }
-        let url = format!("{}/{}/resolve/{}/{file}", endpoint.trim_end_matches('/'), self.name, self.revision);
-        let mut request = self.agent.get(&url);
-        if let Some(token) = token {
-            request = request.header("Authorization", format!("Bearer {token}"));
-        }
-        match request.call() {
-            Ok(response) => Ok(Some(response)),
+        let endpoint = self.settings.endpoint.trim_end_matches('/');
+        match self.follow(format!("{endpoint}/{}/resolve/{}/{file}", self.name, self.revision)) {
+            Ok(response) if response.status() == 200 => Ok(Some(response)),
+            Ok(response) => Err(format!("HTTP {}", response.status())),
             Err(ureq::Error::StatusCode(404)) => Ok(None),
             Err(ureq::Error::StatusCode(status @ (401 | 403))) => {
                 Err(format!("there is no such model, or it needs a valid HF_TOKEN (HTTP {status})"))
             }
             Err(error) => Err(error.to_string()),
         }
+    }
+
+    /// Follows redirects, showing the token to the endpoint alone. ureq's own rule would show it to other ports too.
+    fn follow(&self, mut url: String) -> Result<Response<Body>, ureq::Error> {
+        for _ in 0..MAX_REDIRECTS {
+            let mut request = self.agent.get(&url);
+            if let Some(token) =
+                self.settings.token.as_ref().filter(|_| origin(&url) == origin(&self.settings.endpoint))
+            {
+                request = request.header("Authorization", format!("Bearer {token}"));
+            }
+            let response = request.call()?;
+            let location = response.headers().get("location").and_then(|location| location.to_str().ok());
+            url = match location.filter(|_| response.status().is_redirection()) {
+                Some(path) if path.starts_with('/') => format!("{}{path}", origin(&url)),
+                Some(elsewhere) => elsewhere.to_owned(),
+                None => return Ok(response),
+            };
+        }
+        Err(ureq::Error::TooManyRedirects)
     }
 
     fn save(&self, file: &str, response: Response<Body>) -> Result<PathBuf> {
@@ -155,12 +171,17 @@ impl Repository {
 
     /// The model's folder in each cache.
     fn folders(&self) -> impl Iterator<Item = PathBuf> {
-        self.settings.standard_cache.iter().chain([&self.settings.own_cache]).map(|cache| self.folder_in(cache))
+        [&self.settings.own_cache].into_iter().chain(&self.settings.standard_cache).map(|cache| self.folder_in(cache))
     }
 
     fn folder_in(&self, cache: &Path) -> PathBuf {
         cache.join(format!("models--{}", self.name.replace('/', "--")))
     }
+}
+
+/// The scheme, host and port of an address.
+fn origin(url: &str) -> &str {
+    url.match_indices('/').nth(2).map_or(url, |(end, _)| &url[..end])
 }
 
 /// A revision that is safe as part of a path and of an address.
@@ -185,8 +206,7 @@ fn agent() -> Agent {
     Agent::config_builder()
         .tls_config(tls.build())
         .user_agent(concat!("spanwise/", env!("CARGO_PKG_VERSION")))
-        // Large files are redirected to other hosts, which must not see the token.
-        .redirect_auth_headers(RedirectAuthHeaders::SameHost)
+        .max_redirects(0)
         .timeout_connect(Some(CONNECT_TIMEOUT))
         .timeout_per_read(Some(SILENCE_TIMEOUT))
         .build()

@@ -6,6 +6,8 @@ mod hub;
 mod pickle;
 mod pytorch;
 mod source;
+#[cfg(test)]
+mod tests;
 mod tokenizer;
 mod weights;
 

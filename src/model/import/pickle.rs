@@ -37,8 +37,8 @@ impl Pickle {
         let mut machine = Machine { input, ..Machine::default() };
         loop {
             match machine.bytes()? {
-                [b'.'] => break,
-                [opcode] => machine.step(opcode)?,
+                [opcode::STOP] => break,
+                [code] => machine.step(code)?,
             }
         }
         *input = machine.input;
@@ -88,41 +88,41 @@ struct Machine<'a> {
 }
 
 impl<'a> Machine<'a> {
-    /// The comments give each opcode's name in Python's `pickletools`.
-    fn step(&mut self, opcode: u8) -> Result<()> {
-        let object = match opcode {
-            0x80 => return self.take(1).map(drop),                                // PROTO
-            0x95 => return self.take(8).map(drop),                                // FRAME
-            b'b' => return self.pop().map(drop),                                  // BUILD
-            b'q' => return self.unsigned(1).and_then(|key| self.remember(key)),   // BINPUT
-            b'r' => return self.unsigned(4).and_then(|key| self.remember(key)),   // LONG_BINPUT
-            0x94 => return self.remember(self.memo.len()),                        // MEMOIZE
-            b'h' => return self.unsigned(1).and_then(|key| self.recall(key)),     // BINGET
-            b'j' => return self.unsigned(4).and_then(|key| self.recall(key)),     // LONG_BINGET
-            b'a' => return self.pop_last(1).and_then(|items| self.extend(items)), // APPEND
-            b's' => return self.pop_last(2).and_then(|items| self.extend(items)), // SETITEM
-            b'e' | b'u' => return self.pop_marked().and_then(|items| self.extend(items)), // APPENDS, SETITEMS
-            b'(' => {
-                self.marks.push(self.stack.len()); // MARK
+    fn step(&mut self, code: u8) -> Result<()> {
+        use opcode::*;
+        let object = match code {
+            PROTO => return self.take(1).map(drop),
+            FRAME => return self.take(8).map(drop),
+            BUILD => return self.pop().map(drop),
+            BINPUT => return self.unsigned(1).and_then(|key| self.remember(key)),
+            LONG_BINPUT => return self.unsigned(4).and_then(|key| self.remember(key)),
+            MEMOIZE => return self.remember(self.memo.len()),
+            BINGET => return self.unsigned(1).and_then(|key| self.recall(key)),
+            LONG_BINGET => return self.unsigned(4).and_then(|key| self.recall(key)),
+            APPEND => return self.pop_last(1).and_then(|items| self.extend(items)),
+            SETITEM => return self.pop_last(2).and_then(|items| self.extend(items)),
+            APPENDS | SETITEMS => return self.pop_marked().and_then(|items| self.extend(items)),
+            MARK => {
+                self.marks.push(self.stack.len());
                 return Ok(());
             }
-            b'N' | 0x88 | 0x89 => Object::Other,          // NONE, NEWTRUE, NEWFALSE
-            b'G' => self.take(8).map(|_| Object::Other)?, // BINFLOAT
-            0x8a => self.counted(1).map(long_integer)?,   // LONG1
-            b'K' => Object::Integer(self.unsigned(1)? as i64), // BININT1
-            b'M' => Object::Integer(self.unsigned(2)? as i64), // BININT2
-            b'J' => Object::Integer(i32::from_le_bytes(self.bytes()?).into()), // BININT
-            b'U' | 0x8c => Object::Text(lossy(self.counted(1)?)), // SHORT_BINSTRING, SHORT_BINUNICODE
-            b'T' | b'X' => Object::Text(lossy(self.counted(4)?)), // BINSTRING, BINUNICODE
-            b'c' => Object::Global(format!("{}.{}", self.line()?, self.line()?)), // GLOBAL
-            0x93 => self.stacked_global()?,               // STACK_GLOBAL
-            b')' | b']' => Object::Sequence(Vec::new()),  // EMPTY_TUPLE, EMPTY_LIST
-            b't' => Object::Sequence(self.pop_marked()?), // TUPLE
-            0x85..=0x87 => Object::Sequence(self.pop_last(usize::from(opcode - 0x84))?), // TUPLE1 to TUPLE3
-            b'}' => Object::Dictionary(Vec::new()),       // EMPTY_DICT
-            b'R' | 0x81 => self.call()?,                  // REDUCE, NEWOBJ
-            b'Q' => Object::Persistent(self.pop()?),      // BINPERSID
-            _ => return Err(Error::new(format!("the file is damaged or is no state dict: opcode {opcode:#04x}"))),
+            NONE | NEWTRUE | NEWFALSE => Object::Other,
+            BINFLOAT => self.take(8).map(|_| Object::Other)?,
+            LONG1 => long_integer(self.counted(1)?),
+            BININT1 => Object::Integer(self.unsigned(1)? as i64),
+            BININT2 => Object::Integer(self.unsigned(2)? as i64),
+            BININT => Object::Integer(i32::from_le_bytes(self.bytes()?).into()),
+            SHORT_BINSTRING | SHORT_BINUNICODE => Object::Text(lossy(self.counted(1)?)),
+            BINSTRING | BINUNICODE => Object::Text(lossy(self.counted(4)?)),
+            GLOBAL => Object::Global(format!("{}.{}", self.line()?, self.line()?)),
+            STACK_GLOBAL => self.stacked_global()?,
+            EMPTY_TUPLE | EMPTY_LIST => Object::Sequence(Vec::new()),
+            TUPLE => Object::Sequence(self.pop_marked()?),
+            TUPLE1..=TUPLE3 => Object::Sequence(self.pop_last(usize::from(code - TUPLE1) + 1)?),
+            EMPTY_DICT => Object::Dictionary(Vec::new()),
+            REDUCE | NEWOBJ => self.call()?,
+            BINPERSID => Object::Persistent(self.pop()?),
+            _ => return Err(Error::new(format!("the file is damaged or is no state dict: opcode {code:#04x}"))),
         };
         self.stack.push(self.objects.len());
         self.objects.push(object);
@@ -219,4 +219,45 @@ fn long_integer(bytes: &[u8]) -> Object {
         }
         Some(_) => Object::Other,
     }
+}
+
+/// The opcodes that a state dict needs, named as in Python's `pickletools`.
+mod opcode {
+    pub const APPEND: u8 = 0x61;
+    pub const APPENDS: u8 = 0x65;
+    pub const BINFLOAT: u8 = 0x47;
+    pub const BINGET: u8 = 0x68;
+    pub const BININT: u8 = 0x4a;
+    pub const BININT1: u8 = 0x4b;
+    pub const BININT2: u8 = 0x4d;
+    pub const BINPERSID: u8 = 0x51;
+    pub const BINPUT: u8 = 0x71;
+    pub const BINSTRING: u8 = 0x54;
+    pub const BINUNICODE: u8 = 0x58;
+    pub const BUILD: u8 = 0x62;
+    pub const EMPTY_DICT: u8 = 0x7d;
+    pub const EMPTY_LIST: u8 = 0x5d;
+    pub const EMPTY_TUPLE: u8 = 0x29;
+    pub const FRAME: u8 = 0x95;
+    pub const GLOBAL: u8 = 0x63;
+    pub const LONG1: u8 = 0x8a;
+    pub const LONG_BINGET: u8 = 0x6a;
+    pub const LONG_BINPUT: u8 = 0x72;
+    pub const MARK: u8 = 0x28;
+    pub const MEMOIZE: u8 = 0x94;
+    pub const NEWFALSE: u8 = 0x89;
+    pub const NEWOBJ: u8 = 0x81;
+    pub const NEWTRUE: u8 = 0x88;
+    pub const NONE: u8 = 0x4e;
+    pub const PROTO: u8 = 0x80;
+    pub const REDUCE: u8 = 0x52;
+    pub const SETITEM: u8 = 0x73;
+    pub const SETITEMS: u8 = 0x75;
+    pub const SHORT_BINSTRING: u8 = 0x55;
+    pub const SHORT_BINUNICODE: u8 = 0x8c;
+    pub const STACK_GLOBAL: u8 = 0x93;
+    pub const STOP: u8 = 0x2e;
+    pub const TUPLE: u8 = 0x74;
+    pub const TUPLE1: u8 = 0x85;
+    pub const TUPLE3: u8 = 0x87;
 }

@@ -35,6 +35,11 @@ impl Weights {
         self.file.tensor(self.name_in_file(name)?)
     }
 
+    #[cfg(test)]
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.names.keys().map(String::as_str)
+    }
+
     /// Checks that the tensors are those of the encoder that `config` describes.
     pub fn check_encoder(&self, config: &BertConfig) -> Result<()> {
         let BertConfig { width, feed_forward, layers, .. } = *config;

@@ -1,0 +1,116 @@
+//! The importer against files that PyTorch and transformers wrote: see `tests/peers/make_bert_fixtures.py`.
+
+mod folders;
+#[cfg(feature = "download")]
+mod hub;
+mod pieces;
+#[cfg(feature = "download")]
+mod published;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::source::{Source, read_json};
+use super::{Pretrained, Result};
+
+const FORMS: [&str; 3] = ["tiny-bert", "tiny-bert-pickle", "tiny-bert-zip"];
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+}
+
+/// What transformers makes of some texts with `tiny-bert`.
+#[derive(Deserialize)]
+struct Outputs {
+    samples: Vec<Sample>,
+    split_into_words: SplitIntoWords,
+}
+
+#[derive(Deserialize)]
+struct Sample {
+    text: String,
+    cased: Split,
+    uncased: Split,
+}
+
+#[derive(Deserialize)]
+struct Split {
+    ids: Vec<u32>,
+    first: Vec<u32>,
+    spans: Vec<[usize; 2]>,
+}
+
+#[derive(Deserialize)]
+struct SplitIntoWords {
+    words: Vec<String>,
+    ids: Vec<u32>,
+    word_ids: Vec<usize>,
+}
+
+fn outputs() -> Outputs {
+    read_json(&fixture("tiny-bert-outputs.json")).unwrap()
+}
+
+/// A copy of a fixture that a test may change, with a cache of its own.
+struct Scratch {
+    folder: TempDir,
+    cache: TempDir,
+}
+
+impl Scratch {
+    fn of(form: &str) -> Self {
+        let scratch = Self { folder: TempDir::new().unwrap(), cache: TempDir::new().unwrap() };
+        for entry in fs::read_dir(fixture(form)).unwrap().map(Result::unwrap) {
+            fs::copy(entry.path(), scratch.folder.path().join(entry.file_name())).unwrap();
+        }
+        scratch
+    }
+
+    fn path(&self, file: &str) -> PathBuf {
+        self.folder.path().join(file)
+    }
+
+    fn write(self, file: &str, contents: impl AsRef<[u8]>) -> Self {
+        fs::write(self.path(file), contents).unwrap();
+        self
+    }
+
+    fn without(self, file: &str) -> Self {
+        fs::remove_file(self.path(file)).unwrap();
+        self
+    }
+
+    fn configured(self, key: &str, value: Value) -> Self {
+        let mut config: Value = read_json(&self.path("config.json")).unwrap();
+        config[key] = value;
+        self.write("config.json", config.to_string())
+    }
+
+    fn open(&self) -> Result<Pretrained> {
+        open_with_cache(self.folder.path(), self.cache.path())
+    }
+}
+
+fn open_with_cache(path: &Path, cache: &Path) -> Result<Pretrained> {
+    assert!(path.is_absolute(), "a test must not ask the real hub by accident");
+    Pretrained::read(&Source::find(path)?, || Ok(cache.to_owned()))
+}
+
+#[track_caller]
+fn assert_refused<T>(result: Result<T>, parts: &[&str]) {
+    let error = result.err().expect("this should have been refused").to_string();
+    assert!(parts.iter().all(|part| error.contains(part)), "expected {parts:?} in: {error}");
+}
+
+#[track_caller]
+fn assert_same_tensors(found: &Pretrained, expected: &Pretrained) {
+    assert!(found.weights.names().eq(expected.weights.names()));
+    for name in expected.weights.names() {
+        let (found, expected) = (found.tensor(name).unwrap(), expected.tensor(name).unwrap());
+        assert!(found.shape == expected.shape && found.as_slice() == expected.as_slice(), "{name} differs");
+    }
+}

@@ -1,0 +1,53 @@
+//! Full-sized models against the outputs of `tests/peers/bert_full.py`.
+
+use super::*;
+use crate::files::path_variable;
+
+/// A file that the peer wrote, unless it has not been run.
+fn peer_output(name: &str) -> Option<PathBuf> {
+    let path = path_variable("SPANWISE_PEER_OUTPUTS").and_then(|folder| folder.join(name).canonicalize().ok());
+    if path.is_none() {
+        let why = format!("SPANWISE_PEER_OUTPUTS names no folder with {name}: run tests/peers/bert_full.py");
+        assert!(std::env::var_os("CI").is_none(), "{why}");
+        eprintln!("skipped: {why}");
+    }
+    path
+}
+
+#[derive(Deserialize)]
+struct Sentence {
+    words: Vec<String>,
+    ids: Vec<u32>,
+    first: Vec<u32>,
+}
+
+#[test]
+#[ignore = "downloads a model and needs the peer's outputs"]
+fn a_published_classifier_matches_transformers_on_conll_2003() {
+    let Some(path) = peer_output("bert-base-ner.json") else { return };
+    let sentences: Vec<Sentence> = read_json(&path).unwrap();
+    assert_eq!(sentences.len(), 3453);
+    let model = Pretrained::open(Path::new("dslim/bert-base-NER")).unwrap();
+    for Sentence { words, ids, first, .. } in &sentences {
+        let found = model.pieces.encode(&words.iter().map(String::as_str).collect::<Vec<_>>());
+        assert_eq!((&found.ids, &found.first), (ids, first), "{words:?}");
+        let text = words.join(" ");
+        let raw_words: Vec<_> = model.pieces.words(&text).into_iter().map(|span| &text[span]).collect();
+        assert_eq!(&model.pieces.encode(&raw_words).ids, ids, "{text}");
+    }
+}
+
+#[test]
+#[ignore = "downloads a model and needs the peer's outputs"]
+fn bert_laid_out_as_biobert_has_the_same_tensors_and_is_cased() {
+    for form in ["bert-base-cased-pickle", "bert-base-cased-zip"] {
+        let Some(folder) = peer_output(form) else { return };
+        let expected = Pretrained::open(Path::new("google-bert/bert-base-cased")).unwrap();
+        let cache = TempDir::new().unwrap();
+        let found = open_with_cache(&folder, cache.path()).unwrap();
+        assert_eq!((&found.config, &found.labels, found.weights.names().count()), (&expected.config, &None, 197));
+        assert_same_tensors(&found, &expected);
+        assert_ne!(found.pieces.encode(&["Gene"]), found.pieces.encode(&["gene"]));
+        assert_eq!(serde_json::to_value(&found.pieces).unwrap(), serde_json::to_value(&expected.pieces).unwrap());
+    }
+}
