@@ -132,6 +132,10 @@ impl<B: Backend> MatMut<'_, B> {
         Mat { data: self.data, shape: self.shape }
     }
 
+    pub fn columns(&mut self, range: Range<usize>) -> MatMut<'_, B> {
+        MatMut { data: self.data, shape: self.shape.columns(range) }
+    }
+
     pub fn reborrow(&mut self) -> MatMut<'_, B> {
         MatMut { data: self.data, shape: self.shape }
     }

@@ -6,11 +6,13 @@
 
 mod args;
 pub mod check;
+pub mod cpu;
 mod matrix;
 mod precision;
 pub mod random;
 pub mod reference;
 mod sequences;
+mod timings;
 
 use std::sync::Arc;
 
@@ -19,6 +21,7 @@ pub use matrix::{Mat, MatMut, Matrix, Shape};
 pub use precision::Precision;
 pub use random::Dropout;
 pub use sequences::Sequences;
+pub use timings::{KernelTime, Timings};
 
 use crate::error::Result;
 
@@ -34,6 +37,10 @@ pub trait Backend: Send + Sync + Sized + 'static {
 
     /// The hardware and the kernels in use, for people to read.
     fn name(&self) -> String;
+    /// Where this back end times its kernels, if it does.
+    fn timings(&self) -> Option<&Timings> {
+        None
+    }
 
     /// Memory whose contents are unspecified.
     fn alloc(&self, len: usize) -> Self::Floats;

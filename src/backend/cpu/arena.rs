@@ -1,0 +1,99 @@
+//! Recycles activation memory, so that steady work neither asks the system for pages nor faults them in.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+/// Values in a cache line, to which blocks are aligned.
+const LINE: usize = 16;
+/// A request takes no block more than this many times its size, which a larger request would then miss.
+const MOST_SLACK: usize = 8;
+const SMALLEST: usize = 1024;
+
+/// The free blocks, sorted by length.
+#[derive(Clone, Default)]
+pub struct Arena(Arc<Mutex<Vec<Vec<f32>>>>);
+
+/// Aligned memory that returns to its arena, if it has one, when dropped.
+pub struct Block {
+    storage: Vec<f32>,
+    start: usize,
+    len: usize,
+    home: Option<Arena>,
+}
+
+impl Arena {
+    /// A block that holds whatever it last held.
+    pub fn take(&self, len: usize) -> Block {
+        let needed = (len + LINE).max(SMALLEST);
+        let mut free = self.free();
+        let fit = free.partition_point(|block| block.len() < needed);
+        let storage = if free.get(fit).is_some_and(|block| block.len() / MOST_SLACK <= needed) {
+            free.remove(fit)
+        } else {
+            // The new block stands in for an outgrown one, or rising batch sizes would keep one of every size.
+            if fit > 0 && free[fit - 1].len() >= needed / MOST_SLACK {
+                free.remove(fit - 1);
+            }
+            vec![0.0; needed + needed / 8]
+        };
+        Block::new(storage, len, Some(self.clone()))
+    }
+
+    pub fn zeros(&self, len: usize) -> Block {
+        let mut block = self.take(len);
+        block.fill(0.0);
+        block
+    }
+
+    fn free(&self) -> MutexGuard<'_, Vec<Vec<f32>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Block {
+    fn new(storage: Vec<f32>, len: usize, home: Option<Arena>) -> Self {
+        let start = (storage.as_ptr().addr() / size_of::<f32>()).wrapping_neg() % LINE;
+        Self { storage, start, len, home }
+    }
+
+    /// A block of its own, for what lasts as long as a model.
+    pub fn lasting(len: usize) -> Self {
+        Self::new(vec![0.0; len + LINE], len, None)
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        if let Some(home) = &self.home {
+            let mut free = home.free();
+            let place = free.partition_point(|block| block.len() < self.storage.len());
+            free.insert(place, std::mem::take(&mut self.storage));
+        }
+    }
+}
+
+impl Deref for Block {
+    type Target = [f32];
+
+    #[inline]
+    fn deref(&self) -> &[f32] {
+        &self.storage[self.start..][..self.len]
+    }
+}
+
+impl DerefMut for Block {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [f32] {
+        &mut self.storage[self.start..][..self.len]
+    }
+}
+
+#[test]
+fn blocks_are_aligned_and_rising_sizes_do_not_pile_up() {
+    let arena = Arena::default();
+    for step in 1..200 {
+        let blocks = [arena.take(step * 1000), arena.take(step * 1500)];
+        assert!(blocks.iter().all(|block| block.as_ptr().addr().is_multiple_of(64)));
+    }
+    assert_eq!(arena.free().len(), 2);
+}

@@ -1,0 +1,69 @@
+//! The CPU back end: SIMD kernels on all cores.
+//!
+//! Every sum has one order, whatever the batch and the number of threads.
+#![allow(unsafe_code)]
+
+mod arena;
+mod attention;
+mod gemm;
+mod norm;
+mod optimiser;
+mod pool;
+mod recurrent;
+mod rows;
+mod seam;
+mod simd;
+mod view;
+
+use arena::{Arena, Block};
+use pool::Pool;
+pub use simd::Isa;
+use simd::denormals::FlushDenormals;
+
+use super::{SharedFloats, Timings};
+use crate::error::Result;
+
+pub struct Cpu {
+    isa: Isa,
+    pool: Pool,
+    arena: Arena,
+    timings: Timings,
+}
+
+impl Cpu {
+    /// On the chosen instruction set, with `threads` threads or one for each core.
+    pub fn new(threads: Option<usize>) -> Result<Self> {
+        Self::with_isa(Isa::chosen()?, threads)
+    }
+
+    pub fn with_isa(isa: Isa, threads: Option<usize>) -> Result<Self> {
+        let threads = threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+        Ok(Self { isa, pool: Pool::new(threads)?, arena: Arena::default(), timings: Timings::default() })
+    }
+
+    fn kernel(&self, name: &'static str, run: impl FnOnce()) {
+        let _flush = FlushDenormals::new();
+        self.timings.time(name, run);
+    }
+}
+
+pub enum Floats {
+    Own(Block),
+    Shared(SharedFloats),
+}
+
+impl Floats {
+    fn values(&self) -> &[f32] {
+        match self {
+            Self::Own(block) => block,
+            Self::Shared(values) => (**values).as_ref(),
+        }
+    }
+
+    fn values_mut(&mut self) -> &mut [f32] {
+        match self {
+            Self::Own(block) => block,
+            Self::Shared(_) => panic!("adopted values are only ever read"),
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! The BiGRU and the label decoders. A plain GRU is a decoder's sweep with no labels and no attention.
+//!
+//! A step is too small to fork and join, so each thread takes a group of sequences through all their steps. Within a
+//! group the longest come first, and those still running make one matrix product.
+
+mod additive;
+mod backward;
+mod beam;
+mod cell;
+mod forward;
+mod step;
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+/// More sequences than this in a group would push one another's attention values out of the cache.
+const GROUP_SIZE: usize = 24;
+
+/// Deals the sequences that have rows, longest first, into a multiple of `threads` groups of about equal work.
+fn deal<T>(tracks: impl Iterator<Item = (Range<usize>, T)>, threads: usize) -> Vec<Vec<(Range<usize>, T)>> {
+    let mut tracks: Vec<_> = tracks.filter(|(rows, _)| !rows.is_empty()).collect();
+    tracks.sort_by_key(|(rows, _)| Reverse(rows.len()));
+    let count = tracks.len().div_ceil(GROUP_SIZE).next_multiple_of(threads).min(tracks.len());
+    let mut groups: Vec<_> = (0..count).map(|_| Vec::new()).collect();
+    for (index, track) in tracks.into_iter().enumerate() {
+        // Back and forth, so that the first group does not get the longest of every round.
+        let place = index % count;
+        groups[if (index / count).is_multiple_of(2) { place } else { count - 1 - place }].push(track);
+    }
+    groups
+}
+
+/// How many of a group's sequences are still running at `step`.
+fn running<T>(group: &[(Range<usize>, T)], step: usize) -> usize {
+    group.partition_point(|(rows, _)| rows.len() > step)
+}

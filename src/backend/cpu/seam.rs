@@ -1,0 +1,176 @@
+//! The back-end traits, each operation handed to its kernel.
+
+use std::sync::OnceLock;
+
+use super::gemm::Operand::{Plain, Transposed};
+use super::gemm::Packed;
+use super::view::{View, ViewMut};
+use super::{Cpu, Floats};
+use crate::backend::*;
+use crate::error::Result;
+
+impl Backend for Cpu {
+    type Floats = Floats;
+    type Ints = Vec<u32>;
+    type Prepared = OnceLock<Packed>;
+
+    fn name(&self) -> String {
+        let threads = self.pool.threads();
+        format!("cpu ({}, {threads} thread{})", self.isa.name(), if threads == 1 { "" } else { "s" })
+    }
+
+    fn timings(&self) -> Option<&Timings> {
+        Some(&self.timings)
+    }
+
+    fn alloc(&self, len: usize) -> Floats {
+        Floats::Own(self.arena.take(len))
+    }
+
+    fn upload(&self, values: &[f32]) -> Floats {
+        let mut block = self.arena.take(values.len());
+        block.copy_from_slice(values);
+        Floats::Own(block)
+    }
+
+    fn adopt(&self, values: SharedFloats) -> Floats {
+        Floats::Shared(values)
+    }
+
+    fn upload_ints(&self, values: &[u32]) -> Vec<u32> {
+        values.to_vec()
+    }
+
+    fn download(&self, x: Mat<Self>) -> Result<Vec<f32>> {
+        let x = View::from(x);
+        let mut values = Vec::with_capacity(x.rows() * x.cols());
+        (0..x.rows()).for_each(|index| values.extend_from_slice(x.row(index)));
+        Ok(values)
+    }
+
+    fn download_ints(&self, x: &Vec<u32>) -> Result<Vec<u32>> {
+        Ok(x.clone())
+    }
+
+    fn zero(&self, out: MatMut<Self>) {
+        self.kernel("zero", || self.run_zero(out.into()));
+    }
+
+    fn copy(&self, x: Mat<Self>, scale: f32, write: Write, out: MatMut<Self>) {
+        self.kernel("copy", || self.run_copy(x.into(), scale, write, out.into()));
+    }
+
+    fn gather(&self, table: Mat<Self>, rows: &Vec<u32>, write: Write, out: MatMut<Self>) {
+        self.kernel("gather", || self.run_gather(table.into(), rows, write, out.into()));
+    }
+
+    fn sum_sequences(&self, x: Mat<Self>, sequences: &Sequences<Self>, out: MatMut<Self>) {
+        self.kernel("sum_sequences", || self.run_sum_sequences(x.into(), sequences, out.into()));
+    }
+
+    fn dropout(&self, dropout: Dropout, x: MatMut<Self>) {
+        self.kernel("dropout", || self.run_dropout(dropout, x.into()));
+    }
+
+    fn linear(&self, x: Mat<Self>, weight: Weight<Self>, epilogue: Epilogue<Self>, out: MatMut<Self>) {
+        self.kernel("linear", || self.run_linear(x.into(), &self.packed(weight), epilogue, out.into()));
+    }
+
+    fn gelu(&self, x: Mat<Self>, out: MatMut<Self>) {
+        self.kernel("gelu", || self.run_gelu(x.into(), out.into()));
+    }
+
+    fn layer_norm(&self, x: Mat<Self>, norm: Norm<Self>, out: MatMut<Self>) {
+        self.kernel("layer_norm", || self.run_layer_norm(x.into(), norm, out.into()));
+    }
+
+    fn self_attention(&self, attention: SelfAttention<Self>, out: MatMut<Self>) {
+        self.kernel("self_attention", || self.run_self_attention(attention, out.into()));
+    }
+
+    fn bigru(&self, gru: BiGru<Self>, states: MatMut<Self>, saved: Option<MatMut<Self>>) {
+        self.kernel("bigru", || self.run_bigru(gru, states.into(), saved.map(ViewMut::from)));
+    }
+
+    fn decoder(&self, sweep: Sweep<Self>, choice: Option<Choice<Self>>, labels: &mut Vec<u32>, out: SweepOutput<Self>) {
+        self.kernel("decoder", || self.run_decoder(sweep, choice, labels, out));
+    }
+
+    fn decoder_beam(&self, sweep: Sweep<Self>, choice: Choice<Self>, width: usize, labels: &mut Vec<u32>) {
+        self.kernel("decoder_beam", || self.run_beam(sweep, choice, width, labels));
+    }
+}
+
+impl Training for Cpu {
+    fn linear_input_gradient(&self, d_out: Mat<Self>, weight: Mat<Self>, write: Write, d_x: MatMut<Self>) {
+        self.kernel("linear_input_gradient", || {
+            self.multiply(Plain(d_out.into()), Plain(weight.into()), write, d_x.into());
+        });
+    }
+
+    fn linear_weight_gradient(&self, d_out: Mat<Self>, x: Mat<Self>, d_weight: MatMut<Self>) {
+        self.kernel("linear_weight_gradient", || {
+            self.multiply(Transposed(d_out.into()), Plain(x.into()), Write::Add, d_weight.into());
+        });
+    }
+
+    fn sum_rows(&self, x: Mat<Self>, total: MatMut<Self>) {
+        self.kernel("sum_rows", || self.run_sum_rows(x.into(), total.into()));
+    }
+
+    fn scatter_add(&self, d_out: Mat<Self>, rows: &Vec<u32>, d_table: MatMut<Self>) {
+        self.kernel("scatter_add", || self.run_scatter_add(d_out.into(), rows, d_table.into()));
+    }
+
+    fn gelu_backward(&self, x: Mat<Self>, d: MatMut<Self>) {
+        self.kernel("gelu_backward", || self.run_gelu_backward(x.into(), d.into()));
+    }
+
+    fn layer_norm_backward(
+        &self,
+        x: Mat<Self>,
+        norm: Norm<Self>,
+        d_out: Mat<Self>,
+        d_x: MatMut<Self>,
+        d_gain: MatMut<Self>,
+    ) {
+        self.kernel("layer_norm_backward", || {
+            self.run_layer_norm_backward(x.into(), norm, d_out.into(), d_x.into(), d_gain.into());
+        });
+    }
+
+    fn self_attention_backward(&self, attention: SelfAttention<Self>, d_out: Mat<Self>, d_qkv: MatMut<Self>) {
+        self.kernel("self_attention_backward", || {
+            self.run_self_attention_backward(attention, d_out.into(), d_qkv.into());
+        });
+    }
+
+    fn bigru_backward(
+        &self,
+        gru: BiGru<Self>,
+        saved: Mat<Self>,
+        d_states: Mat<Self>,
+        d_gates: MatMut<Self>,
+        d_recurrent: MatMut<Self>,
+    ) {
+        self.kernel("bigru_backward", || {
+            self.run_bigru_backward(gru, saved.into(), d_states.into(), d_gates.into(), d_recurrent.into());
+        });
+    }
+
+    fn decoder_backward(&self, sweep: Sweep<Self>, saved: Mat<Self>, gradients: SweepGradients<Self>) {
+        self.kernel("decoder_backward", || self.run_decoder_backward(sweep, saved.into(), gradients));
+    }
+
+    fn softmax_loss(&self, logits: MatMut<Self>, labels: &Vec<u32>, scale: f32, losses: MatMut<Self>) {
+        self.kernel("softmax_loss", || self.run_softmax_loss(logits.into(), labels, scale, losses.into()));
+    }
+
+    fn sum_squares(&self, x: Mat<Self>, total: MatMut<Self>) {
+        self.kernel("sum_squares", || ViewMut::from(total).row(0)[0] += self.run_sum_squares(View::from(x).row(0)));
+    }
+
+    fn adam(&self, step: AdamStep, state: AdamState<Self>) {
+        self.kernel("adam", || self.run_adam(step, state));
+    }
+}

@@ -1,0 +1,220 @@
+//! A thin vector trait, one file per instruction set, and the choice among them at run time.
+
+#[cfg(target_arch = "x86_64")]
+pub mod avx2;
+#[cfg(target_arch = "x86_64")]
+pub mod avx512;
+pub mod denormals;
+pub mod math;
+#[cfg(target_arch = "aarch64")]
+pub mod neon;
+pub mod portable;
+
+use crate::error::{Error, Result};
+
+/// The most lanes that any [`Vector`] has.
+pub const MAX_LANES: usize = 16;
+
+/// A register of `f32` lanes. Only [`with_simd`] names an implementation, and only for an [`Isa`] that the machine has.
+pub trait Vector: Copy {
+    const LANES: usize;
+    const REGISTERS: usize;
+
+    fn splat(value: f32) -> Self;
+    /// # Safety
+    /// `LANES` values must be readable at `source`.
+    unsafe fn read(source: *const f32) -> Self;
+    /// # Safety
+    /// `LANES` values must be writable at `target`.
+    unsafe fn write(self, target: *mut f32);
+
+    /// Fewer than `LANES` values, followed by zeros.
+    #[inline(always)]
+    fn load_partial(values: &[f32]) -> Self {
+        let mut lanes = [0.0; MAX_LANES];
+        lanes[..values.len()].copy_from_slice(values);
+        // SAFETY: the array holds `MAX_LANES` values.
+        unsafe { Self::read(lanes.as_ptr()) }
+    }
+
+    /// Stores the first `values.len()` lanes, fewer than `LANES`.
+    #[inline(always)]
+    fn store_partial(self, values: &mut [f32]) {
+        let mut lanes = [0.0; MAX_LANES];
+        // SAFETY: the array holds `MAX_LANES` values.
+        unsafe { self.write(lanes.as_mut_ptr()) };
+        values.copy_from_slice(&lanes[..values.len()]);
+    }
+
+    fn add(self, other: Self) -> Self;
+    fn sub(self, other: Self) -> Self;
+    fn mul(self, other: Self) -> Self;
+    fn div(self, other: Self) -> Self;
+    /// `self · factor + addend`.
+    fn mul_add(self, factor: Self, addend: Self) -> Self;
+    fn sqrt(self) -> Self;
+    fn abs(self) -> Self;
+    /// NaN stays NaN, so that a diverged run is noticed.
+    fn clamp(self, low: Self, high: Self) -> Self;
+    /// Moves each lane's lowest bits into its exponent field.
+    fn shift_into_exponent(self) -> Self;
+    /// `if self < 0 { negative } else { otherwise }`.
+    fn if_negative(self, negative: Self, otherwise: Self) -> Self;
+    fn sum(self) -> f32;
+    /// A hint to fetch the cache line at `address`, which need not be valid.
+    #[inline(always)]
+    fn prefetch(_address: *const f32) {}
+}
+
+/// An instruction set that this machine can run: only [`Isa::available`] makes one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Isa(Kind);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+    #[cfg(target_arch = "aarch64")]
+    Neon,
+    Portable,
+    /// AVX-512's tile shapes in plain code, so that they are tested on any machine.
+    #[cfg(test)]
+    PortableWide,
+}
+
+impl Isa {
+    /// The fastest first.
+    pub fn available() -> Vec<Self> {
+        let kinds = [
+            #[cfg(target_arch = "x86_64")]
+            (Kind::Avx512, is_x86_feature_detected!("avx512f")),
+            #[cfg(target_arch = "x86_64")]
+            (Kind::Avx2, is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")),
+            #[cfg(target_arch = "aarch64")]
+            (Kind::Neon, true),
+            (Kind::Portable, true),
+            #[cfg(test)]
+            (Kind::PortableWide, true),
+        ];
+        kinds.into_iter().filter(|&(_, present)| present).map(|(kind, _)| Self(kind)).collect()
+    }
+
+    /// The fastest, unless `SPANWISE_ISA` names another.
+    pub fn chosen() -> Result<Self> {
+        let available = Self::available();
+        let Some(wanted) = std::env::var_os("SPANWISE_ISA").filter(|name| !name.is_empty()) else {
+            return Ok(available[0]);
+        };
+        available.iter().copied().find(|isa| wanted.eq_ignore_ascii_case(isa.name())).ok_or_else(|| {
+            let names: Vec<_> = available.iter().map(|isa| isa.name()).collect();
+            Error::usage(format!("SPANWISE_ISA is {wanted:?}, which this machine cannot run"))
+                .help(format!("it has {}", names.join(", ")))
+        })
+    }
+
+    pub fn kind(self) -> Kind {
+        self.0
+    }
+
+    pub fn name(self) -> &'static str {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Kind::Avx512 => "avx512",
+            #[cfg(target_arch = "x86_64")]
+            Kind::Avx2 => "avx2",
+            #[cfg(target_arch = "aarch64")]
+            Kind::Neon => "neon",
+            Kind::Portable => "portable",
+            #[cfg(test)]
+            Kind::PortableWide => "portable-wide",
+        }
+    }
+}
+
+/// Calls a generic `#[inline(always)]` function with the [`Vector`] of `isa`, compiled for that instruction set.
+macro_rules! with_simd {
+    ($isa:expr, $function:ident($($argument:expr),* $(,)?)) => {{
+        use $crate::backend::cpu::simd;
+        match $isa.kind() {
+            #[cfg(target_arch = "x86_64")]
+            simd::Kind::Avx512 => {
+                simd::avx512::enabled($isa, #[inline(always)] || $function::<simd::avx512::Avx512>($($argument),*))
+            }
+            #[cfg(target_arch = "x86_64")]
+            simd::Kind::Avx2 => {
+                simd::avx2::enabled($isa, #[inline(always)] || $function::<simd::avx2::Avx2>($($argument),*))
+            }
+            #[cfg(target_arch = "aarch64")]
+            simd::Kind::Neon => $function::<simd::neon::Neon>($($argument),*),
+            simd::Kind::Portable => $function::<simd::portable::Portable<4>>($($argument),*),
+            #[cfg(test)]
+            simd::Kind::PortableWide => $function::<simd::portable::Portable<16>>($($argument),*),
+        }
+    }};
+}
+pub(super) use with_simd;
+
+/// One register's worth of positions in a row.
+#[derive(Clone, Copy)]
+pub struct Lanes {
+    pub start: usize,
+    pub count: usize,
+}
+
+impl Lanes {
+    #[inline(always)]
+    pub fn load<V: Vector>(self, row: &[f32]) -> V {
+        let values = &row[self.start..][..self.count];
+        // SAFETY: `values` holds `LANES` values in the branch that reads them whole.
+        if self.count == V::LANES { unsafe { V::read(values.as_ptr()) } } else { V::load_partial(values) }
+    }
+
+    #[inline(always)]
+    pub fn store<V: Vector>(self, row: &mut [f32], vector: V) {
+        let values = &mut row[self.start..][..self.count];
+        // SAFETY: `values` holds `LANES` values in the branch that writes them whole.
+        if self.count == V::LANES { unsafe { vector.write(values.as_mut_ptr()) } } else { vector.store_partial(values) }
+    }
+
+    /// The same lanes, `distance` positions further on.
+    #[inline(always)]
+    pub fn after(self, distance: usize) -> Self {
+        Self { start: self.start + distance, ..self }
+    }
+}
+
+/// Runs `body` over `0..len` a register at a time. The tail takes the same arithmetic as the rest, so a value does not
+/// depend on where it falls. A closure would not be compiled for the caller's instruction set.
+macro_rules! for_lanes {
+    ($vector:ident, $at:ident in $len:expr, $body:block) => {{
+        let len: usize = $len;
+        let mut start = 0;
+        while start + $vector::LANES <= len {
+            let $at = $crate::backend::cpu::simd::Lanes { start, count: $vector::LANES };
+            $body
+            start += $vector::LANES;
+        }
+        if start < len {
+            let $at = $crate::backend::cpu::simd::Lanes { start, count: (len - start) % $vector::LANES };
+            $body
+        }
+    }};
+}
+pub(super) use for_lanes;
+
+/// Writes the [`Vector`] methods that are plain expressions over intrinsics.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! intrinsic_methods {
+    ($(fn $name:ident($($parameters:tt)*) $(-> $output:ty)? $body:block)*) => {$(
+        #[inline(always)]
+        fn $name($($parameters)*) $(-> $output)? {
+            // SAFETY: `with_simd` names this type only where the machine has its instructions, and masked accesses
+            // touch only the lanes that their slice holds.
+            unsafe { $body }
+        }
+    )*};
+}
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+use intrinsic_methods;

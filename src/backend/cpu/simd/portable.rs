@@ -1,0 +1,60 @@
+//! Plain arrays, which the compiler vectorises as far as the target's baseline allows.
+
+use std::array::from_fn;
+
+use super::Vector;
+
+#[derive(Clone, Copy)]
+pub struct Portable<const N: usize>([f32; N]);
+
+macro_rules! lanewise {
+    ($lane:ident: $(fn $name:ident($($parameters:tt)*) $value:block)*) => {$(
+        #[inline]
+        fn $name($($parameters)*) -> Self {
+            Self(from_fn(|$lane| $value))
+        }
+    )*};
+}
+
+impl<const N: usize> Vector for Portable<N> {
+    const LANES: usize = N;
+    const REGISTERS: usize = if N > 4 { 32 } else { 16 };
+
+    #[inline(always)]
+    fn splat(value: f32) -> Self {
+        Self([value; N])
+    }
+
+    #[inline(always)]
+    unsafe fn read(source: *const f32) -> Self {
+        // SAFETY: the caller's contract; the array is aligned as its values are.
+        Self(unsafe { source.cast::<[f32; N]>().read() })
+    }
+
+    #[inline(always)]
+    unsafe fn write(self, target: *mut f32) {
+        // SAFETY: as in `read`.
+        unsafe { target.cast::<[f32; N]>().write(self.0) }
+    }
+
+    lanewise! { i:
+        fn add(self, other: Self) { self.0[i] + other.0[i] }
+        fn sub(self, other: Self) { self.0[i] - other.0[i] }
+        fn mul(self, other: Self) { self.0[i] * other.0[i] }
+        fn div(self, other: Self) { self.0[i] / other.0[i] }
+        // Not fused: without the instruction, that would be a slow library call.
+        fn mul_add(self, factor: Self, addend: Self) { self.0[i] * factor.0[i] + addend.0[i] }
+        fn sqrt(self) { self.0[i].sqrt() }
+        fn abs(self) { self.0[i].abs() }
+        fn clamp(self, low: Self, high: Self) { self.0[i].clamp(low.0[i], high.0[i]) }
+        fn shift_into_exponent(self) { f32::from_bits(self.0[i].to_bits() << 23) }
+        fn if_negative(self, negative: Self, otherwise: Self) {
+            if self.0[i] < 0.0 { negative.0[i] } else { otherwise.0[i] }
+        }
+    }
+
+    #[inline]
+    fn sum(self) -> f32 {
+        self.0.iter().sum()
+    }
+}
