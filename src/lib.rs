@@ -9,6 +9,7 @@ mod corpus;
 mod error;
 mod files;
 mod model;
+mod nn;
 mod text;
 
 pub use error::{Error, Result};

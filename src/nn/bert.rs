@@ -1,0 +1,163 @@
+//! The BERT encoder, read at each word's first piece in its last few layers.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::bert_layer::{BertLayer, BertLayerSaved};
+use super::{Context, DropoutLayer, Embedding, Gradients, Group, LayerNorm, Layout};
+use crate::backend::{Backend, Mat, MatMut, Matrix, Sequences, Training, Write};
+
+/// How the layers that are read become one vector.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Pooling {
+    Mean,
+    /// Side by side, the lowest first.
+    Concat,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct BertShape {
+    pub vocabulary: usize,
+    pub positions: usize,
+    pub token_types: usize,
+    pub width: usize,
+    pub heads: usize,
+    pub feed_forward: usize,
+    pub layers: usize,
+    pub epsilon: f32,
+    pub dropout: f32,
+    /// How many of the last layers are read: 1 to `layers`.
+    pub read_layers: usize,
+    pub pooling: Pooling,
+    /// How many of the first layers stay as they are. If any do, so do the embeddings.
+    pub frozen_layers: usize,
+}
+
+pub struct Bert {
+    shape: BertShape,
+    /// For pieces, positions and token types.
+    tables: [Embedding; 3],
+    norm: LayerNorm,
+    dropout: DropoutLayer,
+    layers: Vec<BertLayer>,
+}
+
+/// Windows of word pieces, each with its opening and closing piece.
+pub struct BertInput<B: Backend> {
+    symbols: [B::Ints; 3],
+    windows: Sequences<B>,
+    /// For each word, the row of its first piece.
+    word_rows: B::Ints,
+}
+
+impl<B: Backend> BertInput<B> {
+    pub fn new(backend: &B, windows: &[Vec<u32>], word_rows: &[u32]) -> Self {
+        let positions: Vec<u32> = windows.iter().flat_map(|window| 0..window.len() as u32).collect();
+        Self {
+            symbols: [&windows.concat(), &positions, &vec![0; positions.len()]].map(|ints| backend.upload_ints(ints)),
+            windows: Sequences::new(backend, windows.iter().map(Vec::len)),
+            word_rows: backend.upload_ints(word_rows),
+        }
+    }
+}
+
+pub struct BertSaved<B: Backend> {
+    /// Absent if the embeddings are frozen.
+    embedded: Option<Matrix<B>>,
+    /// Of the layers that are trained.
+    layers: Vec<BertLayerSaved<B>>,
+}
+
+impl Bert {
+    pub fn new(layout: &mut Layout, shape: BertShape) -> Self {
+        let group = |layer: usize| if layer < shape.frozen_layers { Group::Frozen } else { Group::Pretrained };
+        let (tables, norm) = layout.grouped(group(0), |layout| {
+            let tables = [("word", shape.vocabulary), ("position", shape.positions), ("token_type", shape.token_types)]
+                .map(|(kind, rows)| {
+                    Embedding::new(layout, &format!("bert.embeddings.{kind}_embeddings"), rows, shape.width)
+                });
+            (tables, LayerNorm::new(layout, "bert.embeddings.LayerNorm", shape.width, shape.epsilon))
+        });
+        let layers = (0..shape.layers).map(|index| {
+            layout
+                .grouped(group(index), |layout| BertLayer::new(layout, &format!("bert.encoder.layer.{index}"), &shape))
+        });
+        Self {
+            shape,
+            tables,
+            norm,
+            dropout: DropoutLayer::new("bert.embeddings", shape.dropout),
+            layers: layers.collect(),
+        }
+    }
+
+    pub fn outputs(&self) -> usize {
+        self.shape.width * if self.shape.pooling == Pooling::Concat { self.shape.read_layers } else { 1 }
+    }
+
+    /// Where layer `index` goes in the output, and with what weight, if it is read.
+    fn share(&self, index: usize) -> Option<(Range<usize>, f32)> {
+        let BertShape { width, layers, read_layers, pooling, .. } = self.shape;
+        let place = index.checked_sub(layers - read_layers)?;
+        Some(match pooling {
+            Pooling::Mean => (0..width, 1.0 / read_layers as f32),
+            Pooling::Concat => (place * width..(place + 1) * width, 1.0),
+        })
+    }
+
+    pub fn forward_into<B: Backend>(&self, cx: &Context<B>, input: &BertInput<B>, mut out: MatMut<B>) -> BertSaved<B> {
+        // Frozen layers run as at inference: no dropout, and nothing kept.
+        let frozen = Context::inference(cx.backend, cx.weights);
+        let context = |layer: usize| if layer < self.shape.frozen_layers { &frozen } else { cx };
+
+        let mut embedded = cx.matrix(input.windows.rows(), self.shape.width);
+        for ((table, symbols), write) in
+            self.tables.iter().zip(&input.symbols).zip([Write::Set, Write::Add, Write::Add])
+        {
+            table.forward_into(cx, symbols, write, embedded.view_mut());
+        }
+        let mut x = self.norm.forward(cx, embedded.view());
+        self.dropout.apply(context(0), x.view_mut());
+        let mut saved = BertSaved { embedded: context(0).training().then_some(embedded), layers: Vec::new() };
+
+        cx.backend.zero(out.reborrow());
+        let mut at_words = cx.matrix(out.rows(), self.shape.width);
+        for (index, layer) in self.layers.iter().enumerate() {
+            let (y, layer_saved) = layer.forward(context(index), x, &input.windows);
+            x = y;
+            saved.layers.extend(layer_saved);
+            if let Some((columns, weight)) = self.share(index) {
+                cx.backend.gather(x.view(), &input.word_rows, Write::Set, at_words.view_mut());
+                cx.backend.copy(at_words.view(), weight, Write::Add, out.columns(columns));
+            }
+        }
+        saved
+    }
+
+    pub fn backward<B: Training>(
+        &self,
+        cx: &Context<B>,
+        grads: &mut Gradients<B>,
+        saved: BertSaved<B>,
+        input: &BertInput<B>,
+        d_out: Mat<B>,
+    ) {
+        let mut d_x = Matrix::zeros(cx.backend, input.windows.rows(), self.shape.width);
+        let mut d_words = cx.matrix(d_out.rows(), self.shape.width);
+        for ((index, layer), layer_saved) in self.layers.iter().enumerate().rev().zip(saved.layers.into_iter().rev()) {
+            if let Some((columns, weight)) = self.share(index) {
+                cx.backend.copy(d_out.columns(columns), weight, Write::Set, d_words.view_mut());
+                cx.backend.scatter_add(d_words.view(), &input.word_rows, d_x.view_mut());
+            }
+            d_x = layer.backward(cx, grads, layer_saved, &input.windows, d_x.view());
+        }
+        let Some(embedded) = saved.embedded else { return };
+        self.dropout.apply(cx, d_x.view_mut());
+        let d_embedded = self.norm.backward(cx, grads, embedded.view(), d_x.view());
+        for (table, symbols) in self.tables.iter().zip(&input.symbols) {
+            table.backward(cx, grads, symbols, d_embedded.view());
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! One layer of BERT, under Hugging Face's names.
+
+use super::{BertShape, Context, DropoutLayer, Gradients, LayerNorm, Layout, Linear};
+use crate::backend::{Backend, Epilogue, Mat, Matrix, SelfAttention, Sequences, Training, Write};
+
+/// How each half of a layer ends: `LayerNorm(residual + dropout(dense(x)))`.
+struct Closing {
+    dense: Linear,
+    dropout: DropoutLayer,
+    norm: LayerNorm,
+}
+
+struct ClosingSaved<B: Backend> {
+    x: Matrix<B>,
+    sum: Matrix<B>,
+}
+
+impl Closing {
+    fn new(layout: &mut Layout, name: &str, inputs: usize, shape: &BertShape) -> Self {
+        Self {
+            dense: Linear::new(layout, &format!("{name}.dense"), inputs, shape.width),
+            dropout: DropoutLayer::new(name, shape.dropout),
+            norm: LayerNorm::new(layout, &format!("{name}.LayerNorm"), shape.width, shape.epsilon),
+        }
+    }
+
+    fn forward<B: Backend>(
+        &self,
+        cx: &Context<B>,
+        x: Matrix<B>,
+        residual: Mat<B>,
+    ) -> (Matrix<B>, Option<ClosingSaved<B>>) {
+        let sum = if self.dropout.mask(cx).is_some() {
+            let mut sum = self.dense.forward(cx, x.view());
+            self.dropout.apply(cx, sum.view_mut());
+            cx.backend.copy(residual, 1.0, Write::Add, sum.view_mut());
+            sum
+        } else {
+            self.dense.forward_fused(cx, x.view(), |bias| Epilogue::BiasResidual { bias, residual })
+        };
+        (self.norm.forward(cx, sum.view()), cx.training().then_some(ClosingSaved { x, sum }))
+    }
+
+    /// The gradients of `x` and of the residual.
+    fn backward<B: Training>(
+        &self,
+        cx: &Context<B>,
+        grads: &mut Gradients<B>,
+        saved: ClosingSaved<B>,
+        d_out: Mat<B>,
+    ) -> (Matrix<B>, Matrix<B>) {
+        let ClosingSaved { x, sum } = saved;
+        let d_sum = self.norm.backward(cx, grads, sum.view(), d_out);
+        let mut d_dense = sum;
+        cx.backend.copy(d_sum.view(), 1.0, Write::Set, d_dense.view_mut());
+        self.dropout.apply(cx, d_dense.view_mut());
+        (self.dense.backward(cx, grads, x.view(), d_dense.view()), d_sum)
+    }
+}
+
+/// `y = close(attention(x), x)`, then `close(gelu(dense(y)), y)`.
+pub(super) struct BertLayer {
+    qkv: [Linear; 3],
+    heads: usize,
+    attention_dropout: DropoutLayer,
+    after_attention: Closing,
+    widen: Linear,
+    output: Closing,
+}
+
+pub(super) struct BertLayerSaved<B: Backend> {
+    x: Matrix<B>,
+    qkv: Matrix<B>,
+    after_attention: ClosingSaved<B>,
+    y: Matrix<B>,
+    before_gelu: Matrix<B>,
+    output: ClosingSaved<B>,
+}
+
+impl BertLayer {
+    pub fn new(layout: &mut Layout, name: &str, shape: &BertShape) -> Self {
+        let width = shape.width;
+        Self {
+            qkv: ["query", "key", "value"]
+                .map(|part| Linear::new(layout, &format!("{name}.attention.self.{part}"), width, width)),
+            heads: shape.heads,
+            attention_dropout: DropoutLayer::new(format!("{name}.attention.self"), shape.dropout),
+            after_attention: Closing::new(layout, &format!("{name}.attention.output"), width, shape),
+            widen: Linear::new(layout, &format!("{name}.intermediate.dense"), width, shape.feed_forward),
+            output: Closing::new(layout, &format!("{name}.output"), shape.feed_forward, shape),
+        }
+    }
+
+    fn attention<'a, B: Backend>(
+        &self,
+        cx: &Context<B>,
+        qkv: Mat<'a, B>,
+        sequences: &'a Sequences<B>,
+    ) -> SelfAttention<'a, B> {
+        SelfAttention { qkv, sequences, heads: self.heads, dropout: self.attention_dropout.mask(cx) }
+    }
+
+    pub fn forward<B: Backend>(
+        &self,
+        cx: &Context<B>,
+        x: Matrix<B>,
+        sequences: &Sequences<B>,
+    ) -> (Matrix<B>, Option<BertLayerSaved<B>>) {
+        let (rows, width) = (x.rows(), x.cols());
+        let mut qkv = cx.matrix(rows, 3 * width);
+        for (index, part) in self.qkv.iter().enumerate() {
+            part.forward_into(cx, x.view(), qkv.columns_mut(index * width..(index + 1) * width));
+        }
+        let mut attended = cx.matrix(rows, width);
+        cx.backend.self_attention(self.attention(cx, qkv.view(), sequences), attended.view_mut());
+        let (y, after_attention) = self.after_attention.forward(cx, attended, x.view());
+
+        let Some(after_attention) = after_attention else {
+            let widened = self.widen.forward_fused(cx, y.view(), Epilogue::BiasGelu);
+            return (self.output.forward(cx, widened, y.view()).0, None);
+        };
+        let before_gelu = self.widen.forward(cx, y.view());
+        let mut widened = cx.matrix(rows, before_gelu.cols());
+        cx.backend.gelu(before_gelu.view(), widened.view_mut());
+        let (out, output) = self.output.forward(cx, widened, y.view());
+        (out, output.map(|output| BertLayerSaved { x, qkv, after_attention, y, before_gelu, output }))
+    }
+
+    pub fn backward<B: Training>(
+        &self,
+        cx: &Context<B>,
+        grads: &mut Gradients<B>,
+        saved: BertLayerSaved<B>,
+        sequences: &Sequences<B>,
+        d_out: Mat<B>,
+    ) -> Matrix<B> {
+        let (mut d_widened, mut d_y) = self.output.backward(cx, grads, saved.output, d_out);
+        cx.backend.gelu_backward(saved.before_gelu.view(), d_widened.view_mut());
+        self.widen.backward_into(cx, grads, saved.y.view(), d_widened.view(), Write::Add, d_y.view_mut());
+
+        let (d_attended, mut d_x) = self.after_attention.backward(cx, grads, saved.after_attention, d_y.view());
+        let width = d_x.cols();
+        let mut d_qkv = cx.matrix(d_x.rows(), 3 * width);
+        let attention = self.attention(cx, saved.qkv.view(), sequences);
+        cx.backend.self_attention_backward(attention, d_attended.view(), d_qkv.view_mut());
+        for (index, part) in self.qkv.iter().enumerate() {
+            let d_part = d_qkv.columns(index * width..(index + 1) * width);
+            part.backward_into(cx, grads, saved.x.view(), d_part, Write::Add, d_x.view_mut());
+        }
+        d_x
+    }
+}

@@ -1,0 +1,85 @@
+//! A word's vector from its characters: `k = dense(Σ_t BiGRU(characters)_t)`.
+
+use super::{BiGruLayer, BiGruSaved, Context, Embedding, Gradients, Layout, Linear};
+use crate::backend::{Backend, Mat, MatMut, Matrix, Sequences, Training, Write};
+
+pub struct CharacterEncoder {
+    embedding: Embedding,
+    gru: BiGruLayer,
+    dense: Linear,
+}
+
+/// The distinct words of a batch, each spelled once.
+pub struct Spellings<B: Backend> {
+    characters: B::Ints,
+    sequences: Sequences<B>,
+    /// For each character, its spelling.
+    owners: B::Ints,
+    /// For each word of the batch, its spelling.
+    of_words: B::Ints,
+}
+
+impl<B: Backend> Spellings<B> {
+    pub fn new(backend: &B, spellings: &[Vec<u32>], of_words: &[u32]) -> Self {
+        let owners = (0..).zip(spellings).flat_map(|(index, spelling)| std::iter::repeat_n(index, spelling.len()));
+        Self {
+            characters: backend.upload_ints(&spellings.concat()),
+            sequences: Sequences::new(backend, spellings.iter().map(Vec::len)),
+            owners: backend.upload_ints(&owners.collect::<Vec<u32>>()),
+            of_words: backend.upload_ints(of_words),
+        }
+    }
+}
+
+pub struct CharactersSaved<B: Backend> {
+    gru: BiGruSaved<B>,
+    sums: Matrix<B>,
+}
+
+impl CharacterEncoder {
+    pub fn new(layout: &mut Layout, name: &str, alphabet: usize, size: usize, units: usize, outputs: usize) -> Self {
+        Self {
+            embedding: Embedding::new(layout, &format!("{name}.embedding"), alphabet, size),
+            gru: BiGruLayer::new(layout, &format!("{name}.gru"), size, units),
+            dense: Linear::new(layout, &format!("{name}.dense"), 2 * units, outputs),
+        }
+    }
+
+    pub fn outputs(&self) -> usize {
+        self.dense.outputs
+    }
+
+    pub fn forward_into<B: Backend>(
+        &self,
+        cx: &Context<B>,
+        spellings: &Spellings<B>,
+        out: MatMut<B>,
+    ) -> Option<CharactersSaved<B>> {
+        let sequences = &spellings.sequences;
+        let mut embedded = cx.matrix(sequences.rows(), self.embedding.size);
+        self.embedding.forward_into(cx, &spellings.characters, Write::Set, embedded.view_mut());
+        let (states, saved) = self.gru.forward(cx, embedded, sequences);
+        let mut sums = cx.matrix(sequences.count(), states.cols());
+        cx.backend.sum_sequences(states.view(), sequences, sums.view_mut());
+        cx.backend.gather(self.dense.forward(cx, sums.view()).view(), &spellings.of_words, Write::Set, out);
+        saved.map(|gru| CharactersSaved { gru, sums })
+    }
+
+    pub fn backward<B: Training>(
+        &self,
+        cx: &Context<B>,
+        grads: &mut Gradients<B>,
+        saved: CharactersSaved<B>,
+        spellings: &Spellings<B>,
+        d_out: Mat<B>,
+    ) {
+        let sequences = &spellings.sequences;
+        let mut d_vectors = Matrix::zeros(cx.backend, sequences.count(), self.outputs());
+        cx.backend.scatter_add(d_out, &spellings.of_words, d_vectors.view_mut());
+        let d_sums = self.dense.backward(cx, grads, saved.sums.view(), d_vectors.view());
+        let mut d_states = cx.matrix(sequences.rows(), d_sums.cols());
+        cx.backend.gather(d_sums.view(), &spellings.owners, Write::Set, d_states.view_mut());
+        let d_embedded = self.gru.backward(cx, grads, saved.gru, sequences, d_states.view());
+        self.embedding.backward(cx, grads, &spellings.characters, d_embedded.view());
+    }
+}

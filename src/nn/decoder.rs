@@ -1,0 +1,287 @@
+//! One label decoder, with or without additive attention:
+//!
+//! ```text
+//! c_i = attend(s_before)    s_i = GRU(s_before, [E y_before ; h_i ; c_i])    logits_i = Wo [h_i ; s_i] + Vc c_i + b
+//! ```
+//!
+//! Each weight is kept in blocks, one for each of its inputs, so that all that depends on `h` alone is a product over
+//! the whole batch. That includes the uses of `c_i = Σ_j α_ij h_j`: the sweep mixes projections of `h`.
+
+use super::gru::RecurrentParams;
+use super::{Context, DecodersShape, DropoutLayer, Embedding, Gradients, Init, Layout, Linear, Param};
+use crate::backend::*;
+use crate::error::Result;
+
+pub(super) struct Decoder {
+    direction: Direction,
+    units: usize,
+    labels: usize,
+    /// `E`; the last row is the boundary label.
+    label_embedding: Embedding,
+    label_gates: Linear,
+    gates: Linear,
+    recurrent: RecurrentParams,
+    attention: Option<Attention>,
+    output: Linear,
+    state_output: Linear,
+}
+
+/// `e_j = vᵀ tanh(W s + U h_j)`. `W` lies under the GRU's recurrent weight.
+struct Attention {
+    /// `U`.
+    keys: Linear,
+    vector: Param,
+    /// The context's block of the GRU's input weight, then `Vc` for each decoder that reads this context.
+    values: Linear,
+}
+
+/// What depends on the weights but not on the text.
+pub(super) struct Tables<B: Backend> {
+    label_gates: Matrix<B>,
+    transitions: Matrix<B>,
+}
+
+/// What depends on `h` but not on the state.
+pub(super) struct Projections<B: Backend> {
+    gates: Matrix<B>,
+    /// The logits, but for the terms of this decoder's state and context.
+    pub base: Matrix<B>,
+    /// Keys and values.
+    attention: Option<[Matrix<B>; 2]>,
+}
+
+/// A decoder ready to sweep a batch.
+pub(super) struct Primed<'a, B: Backend> {
+    decoder: &'a Decoder,
+    cx: &'a Context<'a, B>,
+    tables: &'a Tables<B>,
+    sequences: &'a Sequences<B>,
+    pub projections: Projections<B>,
+}
+
+/// One sweep's results.
+pub(super) struct Run<B: Backend> {
+    /// After dropout.
+    pub states: Matrix<B>,
+    /// `Vc c_i` for each decoder that reads this context.
+    pub mixed: Option<Matrix<B>>,
+    pub labels: B::Ints,
+    steps: Option<Matrix<B>>,
+}
+
+/// The gradients of a [`Run`]'s states and mixed values.
+pub(super) struct RunGradients<B: Backend> {
+    pub states: Matrix<B>,
+    pub mixed: Option<Matrix<B>>,
+}
+
+impl Decoder {
+    /// `readers` is how many decoders' logits read this one's context.
+    pub fn new(layout: &mut Layout, name: &str, direction: Direction, shape: &DecodersShape, readers: usize) -> Self {
+        let DecodersShape { inputs, units, labels, label_size, .. } = *shape;
+        let named = |part: &str| format!("{name}.{part}");
+        Self {
+            direction,
+            units,
+            labels,
+            label_embedding: Embedding::new(layout, &named("labels"), labels + 1, label_size),
+            label_gates: Linear::unbiased(layout, &named("label_gates"), label_size, 3 * units),
+            gates: Linear::new(layout, &named("gates"), inputs, 3 * units),
+            recurrent: RecurrentParams::new(layout, &named("recurrent"), units, shape.attention),
+            attention: shape.attention.then(|| Attention {
+                keys: Linear::unbiased(layout, &named("attention.keys"), inputs, units),
+                vector: layout.add(named("attention.vector"), &[units], Init::for_inputs(units)),
+                values: Linear::unbiased(layout, &named("attention.values"), inputs, 3 * units + readers * labels),
+            }),
+            output: Linear::new(layout, &named("output"), inputs, labels),
+            state_output: Linear::unbiased(layout, &named("state_output"), units, labels),
+        }
+    }
+
+    /// `may_follow` speaks in reading order, with `None` for the start of a sentence.
+    pub fn tables<B: Backend>(&self, cx: &Context<B>, may_follow: &dyn Fn(Option<u32>, u32) -> bool) -> Tables<B> {
+        let labels = self.labels as u32;
+        let allowed = |before: Option<u32>, label: u32| match self.direction {
+            Direction::Forward => may_follow(before, label),
+            Direction::Backward => before.is_none_or(|next| may_follow(Some(label), next)),
+        };
+        let mut transitions = Vec::with_capacity((self.labels + 1) * self.labels);
+        for before in (0..labels).map(Some).chain([None]) {
+            let dead_end = !(0..labels).any(|label| allowed(before, label));
+            let cost = |label| if dead_end || allowed(before, label) { 0.0 } else { f32::NEG_INFINITY };
+            transitions.extend((0..labels).map(cost));
+        }
+        Tables {
+            label_gates: self.label_gates.forward(cx, cx.values(self.label_embedding.table)),
+            transitions: Matrix::from_host(cx.backend, self.labels + 1, self.labels, &transitions),
+        }
+    }
+
+    pub fn prime<'a, B: Backend>(
+        &'a self,
+        cx: &'a Context<'a, B>,
+        tables: &'a Tables<B>,
+        sequences: &'a Sequences<B>,
+        h: Mat<B>,
+    ) -> Primed<'a, B> {
+        let attention =
+            self.attention.as_ref().map(|layers| [&layers.keys, &layers.values].map(|to| to.forward(cx, h)));
+        let projections = Projections { gates: self.gates.forward(cx, h), base: self.output.forward(cx, h), attention };
+        Primed { decoder: self, cx, tables, sequences, projections }
+    }
+}
+
+impl<B: Backend> Primed<'_, B> {
+    fn sweep(&self) -> Sweep<'_, B> {
+        let attention = self.decoder.attention.as_ref().zip(self.projections.attention.as_ref());
+        Sweep {
+            direction: self.decoder.direction,
+            sequences: self.sequences,
+            gates: self.projections.gates.view(),
+            label_gates: self.tables.label_gates.view(),
+            recurrent: self.decoder.recurrent.get(self.cx),
+            attention: attention.map(|(layers, [keys, values])| Attend {
+                keys: keys.view(),
+                vector: self.cx.values(layers.vector),
+                values: values.view(),
+            }),
+        }
+    }
+
+    fn choice<'a>(&'a self, prior: Option<Mat<'a, B>>) -> Choice<'a, B> {
+        let weight = self.cx.weight(self.decoder.state_output.weight);
+        Choice { base: self.projections.base.view(), weight, prior, transitions: self.tables.transitions.view() }
+    }
+
+    /// Sweeps with the `given` labels fed back, choosing greedily where one is [`CHOOSE`].
+    pub fn run(&self, given: &[u32], prior: Option<Mat<B>>, dropout: &DropoutLayer) -> Run<B> {
+        let choice = given.contains(&CHOOSE).then(|| self.choice(prior));
+        let mut run = self.run_with(self.cx.backend.upload_ints(given), choice);
+        dropout.apply(self.cx, run.states.view_mut());
+        run
+    }
+
+    /// The sweep along the best path that a beam finds.
+    pub fn search(&self, width: usize, prior: Option<Mat<B>>) -> Run<B> {
+        let mut labels = self.cx.backend.upload_ints(&vec![CHOOSE; self.sequences.rows()]);
+        self.cx.backend.decoder_beam(self.sweep(), self.choice(prior), width, &mut labels);
+        self.run_with(labels, None)
+    }
+
+    fn run_with(&self, labels: B::Ints, choice: Option<Choice<B>>) -> Run<B> {
+        let (cx, sweep, rows) = (self.cx, self.sweep(), self.sequences.rows());
+        let steps = cx.training().then(|| cx.matrix(rows, sweep.saved_cols()));
+        let mixed = self.mixed_cols().map(|cols| cx.matrix(rows, cols));
+        let mut run = Run { states: cx.matrix(rows, self.decoder.units), mixed, labels, steps };
+        let out = SweepOutput {
+            states: run.states.view_mut(),
+            mixed: run.mixed.as_mut().map(Matrix::view_mut),
+            saved: run.steps.as_mut().map(Matrix::view_mut),
+        };
+        cx.backend.decoder(sweep, choice, &mut run.labels, out);
+        run
+    }
+
+    fn mixed_cols(&self) -> Option<usize> {
+        self.decoder.attention.as_ref().map(|layers| layers.values.outputs - 3 * self.decoder.units)
+    }
+
+    pub fn logits(&self, run: &Run<B>) -> Matrix<B> {
+        let (cx, labels) = (self.cx, self.decoder.labels);
+        let mut logits = self.decoder.state_output.forward(cx, run.states.view());
+        cx.backend.copy(self.projections.base.view(), 1.0, Write::Add, logits.view_mut());
+        if let Some(mixed) = &run.mixed {
+            cx.backend.copy(mixed.columns(0..labels), 1.0, Write::Add, logits.view_mut());
+        }
+        logits
+    }
+}
+
+impl<B: Training> Primed<'_, B> {
+    pub fn zero_gradients(&self) -> RunGradients<B> {
+        let zeros = |cols| Matrix::zeros(self.cx.backend, self.sequences.rows(), cols);
+        RunGradients { states: zeros(self.decoder.units), mixed: self.mixed_cols().map(zeros) }
+    }
+
+    /// The backward pass of `logits`, but for the base, whose gradient is `d_logits` itself.
+    pub fn logits_backward(&self, grads: &mut Gradients<B>, run: &Run<B>, d_logits: Mat<B>) -> RunGradients<B> {
+        let mut d_run = self.zero_gradients();
+        let d_states = d_run.states.view_mut();
+        self.decoder.state_output.backward_into(self.cx, grads, run.states.view(), d_logits, Write::Add, d_states);
+        if let Some(d_mixed) = &mut d_run.mixed {
+            self.cx.backend.copy(d_logits, 1.0, Write::Add, d_mixed.columns_mut(0..d_logits.cols()));
+        }
+        d_run
+    }
+
+    /// The backward pass of `prime` and of each of its `runs`; it adds to `d_h`.
+    pub fn backward<'d>(
+        self,
+        grads: &mut Gradients<B>,
+        runs: impl IntoIterator<Item = (Run<B>, RunGradients<B>, &'d DropoutLayer)>,
+        d_base: Mat<B>,
+        h: Mat<B>,
+        mut d_h: MatMut<B>,
+    ) -> Result<()> {
+        let (cx, decoder) = (self.cx, self.decoder);
+        let mut d_label_gates = Matrix::zeros(cx.backend, decoder.labels + 1, 3 * decoder.units);
+        let mut totals: Vec<Matrix<B>> = Vec::new();
+        for (run, mut d_run, dropout) in runs {
+            dropout.apply(cx, d_run.states.view_mut());
+            let d_inputs = self.sweep_backward(grads, &run, &d_run);
+            cx.backend.scatter_add(d_inputs[0].view(), &self.labels_read(&run)?, d_label_gates.view_mut());
+            for (total, d_input) in totals.iter_mut().zip(&d_inputs) {
+                cx.backend.copy(d_input.view(), 1.0, Write::Add, total.view_mut());
+            }
+            if totals.is_empty() {
+                totals = d_inputs;
+            }
+        }
+        let table = decoder.label_embedding.table;
+        let d_table = decoder.label_gates.backward(cx, grads, cx.values(table), d_label_gates.view());
+        cx.backend.copy(d_table.view(), 1.0, Write::Add, grads.of(table));
+
+        let attention = decoder.attention.iter().flat_map(|layers| [&layers.keys, &layers.values]);
+        let projections = [&decoder.gates].into_iter().chain(attention).zip(totals.iter().map(Matrix::view));
+        for (layer, d_out) in projections.chain([(&decoder.output, d_base)]) {
+            layer.backward_into(cx, grads, h, d_out, Write::Add, d_h.reborrow());
+        }
+        Ok(())
+    }
+
+    /// The gradients of the gates and, under attention, of the keys and the values.
+    fn sweep_backward(&self, grads: &mut Gradients<B>, run: &Run<B>, d_run: &RunGradients<B>) -> Vec<Matrix<B>> {
+        let (cx, sweep, d) = (self.cx, self.sweep(), self.decoder.units);
+        let matrix = |cols| cx.matrix(self.sequences.rows(), cols);
+        let steps = run.steps.as_ref().expect("a run in training saves its steps").view();
+        let (mut d_gates, mut d_product) = (matrix(3 * d), matrix(sweep.recurrent.weight.values.rows()));
+        let mut d_attention = sweep.attention.map(|attend| [d, attend.values.cols(), d].map(matrix));
+        let attention = d_attention.as_mut().zip(d_run.mixed.as_ref()).map(|(outputs, d_mixed)| {
+            let [d_keys, d_values, d_vector] = outputs.each_mut().map(Matrix::view_mut);
+            AttendGradients { d_mixed: d_mixed.view(), d_keys, d_values, d_vector }
+        });
+        let (d_states, d_recurrent) = (d_run.states.view(), d_product.view_mut());
+        let gradients = SweepGradients { d_states, d_gates: d_gates.view_mut(), d_recurrent, attention };
+        cx.backend.decoder_backward(sweep, steps, gradients);
+        self.decoder.recurrent.backward(cx, grads, steps, d_product.view());
+
+        let mut d_inputs = vec![d_gates];
+        if let Some((layers, [d_keys, d_values, d_vector])) = self.decoder.attention.as_ref().zip(d_attention) {
+            cx.backend.sum_rows(d_vector.view(), grads.of(layers.vector));
+            d_inputs.extend([d_keys, d_values]);
+        }
+        d_inputs
+    }
+
+    /// For each row, the label that its step read.
+    fn labels_read(&self, run: &Run<B>) -> Result<B::Ints> {
+        let labels = self.cx.backend.download_ints(&run.labels)?;
+        let mut read = vec![self.decoder.labels as u32; labels.len()];
+        for rows in self.sequences.ranges() {
+            for step in 1..rows.len() {
+                read[self.decoder.direction.row(&rows, step)] = labels[self.decoder.direction.row(&rows, step - 1)];
+            }
+        }
+        Ok(self.cx.backend.upload_ints(&read))
+    }
+}

@@ -1,0 +1,63 @@
+//! Layers, each with its forward and backward pass in one file, written once for every back end.
+//!
+//! A layer holds the names of its parameters, never their values. In training `forward` returns what `backward` needs;
+//! at inference it keeps nothing. Parameter gradients add; activation gradients overwrite.
+
+mod bert;
+mod bert_layer;
+mod characters;
+mod decoder;
+mod decoders;
+mod dropout;
+mod embedding;
+mod gru;
+mod layer_norm;
+mod linear;
+mod loss;
+mod params;
+mod weights;
+
+pub use bert::{Bert, BertInput, BertSaved, BertShape, Pooling};
+pub use characters::{CharacterEncoder, CharactersSaved, Spellings};
+pub use decoders::{DecoderTables, Decoders, DecodersShape, Exposure};
+pub use dropout::DropoutLayer;
+pub use embedding::Embedding;
+pub use gru::{BiGruLayer, BiGruSaved};
+pub use layer_norm::LayerNorm;
+pub use linear::Linear;
+pub use loss::softmax_loss;
+pub use params::{Group, Init, Layout, Param, ParamSpec};
+pub use weights::{Gradients, Weights};
+
+use crate::backend::random::Random;
+use crate::backend::{Backend, Mat, Matrix, Weight};
+
+/// What a pass runs on and with.
+pub struct Context<'a, B: Backend> {
+    pub backend: &'a B,
+    pub weights: &'a Weights<B>,
+    /// This pass's randomness. It is there exactly in training.
+    pub noise: Option<Random>,
+}
+
+impl<'a, B: Backend> Context<'a, B> {
+    pub fn inference(backend: &'a B, weights: &'a Weights<B>) -> Self {
+        Self { backend, weights, noise: None }
+    }
+
+    pub fn training(&self) -> bool {
+        self.noise.is_some()
+    }
+
+    pub fn matrix(&self, rows: usize, cols: usize) -> Matrix<B> {
+        Matrix::new(self.backend, rows, cols)
+    }
+
+    pub fn weight(&self, param: Param) -> Weight<'a, B> {
+        self.weights.get(param)
+    }
+
+    pub fn values(&self, param: Param) -> Mat<'a, B> {
+        self.weight(param).values
+    }
+}

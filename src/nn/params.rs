@@ -1,0 +1,95 @@
+//! The list of a network's parameters: names, shapes, first values, and how each is trained.
+
+use crate::backend::random::Random;
+
+/// A parameter's place in its [`Layout`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Param(pub(super) usize);
+
+/// Which learning rate a parameter takes, if any.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Group {
+    Fresh,
+    /// Comes from a transformer, and is fine-tuned.
+    Pretrained,
+    /// Comes from a transformer, and stays as it is.
+    Frozen,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Init {
+    Constant(f32),
+    /// Uniform within this bound of zero.
+    Uniform(f32),
+}
+
+impl Init {
+    /// PyTorch's default for a layer with this many inputs.
+    pub fn for_inputs(inputs: usize) -> Self {
+        Self::Uniform(1.0 / (inputs as f32).sqrt())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct ParamSpec {
+    pub name: String,
+    /// `[cols]` or `[rows, cols]`.
+    pub shape: Vec<usize>,
+    pub init: Init,
+    pub group: Group,
+}
+
+impl ParamSpec {
+    pub fn rows(&self) -> usize {
+        if self.is_matrix() { self.shape[0] } else { 1 }
+    }
+
+    pub fn cols(&self) -> usize {
+        self.shape[self.shape.len() - 1]
+    }
+
+    pub fn is_matrix(&self) -> bool {
+        self.shape.len() == 2
+    }
+
+    pub fn size(&self) -> usize {
+        self.rows() * self.cols()
+    }
+
+    /// Drawn by name, so that adding a layer leaves the others' first values alone.
+    pub fn first_values(&self, random: Random) -> Vec<f32> {
+        let random = random.named(&self.name);
+        match self.init {
+            Init::Constant(value) => vec![value; self.size()],
+            Init::Uniform(bound) => (0..self.size()).map(|index| bound * random.signed(index)).collect(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Layout {
+    specs: Vec<ParamSpec>,
+}
+
+impl Layout {
+    pub fn add(&mut self, name: String, shape: &[usize], init: Init) -> Param {
+        self.specs.push(ParamSpec { name, shape: shape.to_vec(), init, group: Group::Fresh });
+        Param(self.specs.len() - 1)
+    }
+
+    /// Puts all that `build` adds in `group`.
+    pub fn grouped<T>(&mut self, group: Group, build: impl FnOnce(&mut Self) -> T) -> T {
+        let first = self.specs.len();
+        let built = build(self);
+        self.specs[first..].iter_mut().for_each(|spec| spec.group = group);
+        built
+    }
+
+    pub fn specs(&self) -> &[ParamSpec] {
+        &self.specs
+    }
+
+    pub fn params(&self) -> impl Iterator<Item = (Param, &ParamSpec)> {
+        self.specs.iter().enumerate().map(|(index, spec)| (Param(index), spec))
+    }
+}
