@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::InputFormat;
-use super::conll::{DOCUMENT_START, cells, is_label};
+use super::conll::{DOCUMENT_START, cells, has_label, is_label};
 
 /// The format of the file `name`, which starts with `head`. `labelled` says that entities are expected.
 pub fn detect(name: &str, head: &str, labelled: bool) -> InputFormat {
@@ -23,6 +23,20 @@ pub fn detect(name: &str, head: &str, labelled: bool) -> InputFormat {
     }
 }
 
+/// The name of the separator, if `head` is words and labels with commas or semicolons between them.
+pub fn unsupported_separator(head: &str) -> Option<&'static str> {
+    let lines: Vec<&str> = head.lines().map(str::trim_ascii).filter(|line| !line.is_empty()).collect();
+    let parts_labels = |separator: char| {
+        let last_cells = lines.iter().filter_map(|line| Some(line.rsplit_once(separator)?.1.trim_matches('"')));
+        let labels = last_cells.filter(|cell| is_label(cell) && !cell.contains([' ', '\t'])).count();
+        labels > 2 && labels * 2 > lines.len()
+    };
+    [(',', "commas"), (';', "semicolons")]
+        .into_iter()
+        .find(|&(separator, _)| parts_labels(separator))
+        .map(|(_, name)| name)
+}
+
 /// Whether `line` opens a JSON object, alone or in an array. `{` and `[` are also words in a column file.
 fn starts_json(line: &str) -> bool {
     let object = line.strip_prefix('[').unwrap_or(line).trim_start();
@@ -35,15 +49,15 @@ fn are_columns(lines: &[&str], labelled: bool) -> bool {
     }
     let rows = lines.iter().filter(|line| !line.starts_with('#')).map(|line| cells(line));
     let rows: Vec<Vec<&str>> = rows.collect();
-    let labels = |row: &Vec<&str>| row[1..].iter().any(|cell| is_label(cell));
     if labelled {
-        return rows.iter().filter(|row| labels(row)).count() * 2 >= rows.len().max(1) && have_one_width(&rows);
+        return rows.iter().filter(|row| has_label(row)).count() * 2 >= rows.len().max(1) && have_one_width(&rows);
     }
     // Prose has `streptolysin O` and `human B-cells` too, so it takes several such lines, or a tab.
     let is_plain_tag = |cell: &&str| *cell == "O" || cell.starts_with("I-");
     let is_tabbed = lines.iter().any(|line| line.contains('\t'));
-    let has_plain_tag = rows.iter().any(|row| row[1..].iter().any(is_plain_tag));
-    let tagged = rows.iter().filter(|row| row[1..].iter().any(|cell| is_label(cell) && !cell.contains(' '))).count();
+    let has_plain_tag = rows.iter().flatten().any(is_plain_tag);
+    let is_tag = |cell: &&str| is_label(cell) && !cell.contains(' ');
+    let tagged = rows.iter().filter(|row| row.len() > 1 && row.iter().any(is_tag)).count();
     tagged * 3 >= rows.len().max(1) * 2 && have_one_width(&rows) && (is_tabbed || (tagged > 1 && has_plain_tag))
 }
 

@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use serde::Deserialize;
+use serde::de::Error as _;
 use serde_json::value::RawValue;
 
 use super::ReadOptions;
@@ -25,7 +26,9 @@ struct Record {
 #[derive(Deserialize)]
 #[serde(expecting = "an entity with `start`, `end` and `label`")]
 struct Mention {
+    #[serde(deserialize_with = "whole_number")]
     start: usize,
+    #[serde(deserialize_with = "whole_number")]
     end: usize,
     label: String,
     #[serde(default)]
@@ -36,6 +39,13 @@ struct Mention {
 
 fn verbatim<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
     Ok(Some(<&RawValue>::deserialize(deserializer)?.get().to_owned()))
+}
+
+/// Takes `4.0` too, which is how data frames write the integers of a column that has gaps.
+fn whole_number<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
+    let number = serde_json::Number::deserialize(deserializer)?;
+    let whole = number.as_f64().filter(|value| *value >= 0.0 && value.fract() == 0.0);
+    whole.map(|value| value as usize).ok_or_else(|| D::Error::custom(format!("{number} is not an offset")))
 }
 
 pub fn read(lines: &mut Lines, options: ReadOptions) -> Result<Option<Document>> {
@@ -95,7 +105,7 @@ fn locate(mention: Mention, text: &str, map: &OffsetMap, offsets: Offsets) -> Re
     if let Some(quoted) = quoted.filter(|quoted| *quoted != text[start..end]) {
         return Err(misplaced(&format!("covers {:?}, but its `text` is {quoted:?}", &text[start..end])));
     }
-    Ok(Entity { start, end, label, score })
+    Ok(Entity { start, end, label: label.trim().to_owned(), score })
 }
 
 pub fn write(out: &mut Vec<u8>, document: &Document, offsets: Offsets) -> std::io::Result<()> {

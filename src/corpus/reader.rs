@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::conll::ColumnReader;
-use super::detect::detect;
+use super::detect::{detect, unsupported_separator};
 use super::lines::Lines;
 use super::{Offsets, jsonl, plain};
 use crate::error::{Error, Result};
@@ -54,6 +54,11 @@ impl Reader {
             return Err(Error::new("not UTF-8 text: it is full of zero bytes")
                 .within(lines.name())
                 .help("unpack an archive first, and save text as UTF-8"));
+        }
+        if let (None | Some(InputFormat::Conll), Some(separator)) = (options.format, unsupported_separator(head)) {
+            return Err(Error::new(format!("the columns are separated by {separator}"))
+                .within(lines.name())
+                .help("save the table with tabs between its columns, or read it as prose with --input-format text"));
         }
         let format = options.format.unwrap_or_else(|| detect(lines.name(), head, options.labelled));
         if options.labelled && matches!(format, InputFormat::Text | InputFormat::Paragraphs) {

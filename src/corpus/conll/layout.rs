@@ -1,6 +1,6 @@
 //! Which columns of a file hold the word and the entity levels.
 
-use super::{cells, is_label, parse_label};
+use super::{cells, has_label, is_label, parse_label};
 
 /// The phrase types of the CoNLL-2000 and CoNLL-2003 chunk columns, English and German.
 const PHRASES: &[&str] =
@@ -24,21 +24,26 @@ impl Layout {
         let all = || sentences.iter().flatten().copied();
         let mut lines: Vec<&str> = all().filter(|line| !line.starts_with('#')).collect();
         if lines.is_empty() {
-            lines = all().filter(|line| cells(line)[1..].iter().any(|cell| is_label(cell))).collect();
+            lines = all().filter(|line| has_label(&cells(line))).collect();
         }
         let splits_at_spaces = lines.len() > 2 && lines.iter().all(|line| cells(line)[0].contains(' '));
         let mut layout = Self { columns: 1, word: 0, levels: Vec::new(), splits_at_spaces };
 
         let mut rows: Vec<Vec<&str>> = lines.iter().map(|line| layout.cells(line)).collect();
-        let is_labelled = |row: &Vec<&str>| row[1..].iter().any(|cell| is_label(cell));
         // A tie goes to the width whose rows have labels, and then to the narrower.
         rows.sort_by_key(Vec::len);
         let widths = rows.chunk_by(|a, b| a.len() == b.len()).rev();
-        let Some(rows) = widths.max_by_key(|rows| (rows.len(), rows.iter().any(is_labelled))) else { return layout };
+        let Some(rows) = widths.max_by_key(|rows| (rows.len(), rows.iter().any(|row| has_label(row)))) else {
+            return layout;
+        };
         layout.columns = rows[0].len();
 
-        let holds_labels = |&column: &usize| rows.iter().filter(|row| is_label(row[column])).count() * 2 >= rows.len();
-        layout.levels = (1..layout.columns).filter(holds_labels).collect();
+        let labels_in = |column: usize| rows.iter().filter(|row| is_label(row[column])).count();
+        // The word comes first, unless labels do.
+        let may_hold_words = |&column: &usize| labels_in(column) * 10 < rows.len() * 9;
+        layout.word = (0..layout.columns).find(may_hold_words).unwrap_or(0);
+        let holds_labels = |&column: &usize| column != layout.word && labels_in(column) * 2 >= rows.len();
+        layout.levels = (0..layout.columns).filter(holds_labels).collect();
         if let Some(chunks) = layout.levels.iter().rev().skip(1).find(|&&column| holds_phrases(rows, column)).copied() {
             layout.levels.retain(|&column| column != chunks);
         }

@@ -12,12 +12,31 @@ use crate::text::tags::{Slot, parse_slot};
 /// The word that marks where a new article starts.
 pub const DOCUMENT_START: &str = "-DOCSTART-";
 
-/// A row's cells: between tabs if it has any, and otherwise between spaces.
+/// How spreadsheets and pandas write the word `"`.
+const ESCAPED_QUOTE: &str = r#""""""#;
+
+/// The cells of a row that is not blank: between tabs if it has any, and otherwise between spaces.
 pub fn cells(row: &str) -> Vec<&str> {
-    if !row.contains('\t') {
-        return row.split_ascii_whitespace().collect();
+    let mut cells: Vec<&str> = match row.contains('\t') {
+        true => row.split('\t').map(str::trim_ascii).filter(|cell| !cell.is_empty()).collect(),
+        false => row.split_ascii_whitespace().collect(),
+    };
+    // Quotation marks are words too, so only a quoted label shows that a table program quoted the row.
+    let is_quoted = cells[1..].iter().any(|cell| unquoted(cell).is_some_and(is_label));
+    for cell in cells.iter_mut().filter(|cell| is_quoted || **cell == ESCAPED_QUOTE) {
+        *cell = unquoted(cell).unwrap_or(cell);
     }
-    row.split('\t').map(str::trim_ascii).filter(|cell| !cell.is_empty()).collect()
+    cells
+}
+
+fn unquoted(cell: &str) -> Option<&str> {
+    let inner = cell.strip_prefix('"')?.strip_suffix('"').filter(|inner| !inner.is_empty())?;
+    Some(if matches!(inner, "\"\"" | "\\\"") { "\"" } else { inner })
+}
+
+/// Whether `row` is a word with at least one label.
+pub fn has_label(row: &[&str]) -> bool {
+    row.len() > 1 && row.iter().any(|cell| is_label(cell))
 }
 
 pub fn is_label(cell: &str) -> bool {

@@ -130,7 +130,7 @@ impl ColumnReader {
 
 fn not_a_label(cell: &str) -> Error {
     Error::new(format!("{cell:?} is not a label"))
-        .help("a label is O, or a type after one of B- I- E- S- L- U-, such as B-protein; it comes after the word")
+        .help("a label is O, or a type after one of B- I- E- S- L- U-, such as B-protein")
 }
 
 /// The lines up to the next blank line or article mark.
@@ -169,7 +169,7 @@ struct Irregularities {
     end_starts: Tally,
     /// An entity that stops without `E-`, which is how BIO ends one.
     open_stops: Tally,
-    /// `B-` other than straight after its own type, which IOB1 never has.
+    /// `B-` other than straight after its own type, which IOB1 does not need.
     free_begins: usize,
     has_end_tags: bool,
 }
@@ -209,10 +209,12 @@ impl Irregularities {
 
     /// How many labels are ill-formed, and the line of the first.
     fn summary(&self) -> Option<(usize, usize)> {
-        let faults: &[Tally] = match (self.has_end_tags, self.free_begins) {
+        // CoNLL-2003 is IOB1, yet has a few such `B-`.
+        let is_iob1 = self.free_begins * 20 < self.inside_starts.count;
+        let faults: &[Tally] = match (self.has_end_tags, is_iob1) {
             (true, _) => &[self.inside_starts, self.end_starts, self.open_stops],
-            (false, 0) => &[],
-            (false, _) => &[self.inside_starts],
+            (false, true) => &[],
+            (false, false) => &[self.inside_starts],
         };
         let first_line = faults.iter().filter_map(|tally| tally.first_line).min()?;
         Some((faults.iter().map(|tally| tally.count).sum(), first_line))
@@ -229,12 +231,13 @@ mod tests {
         for (labels, summary) in [
             ("B-x I-x O B-y", None),
             ("I-x I-x B-x O I-y", None),
+            (&format!("{}B-y", "I-x O ".repeat(30)), None),
             ("B-x E-x S-y", None),
             ("B-x O I-x I-y", Some((2, 3))),
             ("S-x B-x O E-x", Some((2, 2))),
         ] {
             let mut irregular = Irregularities::default();
-            irregular.count(labels.split(' ').map(|label| parse_slot(label).unwrap()), &[1, 2, 3, 4, 5]);
+            irregular.count(labels.split(' ').map(|label| parse_slot(label).unwrap()), &Vec::from_iter(1..99));
             assert_eq!(irregular.summary(), summary, "{labels}");
         }
     }

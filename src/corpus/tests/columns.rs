@@ -25,6 +25,8 @@ fn layouts_and_schemes_all_give_the_same_sentences() {
         "IL NN B-NP\tB-p\n2 CD I-NP\tI-p\nrose VBD B-VP\tO\n\nIt PRP B-NP\tO\n",
         "IL\tB-p\t0.9\n2\tI-p\t0.8\nrose\tO\t1\n\nIt\tO\t1\n",
         "1\tIL\tB-p\tO\n2\t2\tI-p\tO\n3\trose\tO\tO\n\n#\tsource\n1\tIt\tO\tO\n",
+        "B-p\tIL\nI-p\t2\nO\trose\n\nO\tIt\n",
+        "\"IL\" \"B-p\"\n\"2\" \"I-p\"\n\"rose\" \"O\"\n\n\"It\" \"O\"\n",
         "Token\tLabel\nIL\tB-p\n2\tI-p\nrose\tO\n\nIt\tO\n",
         "###MEDLINE:1\n\n# text = IL 2 rose\nIL B-p\n2 I-p\n# checked\nrose O\n\n#id=2\nIt O\n",
         "\u{feff}IL B-p\n2 I-p\nrose O\n\n\u{feff}It O\n",
@@ -51,6 +53,7 @@ fn chunks_are_entities_only_where_no_other_labels_follow() {
 #[test]
 fn words_may_look_like_other_things() {
     assert_eq!(shown("#\tO\n#tag\tB-x\nO\tO\nNew York\tB-y\n", LABELLED), "# [#tag|x] O [New York|y]\n");
+    assert_eq!(shown("\" O\n\"a\" O\n\"\"\"\" O\n", LABELLED), r#"" "a" ""#.to_owned() + "\n");
     assert_eq!(shown("# O\n\nword O\n", LABELLED), "#\nword\n");
 }
 
@@ -71,6 +74,7 @@ fn a_broken_row_is_named() {
         ("a\tO\nb\tO\n\n#tag\tX-y\n", "in:4: \"X-y\" is not a label"),
         ("a O O\nb protein O\nc O O\n", "in:2: \"protein\" is not a label"),
         ("a O\nb B-\nc O\n", "in:2: \"B-\" is not a label"),
+        ("a,O\nb,B-p\nc,O\n", "in: the columns are separated by commas"),
         ("My corpus, part 1\na O\nb O\n", "in:1: expected 2 columns, found 4"),
     ] {
         assert_refused(file, LABELLED, message);

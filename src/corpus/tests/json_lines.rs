@@ -30,7 +30,8 @@ fn offsets_count_the_unit_asked_for() {
 
 #[test]
 fn entities_come_out_sorted() {
-    let documents = read(r#"{"text": "abc", "entities": [[1, 2, "x"], [0, 1, "x"], [0, 3, "x"]]}"#, LABELLED).unwrap();
+    let documents =
+        read(r#"{"text": "abc", "entities": [[1, 2.0, "x"], [0, 1, "x "], [0, 3, "x"]]}"#, LABELLED).unwrap();
     assert_eq!(documents[0].entities, [0..3, 0..1, 1..2].map(|span| Entity::new(span, "x")));
 }
 
@@ -40,6 +41,7 @@ fn a_broken_line_is_named() {
         (r#"{"text": "a""#, "not valid JSON: EOF while parsing an object at column 12"),
         (r#"{"txt": "a"}"#, "missing field `text`"),
         (r#"{"text": "a"}"#, "the line has no `entities`"),
+        (r#"{"text": "a", "entities": [[-1, 1, "x"]]}"#, "-1 is not an offset"),
         (r#"[{"text": "a"}]"#, "expected a JSON object, found an array"),
     ] {
         let file = format!("{{\"text\": \"\", \"entities\": []}}\n\n{line}\n");
