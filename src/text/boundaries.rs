@@ -159,7 +159,7 @@ fn ends_sentence(previous: Option<&str>, chunk: &str, next: &str) -> bool {
         }
         None if previous.is_none() && is_list_number(stem) => false,
         // A short word before a small letter is more often an abbreviation that we do not know.
-        None => !is_plain_lower || !(stem.len() <= 5 && stem.chars().all(|c| c.is_ascii_alphabetic())),
+        None => !(is_plain_lower && stem.len() <= 5 && stem.chars().all(|c| c.is_ascii_alphabetic())),
     }
 }
 
