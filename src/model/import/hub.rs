@@ -93,7 +93,7 @@ impl Repository {
         self.file(&[name]).inspect_err(|error| log::warn!("{error}; going on without it")).ok()?
     }
 
-    /// Fetches the configuration from the main branch, and records the commit that it came from.
+    /// Fetches the configuration from the main branch, and records its commit. A mirror that names none stays at `main`.
     fn pin_latest(&mut self) -> Result<()> {
         let neither = |cause| Error::new(format!("no such file or folder, and {cause}"));
         let response = self
@@ -199,6 +199,7 @@ fn write_cached(path: &Path, write: impl FnOnce(&mut dyn io::Write) -> Result<()
     write_atomically(path, write)
 }
 
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is far lighter to build than aws-lc")]
 fn agent() -> Agent {
     let tls = TlsConfig::builder()
         .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
