@@ -7,6 +7,9 @@
 mod args;
 pub mod check;
 pub mod cpu;
+#[cfg(feature = "cuda")]
+#[allow(unsafe_code)]
+pub mod cuda;
 mod matrix;
 mod precision;
 pub mod random;

@@ -1,0 +1,182 @@
+//! Turning the embedded kernels into a card's machine code, with NVRTC or from the cache on disk.
+
+use std::ffi::{CStr, CString};
+use std::path::{Path, PathBuf};
+use std::{fs, ptr};
+
+use cudarc::nvrtc::result::{self, NvrtcError};
+use cudarc::nvrtc::sys;
+
+use super::card::{Facts, OLDEST_CUDA};
+use crate::backend::random::Random;
+use crate::error::{Error, InFile, Result};
+use crate::files::{cache_folder, write_atomically};
+
+macro_rules! embed {
+    ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../../kernels/", $name)))),*] };
+}
+
+const SOURCES: &[(&str, &str)] = embed![
+    "hardware.cuh",
+    "common.cuh",
+    "epilogue.cuh",
+    "recurrent.cuh",
+    "decoder.cu",
+    "elementwise.cu",
+    "gru.cu",
+    "layer_norm.cu",
+    "linear.cu",
+    "linear_tensor.cu",
+    "self_attention.cu",
+];
+
+/// The kernels as they are to be compiled for one card.
+pub struct Build<'a> {
+    card: &'a Facts,
+    options: Vec<String>,
+}
+
+impl<'a> Build<'a> {
+    pub fn new(card: &'a Facts) -> Self {
+        let architecture = format!("--gpu-architecture={}", card.architecture());
+        Self { card, options: vec![architecture, "--std=c++17".into(), "--ptxas-options=-v".into()] }
+    }
+
+    /// The cached machine code, if it is there and whole. The driver takes no length, and would read past a short file.
+    pub fn cached(&self) -> Option<Vec<u8>> {
+        let file = fs::read(self.cache_file().ok()?).ok()?;
+        let (code, checksum) = file.split_last_chunk()?;
+        (hash(code).to_le_bytes() == *checksum).then(|| code.to_vec())
+    }
+
+    /// Compiles to machine code rather than PTX, which a driver older than the compiler would reject.
+    pub fn compile(&self) -> Result<Vec<u8>> {
+        self.check_compiler()?;
+        let program = Program::new()?;
+        // SAFETY: the program is live.
+        let outcome = unsafe { result::compile_program(program.0, &self.options) };
+        let log = program.log()?;
+        if let Err(failure) = outcome {
+            return Err(Error::new(format!(
+                "NVRTC could not compile the GPU kernels: {:?}\n{}",
+                failure.0,
+                log.trim()
+            ))
+            .help("check that libnvrtc-builtins of the same version lies beside libnvrtc, or use --device cpu"));
+        }
+        let code = program.machine_code()?;
+        if let Err(error) = self.cache_file().and_then(|path| store(&path, &code, &log)) {
+            log::warn!("the GPU kernels cannot be cached, so each run compiles them: {error}");
+        }
+        Ok(code)
+    }
+
+    fn check_compiler(&self) -> Result<()> {
+        let package = if self.card.driver == 12 { "nvidia-cuda-nvrtc-cu12" } else { "nvidia-cuda-nvrtc" };
+        let install = format!(
+            "install NVRTC {} (the CUDA toolkit, or `pip install {package}`) and put the folder that holds libnvrtc \
+             first in LD_LIBRARY_PATH, or use --device cpu",
+            self.card.driver
+        );
+        let refuse = |cause: String| Err(Error::new(cause).help(&install));
+        // SAFETY: loading NVIDIA's library runs only its own initialisers.
+        if !unsafe { sys::is_culib_present() } {
+            return refuse("NVRTC, which compiles the GPU kernels on first use, was not found".into());
+        }
+        let (mut major, mut minor) = (0, 0);
+        // SAFETY: both pointers are to live integers.
+        unsafe { sys::nvrtcVersion(&mut major, &mut minor) }.result()?;
+        if major > self.card.driver {
+            let driver = self.card.driver;
+            return refuse(format!("NVRTC {major}.{minor} is too new for the driver, which supports CUDA {driver}"));
+        }
+        let (card_major, card_minor) = self.card.capability;
+        if major < OLDEST_CUDA || !known_architectures()?.contains(&(10 * card_major + card_minor)) {
+            let (name, architecture) = (&self.card.name, self.card.architecture());
+            return refuse(format!("NVRTC {major}.{minor} is too old to compile for {name} ({architecture})"));
+        }
+        Ok(())
+    }
+
+    fn cache_file(&self) -> Result<PathBuf> {
+        let key = hash(format!("{SOURCES:?}{:?}", self.options).as_bytes());
+        Ok(cache_folder()?.join("kernels").join(format!("{}-{key:016x}.cubin", self.card.architecture())))
+    }
+}
+
+/// Unlike the standard library's hasher, this is the same in every build.
+fn hash(bytes: &[u8]) -> u64 {
+    bytes.iter().fold(Random::new(0), |state, &byte| state.child(byte.into())).bits(0)
+}
+
+/// Writes the code with its checksum after it, and beside it the compiler's log of registers and spills.
+fn store(path: &Path, code: &[u8], log: &str) -> Result<()> {
+    let folder = path.parent().expect("the file is in the cache's folder");
+    fs::create_dir_all(folder).in_file(folder)?;
+    write_atomically(&path.with_extension("log"), |file| Ok(file.write_all(log.as_bytes())?))?;
+    write_atomically(path, |file| Ok(file.write_all(&[code, &hash(code).to_le_bytes()].concat())?))
+}
+
+fn known_architectures() -> Result<Vec<i32>, NvrtcError> {
+    let mut count = 0;
+    // SAFETY: the list has the length that NVRTC asked for.
+    unsafe {
+        sys::nvrtcGetNumSupportedArchs(&mut count).result()?;
+        let mut architectures = vec![0; count as usize];
+        sys::nvrtcGetSupportedArchs(architectures.as_mut_ptr()).result()?;
+        Ok(architectures)
+    }
+}
+
+/// One translation unit that includes every `.cu` file.
+struct Program(sys::nvrtcProgram);
+
+impl Program {
+    fn new() -> Result<Self, NvrtcError> {
+        let c_string = |text: &str| CString::new(text).expect("source text holds no NUL");
+        let pointers = |strings: &[CString]| strings.iter().map(|string| string.as_ptr()).collect::<Vec<_>>();
+        let units = SOURCES.iter().filter(|(name, _)| name.ends_with(".cu"));
+        let root = c_string(&units.map(|(name, _)| format!("#include <{name}>\n")).collect::<String>());
+        let (names, texts): (Vec<_>, Vec<_>) =
+            SOURCES.iter().map(|(name, text)| (c_string(name), c_string(text))).unzip();
+        let (name_list, text_list) = (pointers(&names), pointers(&texts));
+        let mut program = ptr::null_mut();
+        // SAFETY: both lists hold as many live strings as we say, and NVRTC copies them.
+        unsafe {
+            let (name, count) = (c"spanwise.cu".as_ptr(), SOURCES.len() as i32);
+            sys::nvrtcCreateProgram(&mut program, root.as_ptr(), name, count, text_list.as_ptr(), name_list.as_ptr())
+        }
+        .result()?;
+        Ok(Self(program))
+    }
+
+    fn log(&self) -> Result<String, NvrtcError> {
+        // SAFETY: the program is live.
+        let log = unsafe { result::get_program_log(self.0) }?;
+        Ok(CStr::from_bytes_until_nul(bytemuck::cast_slice(&log)).unwrap_or_default().to_string_lossy().into_owned())
+    }
+
+    fn machine_code(&self) -> Result<Vec<u8>, NvrtcError> {
+        let mut size = 0;
+        // SAFETY: the program is live, and the buffer has the size that NVRTC asked for.
+        unsafe {
+            sys::nvrtcGetCUBINSize(self.0, &mut size).result()?;
+            let mut code = vec![0u8; size];
+            sys::nvrtcGetCUBIN(self.0, code.as_mut_ptr().cast()).result()?;
+            Ok(code)
+        }
+    }
+}
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        // SAFETY: the program is live, and is not used again.
+        let _ = unsafe { sys::nvrtcDestroyProgram(&mut self.0) };
+    }
+}
+
+impl From<NvrtcError> for Error {
+    fn from(failure: NvrtcError) -> Self {
+        Self::new(format!("NVRTC failed: {:?}", failure.0)).help("install it again, or use --device cpu")
+    }
+}

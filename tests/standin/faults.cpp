@@ -1,0 +1,73 @@
+// A host program for faults.cu: `faults FOLDER MISTAKE` runs it through the driver's calls, and fails if one does.
+#include <cuda.h>
+#include <nvrtc.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+#include <thread>
+#include <vector>
+
+#define MUST(call) \
+    if ((call) != 0) fprintf(stderr, "failed: %s\n", #call), exit(1)
+
+static std::vector<char> compile(const std::string& root, const char* architecture, bool as_ptx) {
+    const std::string source = "#include \"" + root + "/tests/standin/faults.cu\"", include = "-I" + root + "/kernels";
+    const char* options[] = {architecture, include.c_str(), "--std=c++17"};
+    nvrtcProgram program;
+    size_t size;
+    MUST(nvrtcCreateProgram(&program, source.c_str(), "faults.cu", 0, nullptr, nullptr));
+    MUST(nvrtcCompileProgram(program, 3, options));
+    MUST((as_ptx ? nvrtcGetPTXSize : nvrtcGetCUBINSize)(program, &size));
+    std::vector<char> code(size);
+    MUST((as_ptx ? nvrtcGetPTX : nvrtcGetCUBIN)(program, code.data()));
+    return code;
+}
+
+int main(int, char** words) {
+    // A kernel's mistake is its number in `Mistake`; the host's have names.
+    const std::string mistake = words[2];
+    const auto make = [&](const char* name) { return mistake == name; };
+    constexpr int BLOCK = 64, BLOCKS = 2;
+
+    CUcontext context;
+    CUstream stream;
+    CUmodule module;
+    CUfunction function;
+    MUST(cuInit(0));
+    MUST(cuDevicePrimaryCtxRetain(&context, 0));
+    MUST(cuCtxSetCurrent(context));
+    MUST(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    MUST(cuModuleLoadData(&module, compile(words[1], make("other-card") ? "-arch=sm_80" : "-arch=sm_90a", make("ptx")).data()));
+    MUST(cuModuleGetFunction(&function, module, "planted"));
+    if (make("shared-beyond-card")) MUST(cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 228 << 10));
+
+    float in[4 * BLOCK], out[BLOCKS * BLOCK + 1] = {};
+    for (int i = 0; i < 4 * BLOCK; ++i) in[i] = i;
+    struct {
+        CUdeviceptr in, out;
+        int mistake;
+    } args = {0, 0, atoi(words[2])};
+    const size_t out_bytes = BLOCKS * BLOCK * sizeof(float);
+    MUST(cuMemAllocAsync(&args.in, sizeof in, stream));
+    MUST(cuMemAllocAsync(&args.out, out_bytes, stream));
+    MUST(cuMemcpyHtoDAsync(args.in, in, sizeof in, stream));
+    if (make("use-after-free")) MUST(cuMemFreeAsync(args.in, stream));
+    if (make("host-pointer")) args.out = reinterpret_cast<CUdeviceptr>(out);
+    if (make("unbound-thread")) std::thread([&] { MUST(cuStreamSynchronize(stream)); }).join();
+
+    size_t size = sizeof args - (make("argument-size") ? 4 : 0);
+    void* extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, &args, CU_LAUNCH_PARAM_BUFFER_SIZE, &size, CU_LAUNCH_PARAM_END};
+    MUST(cuLaunchKernel(function, make("empty-grid") ? 0 : BLOCKS, 1, 1, make("too-many-threads") ? 2048 : BLOCK, 1, 1,
+                        make("shared-without-opt-in") ? 49 << 10 : sizeof in, stream, nullptr, extra));
+    MUST(cuMemcpyDtoHAsync(out, args.out, make("copy-past-end") ? sizeof out : out_bytes, stream));
+    if (!make("no-synchronize")) MUST(cuStreamSynchronize(stream));
+
+    for (int i = 0; i < BLOCKS * BLOCK; ++i) {
+        const int thread = i % BLOCK;
+        if (out[i] != 3 * in[4 * (BLOCK - 1 - thread)] + in[4 * (thread ^ 1)]) return fputs("wrong answer\n", stderr), 1;
+    }
+    MUST(cuMemFreeAsync(args.in, stream));
+    if (!make("leak")) MUST(cuMemFreeAsync(args.out, stream));
+    MUST(cuDevicePrimaryCtxRelease(0));
+}

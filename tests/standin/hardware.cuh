@@ -1,0 +1,60 @@
+// The second body of kernels/hardware.cuh, with which the host's compiler builds the same kernels.
+#pragma once
+
+#include <math.h>
+
+#include "machine.h"
+
+#define DEVICE inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+
+#define KERNEL(name, threads, Args)                                                                  \
+    static void name(const Args args);                                                               \
+    static const bool name##_added = standin::add_kernel(                                            \
+        {#name, threads, sizeof(Args), [](const void* args) { name(*static_cast<const Args*>(args)); }}); \
+    static void name(const Args args)
+
+#define SHARED(Type, name) Type& name = *static_cast<Type*>(standin::static_shared(sizeof(Type), alignof(Type)))
+
+using float4 = standin::Floats;
+using standin::block_count;
+using standin::block_index;
+using standin::commit_copies;
+using standin::copy_async;
+using standin::load4;
+using standin::thread_index;
+
+DEVICE float* dynamic_shared() { return static_cast<float*>(standin::dynamic_shared()); }
+DEVICE void barrier(const char* file = __builtin_FILE(), int line = __builtin_LINE()) { standin::barrier({file, line}); }
+DEVICE void trap() { standin::fault("trap"); }
+DEVICE float infinity() { return __builtin_inff(); }
+
+template <class Value>
+DEVICE Value shuffle_xor(Value value, int mask, const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+    return __builtin_bit_cast(Value, standin::shuffle_xor(__builtin_bit_cast(unsigned, value), mask, {file, line}));
+}
+
+template <int PENDING>
+DEVICE void wait_copies() {
+    standin::wait_copies(PENDING);
+}
+
+DEVICE void load_matrices(unsigned (&to)[4], const void* row, const char* file = __builtin_FILE(),
+                          int line = __builtin_LINE()) {
+    const standin::Words words = standin::load_matrices(row, {file, line});
+    UNROLL for (int i = 0; i < 4; ++i) to[i] = words.word[i];
+}
+
+template <standin::Format FORMAT>
+struct Narrow {
+    static DEVICE unsigned pack(float low, float high) { return standin::pack(FORMAT, low, high); }
+
+    static DEVICE void mma(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1,
+                           const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+        const float4 d = standin::mma(FORMAT, {c[0], c[1], c[2], c[3]}, {{a[0], a[1], a[2], a[3]}}, b0, b1, {file, line});
+        c[0] = d.x, c[1] = d.y, c[2] = d.z, c[3] = d.w;
+    }
+};
+
+using Bf16 = Narrow<standin::Format::bf16>;
+using F16 = Narrow<standin::Format::f16>;

@@ -1,0 +1,51 @@
+// The emulated card, as kernels see it.
+#pragma once
+
+namespace standin {
+
+struct Kernel {
+    const char* name;
+    int threads;
+    unsigned long argument_bytes;
+    void (*run)(const void* arguments);
+};
+
+bool add_kernel(const Kernel& kernel);
+
+// A place in a kernel's source. Threads that meet must meet at the same one.
+struct Site {
+    const char* file;
+    int line;
+};
+
+// Ends the launch, and makes the context fail from its next wait on.
+[[noreturn]] void fault(const char* format, ...) __attribute__((format(printf, 1, 2)));
+
+// `const`, since from where a thread stands they never change.
+int thread_index() __attribute__((const));
+int block_index() __attribute__((const));
+int block_count() __attribute__((const));
+
+void* static_shared(unsigned long bytes, unsigned long alignment);
+void* dynamic_shared();
+
+void barrier(Site site);
+unsigned shuffle_xor(unsigned value, int mask, Site site);
+
+struct Words {
+    unsigned word[4];
+};
+struct alignas(16) Floats {
+    float x, y, z, w;
+};
+enum class Format { bf16, f16 };
+
+Floats load4(const float* from);
+void copy_async(void* to, const void* from);
+void commit_copies();
+void wait_copies(int pending);
+Words load_matrices(const void* row, Site site);
+unsigned pack(Format format, float low, float high);
+Floats mma(Format format, Floats c, Words a, unsigned b0, unsigned b1, Site site);
+
+}  // namespace standin

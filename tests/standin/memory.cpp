@@ -1,0 +1,212 @@
+// The card's memory, with a record for each word of who wrote it last and when.
+//
+// Kernels are compiled with -fsanitize=thread but not linked to that sanitiser: the compiler then calls the functions
+// at the end of this file before every load and store.
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <vector>
+
+#include "runtime.h"
+
+namespace standin {
+namespace {
+
+// Addresses are never used twice, so a freed buffer stays out of bounds. Shared memory lies at the front.
+constexpr size_t ARENA = size_t{64} << 30, GUARD = 64 << 10, SHARED_SPACE = 512 << 10;
+
+// A record is one of these states, or a stamp: an interval's number and then a thread's.
+using Stamp = uint64_t;
+constexpr Stamp UNMAPPED = 0, FRESH = 1, IN_FLIGHT = 2, UPLOADED = 3;
+constexpr Stamp INTERVAL = 2 * MAX_THREADS, SEVERAL_THREADS = INTERVAL - 1;
+
+char* arena;
+Stamp* writers;
+Stamp shared_readers[SHARED_SPACE / 4];
+size_t next_free = SHARED_SPACE;
+size_t shared_bytes;
+bool shared_is_static;
+
+// The lowest stamps of this launch, block and interval, and the running thread's.
+Stamp launch_floor, block_floor, interval_floor = INTERVAL, running;
+
+struct Copy {
+    void* to;
+    const void* from;
+    int group;
+};
+struct Copies {
+    std::vector<Copy> pending;
+    int groups = 0;
+} copies[MAX_THREADS];
+
+void* reserve(size_t bytes) {
+    void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start == MAP_FAILED) perror("stand-in: reserving address space"), abort();
+    return start;
+}
+
+void make_arena() {
+    if (arena) return;
+    // GUARD is a multiple of any page size, and whole pages are handed back.
+    arena = reinterpret_cast<char*>((reinterpret_cast<uintptr_t>(reserve(ARENA + GUARD)) + GUARD - 1) / GUARD * GUARD);
+    writers = static_cast<Stamp*>(reserve(ARENA / 4 * sizeof(Stamp)));
+}
+
+size_t offset_of(const void* address) { return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(arena); }
+size_t whole_guards(size_t bytes) { return (bytes + GUARD - 1) / GUARD * GUARD; }
+void mark(const void* start, size_t bytes, Stamp record) { std::fill_n(writers + offset_of(start) / 4, (bytes + 3) / 4, record); }
+
+void resize_shared(size_t bytes) {
+    mark(arena + GUARD, shared_bytes, UNMAPPED);
+    mark(arena + GUARD, shared_bytes = bytes, FRESH);
+}
+
+[[noreturn]] __attribute__((noinline, cold)) void explain(const char* access, size_t word) {
+    const Stamp writer = writers[word];
+    const char* space = word < SHARED_SPACE / 4 ? "shared" : "global";
+    if (writer == UNMAPPED) fault("%s out of bounds in %s memory", access, space);
+    if (writer == FRESH) fault("%s of %s memory that was never written", access, space);
+    if (writer == IN_FLIGHT) fault("%s of shared memory before the wait for its asynchronous copy", access);
+    if (writer < block_floor) fault("race: %s of global memory that another block wrote", access);
+    fault("race: %s of %s memory that thread %d wrote, with no barrier between", access, space, int(writer % INTERVAL));
+}
+
+inline bool races_with(Stamp writer) {
+    return writer >= launch_floor && (writer < block_floor || (writer >= interval_floor && writer != running));
+}
+
+inline void read_word(size_t word) {
+    if (writers[word] < UPLOADED || races_with(writers[word])) explain("read", word);
+    if (word >= SHARED_SPACE / 4) return;
+    Stamp& reader = shared_readers[word];
+    reader = reader < interval_floor || reader == running ? running : interval_floor + SEVERAL_THREADS;
+}
+
+// In global memory a write after another thread's read is not seen here: in the opposite order it is a read after a write.
+inline void write_word(size_t word) {
+    if (writers[word] == UNMAPPED || writers[word] == IN_FLIGHT || races_with(writers[word])) explain("write", word);
+    if (word < SHARED_SPACE / 4 && shared_readers[word] >= interval_floor && shared_readers[word] != running)
+        fault("race: write of shared memory that another thread read, with no barrier between");
+    writers[word] = running;
+}
+
+template <void (*check_word)(size_t)>
+inline void check(const void* address, size_t bytes, size_t alignment) {
+    const size_t offset = offset_of(address);
+    if (offset >= ARENA) {
+        if (!is_private(address)) fault("access to %p, which is not the card's memory", address);
+        return;
+    }
+    if (offset & (alignment - 1)) fault("misaligned access of %zu bytes", bytes);
+    for (size_t word = 0; word < (bytes + 3) / 4; ++word) check_word(offset / 4 + word);
+}
+
+}  // namespace
+
+void* allocate(size_t bytes) {
+    make_arena();
+    if (next_free + whole_guards(bytes) + GUARD > ARENA) return nullptr;
+    char* start = arena + next_free;
+    next_free += whole_guards(bytes) + GUARD;
+    // NaN as a float, and far out of range as an index.
+    memset(start, 0xff, bytes);
+    mark(start, bytes, FRESH);
+    return start;
+}
+
+void release(void* start, size_t bytes) {
+    madvise(start, whole_guards(bytes), MADV_DONTNEED);
+    madvise(writers + offset_of(start) / 4, whole_guards(bytes) / 4 * sizeof(Stamp), MADV_DONTNEED);
+}
+
+bool is_allocated(const void* start, size_t bytes) {
+    const size_t offset = offset_of(start);
+    if (offset < SHARED_SPACE || offset >= ARENA || bytes > ARENA - offset) return false;
+    return std::count(writers + offset / 4, writers + (offset + bytes + 3) / 4, UNMAPPED) == 0;
+}
+
+void mark_uploaded(void* start, size_t bytes) { mark(start, bytes, UPLOADED); }
+
+void begin_launch() {
+    make_arena();
+    for (Copies& thread : copies) thread.pending.clear(), thread.groups = 0;
+    launch_floor = interval_floor += INTERVAL;
+}
+
+void begin_block(size_t dynamic_shared_bytes) {
+    block_floor = interval_floor += INTERVAL;
+    shared_is_static = false;
+    resize_shared(dynamic_shared_bytes);
+}
+
+void begin_interval() { interval_floor += INTERVAL; }
+void set_running_thread(int thread) { running = interval_floor + thread; }
+void check_read(const void* address, size_t bytes, size_t alignment) { check<read_word>(address, bytes, alignment); }
+bool is_shared(const void* address) { return offset_of(address) < SHARED_SPACE; }
+
+void end_thread() {
+    if (!copies[thread_index()].pending.empty()) fault("ended before the wait for its asynchronous copy");
+}
+
+void* static_shared(unsigned long bytes, unsigned long alignment) {
+    if (!shared_is_static && shared_bytes > 0) fault("static and dynamic shared memory in one kernel");
+    // Only as aligned as the type asks, so that a missing `alignas` shows.
+    if (!shared_is_static) resize_shared(alignment + bytes), mark(arena + GUARD, alignment, UNMAPPED);
+    shared_is_static = true;
+    return arena + GUARD + alignment;
+}
+
+void* dynamic_shared() { return arena + GUARD; }
+
+Floats load4(const float* from) {
+    check<read_word>(from, 16, 16);
+    return {from[0], from[1], from[2], from[3]};
+}
+
+void copy_async(void* to, const void* from) {
+    if (!is_shared(to) || is_shared(from) || is_private(from)) fault("cp.async goes from global to shared memory");
+    check<read_word>(from, 16, 16);
+    check<write_word>(to, 16, 16);
+    mark(to, 16, IN_FLIGHT);
+    Copies& mine = copies[thread_index()];
+    mine.pending.push_back({to, from, mine.groups});
+}
+
+void commit_copies() { ++copies[thread_index()].groups; }
+
+void wait_copies(int pending) {
+    Copies& mine = copies[thread_index()];
+    auto copy = mine.pending.begin();
+    for (; copy != mine.pending.end() && copy->group < mine.groups - pending; ++copy) {
+        memcpy(copy->to, copy->from, 16);
+        mark(copy->to, 16, running);
+    }
+    mine.pending.erase(mine.pending.begin(), copy);
+}
+
+#define WATCH(bytes)                                                                                          \
+    extern "C" void __tsan_read##bytes(void* at) { check<read_word>(at, bytes, bytes < 4 ? bytes : 4); }      \
+    extern "C" void __tsan_write##bytes(void* at) { check<write_word>(at, bytes, bytes < 4 ? bytes : 4); }    \
+    extern "C" void __tsan_unaligned_read##bytes(void* at) { __tsan_read##bytes(at); }                        \
+    extern "C" void __tsan_unaligned_write##bytes(void* at) { __tsan_write##bytes(at); }
+
+// The host's compiler may merge neighbouring words, so only a word's alignment is asked here; `load4` asks for more.
+WATCH(1) WATCH(2) WATCH(4) WATCH(8) WATCH(16)
+
+extern "C" {
+void __tsan_read_range(void* at, size_t bytes) { check<read_word>(at, bytes, 1); }
+void __tsan_write_range(void* at, size_t bytes) { check<write_word>(at, bytes, 1); }
+void* __tsan_memset(void* to, int byte, size_t bytes) { return __tsan_write_range(to, bytes), memset(to, byte, bytes); }
+void* __tsan_memcpy(void* to, void* from, size_t bytes) {
+    return __tsan_read_range(from, bytes), __tsan_write_range(to, bytes), memcpy(to, from, bytes);
+}
+void __tsan_init() {}
+void __tsan_func_entry(void*) {}
+void __tsan_func_exit() {}
+}
+
+}  // namespace standin

@@ -1,0 +1,51 @@
+// What the parts of the stand-in know of each other. One launch runs at a time, under the driver's lock.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "machine.h"
+
+namespace standin {
+
+constexpr int WARP = 32, MAX_THREADS = 1024;
+
+// threads.cpp
+
+enum class Order { forward, reverse, shuffled };
+
+struct Launch {
+    const Kernel* kernel;
+    int blocks;
+    size_t dynamic_shared_bytes;
+    const void* arguments;
+    Order order;
+};
+
+// Runs every block, and returns the first fault's description, or nothing.
+std::string run(const Launch& launch);
+
+// Waits until all 32 lanes are at `site`; the last to come calls `act` with every lane's `mine`.
+void meet_warp(Site site, void* mine, void (*act)(void* const* lanes));
+
+// Whether an address is a thread's own: its stack, or the launch's arguments.
+bool is_private(const void* address);
+
+// memory.cpp
+
+void* allocate(size_t bytes);
+void release(void* start, size_t bytes);
+bool is_allocated(const void* start, size_t bytes);
+void mark_uploaded(void* start, size_t bytes);
+
+// An interval is what lies between two barriers of one block.
+void begin_launch();
+void begin_block(size_t dynamic_shared_bytes);
+void begin_interval();
+void set_running_thread(int thread);
+void check_read(const void* address, size_t bytes, size_t alignment);
+bool is_shared(const void* address);
+void end_thread();
+
+}  // namespace standin

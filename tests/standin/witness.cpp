@@ -1,0 +1,64 @@
+// Holds the stand-in's fragment layouts and 16-bit rounding to NVIDIA's CuTe and CUTLASS. Prints how much it compared.
+#include <cute/tensor.hpp>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "fragments.h"
+#include "machine.h"
+
+using namespace standin;
+
+static int compared;
+
+static void agree(const char* what, int first, int second, int ours, int theirs) {
+    if (ours != theirs) fprintf(stderr, "%s (%d, %d): we say %d, NVIDIA %d\n", what, first, second, ours, theirs), exit(1);
+    ++compared;
+}
+
+// CuTe maps (lane, value) to an index that runs down the columns.
+template <class Layout>
+void compare_fragment(const char* what, Layout layout, int rows, Cell (*ours)(int, int)) {
+    for (int lane = 0; lane < cute::size<0>(layout); ++lane)
+        for (int value = 0; value < cute::size<1>(layout); ++value)
+            agree(what, lane, value, ours(lane, value).row + rows * ours(lane, value).col, layout(lane, value));
+}
+
+template <class Instruction>
+void compare_mma() {
+    using Traits = cute::MMA_Traits<Instruction>;
+    compare_fragment("A", typename Traits::ALayout{}, 16, mma_a);
+    compare_fragment("B", typename Traits::BLayout{}, 8, mma_b);
+    compare_fragment("C", typename Traits::CLayout{}, 16, mma_c);
+}
+
+// CuTe maps (lane, bit) on each side to one numbering of the bits moved.
+static void compare_ldmatrix() {
+    using Traits = cute::Copy_Traits<cute::SM75_U32x4_LDSM_N>;
+    for (int lane = 0; lane < 32; ++lane) {
+        for (int bit = 0; bit < 128; ++bit) {
+            const Cell source = ldmatrix_source(lane, bit / 32);
+            agree("ldmatrix", lane, bit, Traits::SrcLayout{}(source.row, 32 * source.col + bit % 32), Traits::DstLayout{}(lane, bit));
+        }
+    }
+}
+
+// Every sign, exponent and leading fraction, on a tie and just either side of it.
+template <class Half>
+void compare_rounding(const char* what, Format format) {
+    for (unsigned leading = 0; leading < 1 << 20; ++leading) {
+        for (const unsigned rest : {0u, 1u, 0xfffu}) {
+            const float value = __builtin_bit_cast(float, leading << 12 | rest);
+            if (value == value) agree(what, leading, rest, pack(format, value, 0), Half(value).raw());
+        }
+    }
+}
+
+int main() {
+    compare_mma<cute::SM80_16x8x16_F32BF16BF16F32_TN>();
+    compare_mma<cute::SM80_16x8x16_F32F16F16F32_TN>();
+    compare_ldmatrix();
+    printf("%d places\n", compared);
+    compare_rounding<cutlass::bfloat16_t>("bf16", Format::bf16);
+    compare_rounding<cutlass::half_t>("f16", Format::f16);
+}
