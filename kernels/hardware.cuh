@@ -55,7 +55,7 @@ DEVICE void load_matrices(unsigned (&to)[4], const void* row) {
                  : "memory");
 }
 
-// The 16-bit formats. `pack` rounds two floats into one word. `mma` is the warp's c[16 × 8] += a[16 × 16] b[8 × 16]ᵀ.
+// The 16-bit formats. `pack` rounds two floats into a word. `mma` is the warp's c[16×8] += a[16×16] b[8×16]ᵀ.
 struct Bf16 {
     static DEVICE unsigned pack(float low, float high) {
         unsigned pair;

@@ -1,4 +1,4 @@
-// What the stand-in reads from NVRTC's machine code, which it does not run, to hold launches to the real compiler's view.
+// What the stand-in reads from NVRTC's machine code, to hold launches to the real compiler's view. It runs none of it.
 #pragma once
 
 #include <elf.h>
@@ -28,14 +28,18 @@ struct Cubin {
         Cubin cubin;
         cubin.architecture = header.e_flags >> (header.e_ident[EI_ABIVERSION] >= 8 ? 8 : 0) & 0xff;
 
-        const auto section = [&](int index) { return at<Elf64_Shdr>(bytes + header.e_shoff + index * header.e_shentsize); };
+        const auto section = [&](int index) {
+            return at<Elf64_Shdr>(bytes + header.e_shoff + index * header.e_shentsize);
+        };
         for (int index = 0; index < header.e_shnum; ++index) {
             const Elf64_Shdr part = section(index);
             const std::string name = bytes + section(header.e_shstrndx).sh_offset + part.sh_name;
-            if (name.rfind(".nv.info.", 0) == 0) cubin.read_attributes(name.substr(9), bytes + part.sh_offset, part.sh_size);
+            if (name.rfind(".nv.info.", 0) == 0)
+                cubin.read_attributes(name.substr(9), bytes + part.sh_offset, part.sh_size);
             // From sm_90 on, the section starts with a kilobyte that is the driver's own.
             if (name.rfind(".nv.shared.", 0) == 0 && part.sh_size > 0)
-                cubin.functions[name.substr(11)].static_shared_bytes = part.sh_size - (cubin.architecture >= 90 ? 1024 : 0);
+                cubin.functions[name.substr(11)].static_shared_bytes =
+                    part.sh_size - (cubin.architecture >= 90 ? 1024 : 0);
         }
         return cubin;
     }

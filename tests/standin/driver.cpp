@@ -49,8 +49,11 @@ struct Driver {
     const size_t shared_limit = number("SHARED", 1024 * (architecture == 90 ? 227 : architecture == 80 ? 163 : 99));
     const size_t capacity = number("MEMORY", 8L << 30);
     const bool has_pools = number("POOLS", 1);
-    const Order order = std::map<std::string, Order>{{"forward", Order::forward}, {"reverse", Order::reverse},
-                                                     {"shuffled", Order::shuffled}}.at(setting("ORDER", "forward"));
+    const Order order = std::map<std::string, Order>{
+        {"forward", Order::forward},
+        {"reverse", Order::reverse},
+        {"shuffled",
+         Order::shuffled}}.at(setting("ORDER", "forward"));
     const std::string trace = setting("TRACE", "");
 
     std::mutex lock;
@@ -103,16 +106,16 @@ bool standin::add_kernel(const Kernel& kernel) { return driver().kernels.emplace
 
 #define REQUIRE(condition, code, why) \
     if (!(condition)) return refuse(CUDA_ERROR_##code, std::string(__func__) + ": " + why)
-#define STARTED                            \
-    Driver& d = driver();                  \
+#define STARTED                           \
+    Driver& d = driver();                 \
     const std::lock_guard locked(d.lock); \
     REQUIRE(d.started, NOT_INITIALIZED, "before cuInit")
 #define ON_DEVICE \
     STARTED;      \
     REQUIRE(device >= 0 && device < d.cards, INVALID_DEVICE, "no such device")
-#define IN_CONTEXT                                                                                     \
-    STARTED;                                                                                           \
-    REQUIRE(current_context && d.context.retained, INVALID_CONTEXT, "no context on the calling thread"); \
+#define IN_CONTEXT                                                                                      \
+    STARTED;                                                                                            \
+    REQUIRE(current_context&& d.context.retained, INVALID_CONTEXT, "no context on the calling thread"); \
     if (d.fault_shown) return CUDA_ERROR_LAUNCH_FAILED
 #define ON_STREAM \
     IN_CONTEXT;   \
@@ -205,6 +208,12 @@ CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute,
     return CUDA_SUCCESS;
 }
 
+CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t) {
+    STARTED;
+    REQUIRE(pool == &d.pool, INVALID_VALUE, "not the pool");
+    return CUDA_SUCCESS;
+}
+
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
     IN_CONTEXT;
     return allocate_device(address, bytes);
@@ -273,22 +282,26 @@ CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfuncti
 
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
     IN_CONTEXT;
-    REQUIRE(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, NOT_SUPPORTED, "attribute " + std::to_string(attribute));
+    REQUIRE(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, NOT_SUPPORTED,
+            "attribute " + std::to_string(attribute));
     REQUIRE(value >= 0 && value + function->compiled.static_shared_bytes <= d.shared_limit, INVALID_VALUE,
             "more shared memory than the card has");
     return function->dynamic_shared_limit = value, CUDA_SUCCESS;
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, unsigned grid_z, unsigned threads,
-                        unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void** list, void** extra) {
+                        unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void** list,
+                        void** extra) {
     ON_STREAM;
     const Kernel& kernel = *function->kernel;
     const std::string name = kernel.name;
     REQUIRE(grid_y == 1 && grid_z == 1 && block_y == 1 && block_z == 1, NOT_SUPPORTED, name + ": not one-dimensional");
-    REQUIRE(blocks > 0 && blocks <= INT32_MAX, INVALID_VALUE, name + ": a grid of " + std::to_string(blocks) + " blocks");
+    REQUIRE(blocks > 0 && blocks <= INT32_MAX, INVALID_VALUE,
+            name + ": a grid of " + std::to_string(blocks) + " blocks");
     REQUIRE(threads <= MAX_THREADS && threads == function->compiled.max_threads && int(threads) == kernel.threads,
             INVALID_VALUE, name + ": a block of " + std::to_string(threads) + " threads");
-    REQUIRE(shared_bytes <= function->dynamic_shared_limit, INVALID_VALUE, name + ": more shared memory than was opted in to");
+    REQUIRE(shared_bytes <= function->dynamic_shared_limit, INVALID_VALUE,
+            name + ": more shared memory than was opted in to");
     REQUIRE(!list && extra && extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER && extra[2] == CU_LAUNCH_PARAM_BUFFER_SIZE &&
                 extra[4] == CU_LAUNCH_PARAM_END,
             INVALID_VALUE, name + ": the arguments are not one block with its size");
@@ -296,7 +309,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, u
     REQUIRE(bytes <= 4096 && bytes == function->compiled.argument_bytes && bytes == kernel.argument_bytes,
             LAUNCH_OUT_OF_RESOURCES, name + ": arguments of " + std::to_string(bytes) + " bytes");
 
-    if (FILE* trace = d.trace.empty() ? nullptr : fopen(d.trace.c_str(), "a")) fprintf(trace, "%s\n", kernel.name), fclose(trace);
+    if (FILE* trace = d.trace.empty() ? nullptr : fopen(d.trace.c_str(), "a"))
+        fprintf(trace, "%s\n", kernel.name), fclose(trace);
     if (d.faulted) return CUDA_SUCCESS;
     const std::string fault = run({&kernel, int(blocks), shared_bytes, extra[1], d.order});
     d.faulted = !fault.empty();

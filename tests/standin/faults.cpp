@@ -38,9 +38,11 @@ int main(int, char** words) {
     MUST(cuDevicePrimaryCtxRetain(&context, 0));
     MUST(cuCtxSetCurrent(context));
     MUST(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
-    MUST(cuModuleLoadData(&module, compile(words[1], make("other-card") ? "-arch=sm_80" : "-arch=sm_90a", make("ptx")).data()));
+    MUST(cuModuleLoadData(&module,
+                          compile(words[1], make("other-card") ? "-arch=sm_80" : "-arch=sm_90a", make("ptx")).data()));
     MUST(cuModuleGetFunction(&function, module, "planted"));
-    if (make("shared-beyond-card")) MUST(cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 228 << 10));
+    if (make("shared-beyond-card"))
+        MUST(cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 228 << 10));
 
     float in[4 * BLOCK], out[BLOCKS * BLOCK + 1] = {};
     for (int i = 0; i < 4 * BLOCK; ++i) in[i] = i;
@@ -65,7 +67,8 @@ int main(int, char** words) {
 
     for (int i = 0; i < BLOCKS * BLOCK; ++i) {
         const int thread = i % BLOCK;
-        if (out[i] != 3 * in[4 * (BLOCK - 1 - thread)] + in[4 * (thread ^ 1)]) return fputs("wrong answer\n", stderr), 1;
+        if (out[i] != 3 * in[4 * (BLOCK - 1 - thread)] + in[4 * (thread ^ 1)])
+            return fputs("wrong answer\n", stderr), 1;
     }
     MUST(cuMemFreeAsync(args.in, stream));
     if (!make("leak")) MUST(cuMemFreeAsync(args.out, stream));

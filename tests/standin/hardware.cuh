@@ -8,9 +8,9 @@
 #define DEVICE inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
 
-#define KERNEL(name, threads, Args)                                                                  \
-    static void name(const Args args);                                                               \
-    static const bool name##_added = standin::add_kernel(                                            \
+#define KERNEL(name, threads, Args)                                                                       \
+    static void name(const Args args);                                                                    \
+    static const bool name##_added = standin::add_kernel(                                                 \
         {#name, threads, sizeof(Args), [](const void* args) { name(*static_cast<const Args*>(args)); }}); \
     static void name(const Args args)
 
@@ -25,7 +25,9 @@ using standin::load4;
 using standin::thread_index;
 
 DEVICE float* dynamic_shared() { return static_cast<float*>(standin::dynamic_shared()); }
-DEVICE void barrier(const char* file = __builtin_FILE(), int line = __builtin_LINE()) { standin::barrier({file, line}); }
+DEVICE void barrier(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+    standin::barrier({file, line});
+}
 DEVICE void trap() { standin::fault("trap"); }
 DEVICE float infinity() { return __builtin_inff(); }
 
@@ -51,7 +53,8 @@ struct Narrow {
 
     static DEVICE void mma(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1,
                            const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
-        const float4 d = standin::mma(FORMAT, {c[0], c[1], c[2], c[3]}, {{a[0], a[1], a[2], a[3]}}, b0, b1, {file, line});
+        const float4 d =
+            standin::mma(FORMAT, {c[0], c[1], c[2], c[3]}, {{a[0], a[1], a[2], a[3]}}, b0, b1, {file, line});
         c[0] = d.x, c[1] = d.y, c[2] = d.z, c[3] = d.w;
     }
 };

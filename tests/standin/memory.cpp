@@ -56,9 +56,13 @@ void make_arena() {
     writers = static_cast<Stamp*>(reserve(ARENA / 4 * sizeof(Stamp)));
 }
 
-size_t offset_of(const void* address) { return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(arena); }
+size_t offset_of(const void* address) {
+    return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(arena);
+}
 size_t whole_guards(size_t bytes) { return (bytes + GUARD - 1) / GUARD * GUARD; }
-void mark(const void* start, size_t bytes, Stamp record) { std::fill_n(writers + offset_of(start) / 4, (bytes + 3) / 4, record); }
+void mark(const void* start, size_t bytes, Stamp record) {
+    std::fill_n(writers + offset_of(start) / 4, (bytes + 3) / 4, record);
+}
 
 void resize_shared(size_t bytes) {
     mark(arena + GUARD, shared_bytes, UNMAPPED);
@@ -86,7 +90,7 @@ inline void read_word(size_t word) {
     reader = reader < interval_floor || reader == running ? running : interval_floor + SEVERAL_THREADS;
 }
 
-// In global memory a write after another thread's read is not seen here: in the opposite order it is a read after a write.
+// A write to global memory after another thread read it is not seen here, but in the opposite order of threads.
 inline void write_word(size_t word) {
     if (writers[word] == UNMAPPED || writers[word] == IN_FLIGHT || races_with(writers[word])) explain("write", word);
     if (word < SHARED_SPACE / 4 && shared_readers[word] >= interval_floor && shared_readers[word] != running)
@@ -188,14 +192,18 @@ void wait_copies(int pending) {
     mine.pending.erase(mine.pending.begin(), copy);
 }
 
-#define WATCH(bytes)                                                                                          \
-    extern "C" void __tsan_read##bytes(void* at) { check<read_word>(at, bytes, bytes < 4 ? bytes : 4); }      \
-    extern "C" void __tsan_write##bytes(void* at) { check<write_word>(at, bytes, bytes < 4 ? bytes : 4); }    \
-    extern "C" void __tsan_unaligned_read##bytes(void* at) { __tsan_read##bytes(at); }                        \
+#define WATCH(bytes)                                                                                       \
+    extern "C" void __tsan_read##bytes(void* at) { check<read_word>(at, bytes, bytes < 4 ? bytes : 4); }   \
+    extern "C" void __tsan_write##bytes(void* at) { check<write_word>(at, bytes, bytes < 4 ? bytes : 4); } \
+    extern "C" void __tsan_unaligned_read##bytes(void* at) { __tsan_read##bytes(at); }                     \
     extern "C" void __tsan_unaligned_write##bytes(void* at) { __tsan_write##bytes(at); }
 
 // The host's compiler may merge neighbouring words, so only a word's alignment is asked here; `load4` asks for more.
-WATCH(1) WATCH(2) WATCH(4) WATCH(8) WATCH(16)
+WATCH(1)
+WATCH(2)
+WATCH(4)
+WATCH(8)
+WATCH(16)
 
 extern "C" {
 void __tsan_read_range(void* at, size_t bytes) { check<read_word>(at, bytes, 1); }

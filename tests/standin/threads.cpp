@@ -89,7 +89,8 @@ void make_fiber() {
 bool arrive(Meeting& meeting, Site site, int expected) {
     if (meeting.waiting == 0) meeting.site = site;
     if (site.line != meeting.site.line || site.file != meeting.site.file)
-        fault("threads diverge: some wait at %s:%d, others at %s:%d", meeting.site.file, meeting.site.line, site.file, site.line);
+        fault("threads diverge: some wait at %s:%d, others at %s:%d", meeting.site.file, meeting.site.line, site.file,
+              site.line);
     if (++meeting.waiting < expected) return false;
     meeting.waiting = 0;
     return true;
@@ -128,7 +129,8 @@ std::string run(const Launch& requested) {
         block = next;
         run_block();
         if (first_fault.empty() && finished < launch->kernel->threads) first_fault = describe_deadlock();
-        if (!first_fault.empty()) return launch->kernel->name + (", block " + std::to_string(block) + ": " + first_fault);
+        if (!first_fault.empty())
+            return launch->kernel->name + (", block " + std::to_string(block) + ": " + first_fault);
     }
     return {};
 }
@@ -152,7 +154,8 @@ bool is_private(const void* address) {
         return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(start) < bytes;
     };
     // With no launch yet, the kernels are only registering themselves.
-    return !launch || within(stacks[current], sizeof stacks[0]) || within(launch->arguments, launch->kernel->argument_bytes);
+    return !launch || within(stacks[current], sizeof stacks[0]) ||
+           within(launch->arguments, launch->kernel->argument_bytes);
 }
 
 void barrier(Site site) {

@@ -68,7 +68,8 @@ void multiply(void* const* lanes) {
         for (int k = 0; k < 16; ++k)
             for (int n = 0; n < 8; ++n) sums[m][n] += a[m][k] * b[k][n];
     for (int lane = 0; lane < WARP; ++lane)
-        for (int i = 0; i < 4; ++i) static_cast<Product*>(lanes[lane])->c[i] += sums[mma_c(lane, i).row][mma_c(lane, i).col];
+        for (int i = 0; i < 4; ++i)
+            static_cast<Product*>(lanes[lane])->c[i] += sums[mma_c(lane, i).row][mma_c(lane, i).col];
 }
 
 }  // namespace

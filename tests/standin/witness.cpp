@@ -12,7 +12,8 @@ using namespace standin;
 static int compared;
 
 static void agree(const char* what, int first, int second, int ours, int theirs) {
-    if (ours != theirs) fprintf(stderr, "%s (%d, %d): we say %d, NVIDIA %d\n", what, first, second, ours, theirs), exit(1);
+    if (ours != theirs)
+        fprintf(stderr, "%s (%d, %d): we say %d, NVIDIA %d\n", what, first, second, ours, theirs), exit(1);
     ++compared;
 }
 
@@ -38,7 +39,8 @@ static void compare_ldmatrix() {
     for (int lane = 0; lane < 32; ++lane) {
         for (int bit = 0; bit < 128; ++bit) {
             const Cell source = ldmatrix_source(lane, bit / 32);
-            agree("ldmatrix", lane, bit, Traits::SrcLayout{}(source.row, 32 * source.col + bit % 32), Traits::DstLayout{}(lane, bit));
+            agree("ldmatrix", lane, bit, Traits::SrcLayout{}(source.row, 32 * source.col + bit % 32),
+                  Traits::DstLayout{}(lane, bit));
         }
     }
 }

@@ -92,6 +92,10 @@ impl Drop for Card {
             if !self.stream.is_null() && self.bind().is_ok() {
                 let _ = self.synchronize();
                 let _ = result::stream::destroy(self.stream);
+                if self.facts.has_pools {
+                    let pool = result::device::get_default_mem_pool(self.device);
+                    let _ = pool.and_then(|pool| sys::cuMemPoolTrimTo(pool, 0).result());
+                }
             }
             let _ = result::primary_ctx::release(self.device);
         }

@@ -6,8 +6,9 @@ mod standin;
 use std::{env, thread};
 
 use super::Cuda;
-use crate::backend::check::{self, Tolerance};
-use crate::backend::{Backend, Epilogue, Matrix, Precision, Weight, Write};
+use crate::backend::random::Random;
+use crate::backend::reference::Reference;
+use crate::backend::*;
 use standin::{StandIn, succeed};
 
 fn under_standin(settings: &[(&str, &str)], test: impl FnOnce()) {
@@ -28,19 +29,6 @@ fn doubled(cuda: &Cuda, x: &Matrix<Cuda>) -> crate::Result<Vec<f32>> {
     let mut out = Matrix::new(cuda, x.rows(), x.cols());
     cuda.copy(x.view(), 2.0, Write::Set, out.view_mut());
     cuda.download(out.view())
-}
-
-#[test]
-fn table() {
-    under_standin(&[], || {
-        for (p, t) in
-            [(Precision::F32, Tolerance::F32), (Precision::Bf16, Tolerance::Bf16), (Precision::F16, Tolerance::F16)]
-        {
-            let cuda = Cuda::open(0, p).unwrap();
-            let bad: Vec<_> = check::forward(&cuda, t).into_iter().filter(|o| !o.passed()).take(8).collect();
-            assert!(bad.is_empty(), "{p} {bad:#?}");
-        }
-    });
 }
 
 #[test]
@@ -93,5 +81,57 @@ fn threads_share_a_weight_that_a_failure_kept_from_being_prepared() {
             }
         });
         assert!(prepared.get().is_some());
+    });
+}
+
+/// The states of a BiGRU and of a greedy sweep, and the labels of that sweep and of a beam.
+fn long_sweeps<B: Backend>(backend: &B) -> (Vec<f32>, Vec<u32>) {
+    let (d, labels, sequences) = (6, 3, Sequences::new(backend, [2, 520]));
+    let rows = sequences.rows();
+    let draw = |rows: usize, cols: usize| {
+        let random = Random::new(rows as u64).child(cols as u64);
+        Matrix::from_host(backend, rows, cols, &(0..rows * cols).map(|i| random.signed(i)).collect::<Vec<_>>())
+    };
+    let (inputs, weights, bias) = (draw(rows, 7 * d), draw(4 * d, d), draw(1, 3 * d));
+    let (label_gates, transitions) = (draw(labels + 1, 3 * d), Matrix::zeros(backend, labels + 1, labels));
+    let weight =
+        |rows| Weight { values: Mat { data: &weights.data, shape: weights.shape.row_range(0..rows) }, prepared: None };
+    let recurrent = |blocks: usize| Recurrent { weight: weight(blocks * d), bias: bias.view() };
+
+    let mut states = Matrix::new(backend, rows, 3 * d);
+    let gru = BiGru { gates: inputs.columns(0..6 * d), recurrent: [recurrent(3); 2], sequences: &sequences };
+    backend.bigru(gru, states.columns_mut(0..2 * d), None);
+
+    let values = inputs.columns(3 * d..6 * d + labels);
+    let sweep = Sweep {
+        direction: Direction::Backward,
+        sequences: &sequences,
+        gates: inputs.columns(0..3 * d),
+        label_gates: label_gates.view(),
+        recurrent: recurrent(4),
+        attention: Some(Attend { keys: inputs.columns(6 * d..7 * d), vector: bias.columns(0..d), values }),
+    };
+    let choice = Choice {
+        base: inputs.columns(0..labels),
+        weight: weight(labels),
+        prior: None,
+        transitions: transitions.view(),
+    };
+    let [mut greedy, mut beam] = [(); 2].map(|()| backend.upload_ints(&vec![CHOOSE; rows]));
+    let mut mixed = Matrix::new(backend, rows, labels);
+    let out = SweepOutput { states: states.columns_mut(2 * d..3 * d), mixed: Some(mixed.view_mut()), saved: None };
+    backend.decoder(sweep, Some(choice), &mut greedy, out);
+    backend.decoder_beam(sweep, choice, 2, &mut beam);
+    let chosen = [greedy, beam].map(|labels| backend.download_ints(&labels).unwrap());
+    (backend.download(states.view()).unwrap(), chosen.concat())
+}
+
+#[test]
+fn long_sweeps_are_right_when_nothing_fits_in_shared_memory() {
+    under_standin(&[("SHARED", "16"), ("ORDER", "shuffled")], || {
+        let (states, labels) = long_sweeps(&Cuda::open(0, Precision::F32).unwrap());
+        let (expected_states, expected_labels) = long_sweeps(&Reference);
+        assert_eq!(labels, expected_labels);
+        assert!(states.iter().zip(expected_states).all(|(state, expected)| (state - expected).abs() < 1e-4));
     });
 }

@@ -1,0 +1,73 @@
+//! The stand-in is only worth what it catches: each mistake planted in `standin/faults.*` must be reported by name.
+
+use crate::standin::{ROOT, StandIn, succeed};
+
+/// In the order of `Mistake` in faults.cu, after `NONE`.
+const KERNEL_MISTAKES: [(&str, &str); 17] = [
+    ("READ_WITHOUT_BARRIER", "race: "),
+    ("OVERWRITE_WITHOUT_BARRIER", "race: "),
+    ("BARRIER_SKIPPED", "not all threads reach the barrier"),
+    ("BARRIERS_DIFFER", "threads diverge"),
+    ("SHUFFLE_SKIPPED", "not all lanes reach"),
+    ("BLOCKS_COLLIDE", "global memory that another block wrote"),
+    ("READ_PAST_END", "read out of bounds in global memory"),
+    ("WRITE_BEFORE_START", "write out of bounds in global memory"),
+    ("SHARED_PAST_END", "read out of bounds in shared memory"),
+    ("FRESH_GLOBAL", "read of global memory that was never written"),
+    ("FRESH_SHARED", "read of shared memory that was never written"),
+    ("NO_WAIT", "before the wait for its asynchronous copy"),
+    ("WAIT_TOO_LAX", "before the wait for its asynchronous copy"),
+    ("NO_COMMIT", "before the wait for its asynchronous copy"),
+    ("MISALIGNED_LOAD", "misaligned access of 16 bytes"),
+    ("MISALIGNED_COPY", "misaligned access of 16 bytes"),
+    ("MISALIGNED_LDMATRIX", "misaligned access of 16 bytes"),
+];
+
+const HOST_MISTAKES: [(&str, &str); 13] = [
+    ("ptx", "not machine code"),
+    ("other-card", "machine code for another card"),
+    ("empty-grid", "a grid of 0 blocks"),
+    ("too-many-threads", "a block of 2048 threads"),
+    ("shared-without-opt-in", "more shared memory than was opted in to"),
+    ("shared-beyond-card", "more shared memory than the card has"),
+    ("argument-size", "arguments of 20 bytes"),
+    ("use-after-free", "read out of bounds in global memory"),
+    ("host-pointer", "is not the card's memory"),
+    ("unbound-thread", "no context on the calling thread"),
+    ("copy-past-end", "copy out of bounds"),
+    ("no-synchronize", "wrong answer"),
+    ("leak", "memory was leaked"),
+];
+
+#[test]
+fn the_stand_in_passes_a_right_program_and_names_each_mistake() {
+    let Some(standin) = StandIn::get() else { return };
+    let folder = tempfile::tempdir().unwrap();
+    let program = folder.path().join("faults");
+    let libraries = [standin.folder.join("libcuda.so"), standin.cuda("lib/libnvrtc.so.13")];
+    succeed(standin.compiler().arg("tests/standin/faults.cpp").args(libraries).arg("-o").arg(&program));
+
+    let command = |order: &str, mistake: &str| {
+        let mut command = standin.command(&program);
+        command.args([ROOT, mistake]).env("SPANWISE_STANDIN_ORDER", order);
+        command
+    };
+    let assert_caught = |order: &str, mistake: &str, name: &str, report: &str| {
+        let output = command(order, mistake).output().unwrap();
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert!(
+            output.status.code() == Some(1) && stderr.contains(report),
+            "{name}, {order}: {}\n{stderr}",
+            output.status
+        );
+    };
+    for order in ["forward", "reverse", "shuffled"] {
+        succeed(&mut command(order, "0"));
+        for (number, (name, report)) in (1..).zip(KERNEL_MISTAKES) {
+            assert_caught(order, &u32::to_string(&number), name, report);
+        }
+    }
+    for (name, report) in HOST_MISTAKES {
+        assert_caught("forward", name, name, report);
+    }
+}

@@ -1,0 +1,45 @@
+//! An emulator and a kernel written from one misreading would agree. NVIDIA's CuTe was written from neither.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use crate::standin::{ROOT, StandIn, succeed};
+
+const CUTLASS: &str = "cutlass_library/source/include";
+
+#[test]
+fn fragment_layouts_and_rounding_agree_with_cute() {
+    let Some(standin) = StandIn::get() else { return };
+    let folder = tempfile::tempdir().unwrap();
+    let program = folder.path().join("witness");
+    let mut compiler = standin.compiler();
+    compiler.arg("-isystem").arg(standin.packages.join(CUTLASS)).arg("-isystem").arg(standin.cuda("include/cccl"));
+    compiler.arg("tests/standin/witness.cpp").args(["warp.o", "threads.o", "memory.o"].map(|o| standin.folder.join(o)));
+    succeed(compiler.arg("-o").arg(&program));
+
+    // A, B and C for each of two formats, and each bit of an ldmatrix.
+    let places = 2 * (16 * 16 + 8 * 16 + 16 * 8) + 32 * 128;
+    assert_eq!(succeed(&mut Command::new(program)).stdout, format!("{places} places\n").as_bytes());
+}
+
+/// The layouts hold only for the very instructions that CuTe describes.
+#[test]
+fn the_kernels_use_the_instructions_that_cute_describes() {
+    let Some(standin) = StandIn::get() else { return };
+    let ours = fs::read_to_string(Path::new(ROOT).join("kernels/hardware.cuh")).unwrap();
+    let instructions = |text: &str| -> Vec<String> {
+        let is_tensor = |word: &&str| word.starts_with("mma.sync") || word.starts_with("ldmatrix.sync");
+        text.split(['"', ' ']).filter(is_tensor).map(String::from).collect()
+    };
+    let theirs = [
+        ("copy_sm75.hpp", "SM75_U32x4_LDSM_N"),
+        ("mma_sm80.hpp", "SM80_16x8x16_F32BF16BF16F32_TN"),
+        ("mma_sm80.hpp", "SM80_16x8x16_F32F16F16F32_TN"),
+    ]
+    .map(|(file, name)| {
+        let text = fs::read_to_string(standin.packages.join(CUTLASS).join("cute/arch").join(file)).unwrap();
+        instructions(text.split_once(&format!("struct {name}")).unwrap().1).remove(0)
+    });
+    assert_eq!(instructions(&ours), theirs);
+}
