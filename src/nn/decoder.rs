@@ -98,22 +98,10 @@ impl Decoder {
         }
     }
 
-    /// `may_follow` speaks in reading order, with `None` for the start of a sentence.
-    pub fn tables<B: Backend>(&self, cx: &Context<B>, may_follow: &dyn Fn(Option<u32>, u32) -> bool) -> Tables<B> {
-        let labels = self.labels as u32;
-        let allowed = |before: Option<u32>, label: u32| match self.direction {
-            Direction::Forward => may_follow(before, label),
-            Direction::Backward => before.is_none_or(|next| may_follow(Some(label), next)),
-        };
-        let mut transitions = Vec::with_capacity((self.labels + 1) * self.labels);
-        for before in (0..labels).map(Some).chain([None]) {
-            let dead_end = !(0..labels).any(|label| allowed(before, label));
-            let cost = |label| if dead_end || allowed(before, label) { 0.0 } else { f32::NEG_INFINITY };
-            transitions.extend((0..labels).map(cost));
-        }
+    pub fn tables<B: Backend>(&self, cx: &Context<B>, transitions: &[f32]) -> Tables<B> {
         Tables {
             label_gates: self.label_gates.forward(cx, cx.values(self.label_embedding.table)),
-            transitions: Matrix::from_host(cx.backend, self.labels + 1, self.labels, &transitions),
+            transitions: Matrix::from_host(cx.backend, self.labels + 1, self.labels, transitions),
         }
     }
 

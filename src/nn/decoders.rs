@@ -5,7 +5,7 @@
 //! ```
 
 use super::decoder::{Decoder, Primed, Run, RunGradients, Tables};
-use super::{Context, DropoutLayer, Gradients, Layout, Linear, softmax_loss};
+use super::{Context, DropoutLayer, Gradients, Layout, Linear, Transitions, softmax_loss};
 use crate::backend::{Backend, CHOOSE, Direction, Mat, MatMut, Matrix, Sequences, Training, Write};
 use crate::error::Result;
 
@@ -27,6 +27,16 @@ pub struct Exposure {
     pub sampling: f32,
     /// The forward decoder reads a second backward sweep, which is fed its own choices alone.
     pub own_backward: bool,
+}
+
+/// What a pass in training is to learn, and how.
+#[derive(Clone, Copy)]
+pub struct Lesson<'a> {
+    /// Each row's label.
+    pub gold: &'a [u32],
+    /// The weight of a row's loss.
+    pub scale: f32,
+    pub exposure: Exposure,
 }
 
 pub struct Decoders {
@@ -58,13 +68,9 @@ impl Decoders {
         }
     }
 
-    /// `may_follow` says whether a label may come after another, or after `None`, the start of a sentence.
-    pub fn tables<B: Backend>(
-        &self,
-        cx: &Context<B>,
-        may_follow: &dyn Fn(Option<u32>, u32) -> bool,
-    ) -> DecoderTables<B> {
-        DecoderTables { backward: self.backward.tables(cx, may_follow), forward: self.forward.tables(cx, may_follow) }
+    pub fn tables<B: Backend>(&self, cx: &Context<B>, transitions: &Transitions) -> DecoderTables<B> {
+        let (backward, forward) = (&transitions.backward, &transitions.forward);
+        DecoderTables { backward: self.backward.tables(cx, backward), forward: self.forward.tables(cx, forward) }
     }
 
     /// The forward decoder, with the terms of a backward sweep in its logits.
@@ -123,9 +129,7 @@ impl Decoders {
         tables: &DecoderTables<B>,
         sequences: &Sequences<B>,
         h: Mat<B>,
-        gold: &[u32],
-        exposure: Exposure,
-        scale: f32,
+        Lesson { gold, scale, exposure }: Lesson,
         mut loss: MatMut<B>,
     ) -> Result<Matrix<B>> {
         let fed = |side: &str| -> Vec<u32> {

@@ -15,11 +15,12 @@ mod layer_norm;
 mod linear;
 mod loss;
 mod params;
+mod transitions;
 mod weights;
 
 pub use bert::{Bert, BertInput, BertSaved, BertShape, Pooling};
 pub use characters::{CharacterEncoder, CharactersSaved, Spellings};
-pub use decoders::{DecoderTables, Decoders, DecodersShape, Exposure};
+pub use decoders::{DecoderTables, Decoders, DecodersShape, Exposure, Lesson};
 pub use dropout::DropoutLayer;
 pub use embedding::Embedding;
 pub use gru::{BiGruLayer, BiGruSaved};
@@ -27,6 +28,7 @@ pub use layer_norm::LayerNorm;
 pub use linear::Linear;
 pub use loss::softmax_loss;
 pub use params::{Group, Init, Layout, Param, ParamSpec};
+pub use transitions::Transitions;
 pub use weights::{Gradients, Weights};
 
 use crate::backend::random::Random;

@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
+use crate::error::{Error, Result};
+
 /// Byte offsets into a text, end exclusive, both on character boundaries.
 pub type Span = Range<usize>;
 
@@ -37,6 +39,25 @@ impl Document {
     /// A document of raw text with no entities yet.
     pub fn new(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }
+    }
+
+    /// The text of each of `words`.
+    pub(crate) fn words(&self, words: &[Span]) -> Vec<&str> {
+        words.iter().map(|word| &self.text[word.clone()]).collect()
+    }
+
+    /// Fails on an entity that has no label or is not a stretch of the text.
+    pub(crate) fn check_entities(&self) -> Result<()> {
+        for Entity { start, end, label, .. } in &self.entities {
+            if label.is_empty() {
+                return Err(Error::new(format!("the entity at bytes {start}..{end} has no label")));
+            } else if self.text.get(*start..*end).is_none_or(str::is_empty) {
+                return Err(Error::new(format!(
+                    "the entity at bytes {start}..{end} is not a stretch of whole characters"
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// Sorts the entities by start, the longer first.

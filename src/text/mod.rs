@@ -7,6 +7,9 @@ mod labels;
 pub mod levels;
 #[cfg(feature = "transformers")]
 pub mod pieces;
+#[cfg(not(feature = "transformers"))]
+#[path = "no_pieces.rs"]
+pub mod pieces;
 mod sentences;
 pub mod tags;
 pub mod windows;

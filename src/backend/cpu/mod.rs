@@ -67,3 +67,19 @@ impl Floats {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::backend::check::{self, Tolerance};
+
+    #[test]
+    fn every_kernel_agrees_with_the_reference_on_every_instruction_set() {
+        for (isa, threads) in Isa::available().into_iter().zip([2, 3, 1].into_iter().cycle()) {
+            let cpu = Cpu::with_isa(isa, Some(threads)).unwrap();
+            let outcomes = [check::forward(&cpu, Tolerance::F32), check::training(&cpu)].concat();
+            let failed: Vec<_> = outcomes.iter().filter(|outcome| !outcome.passed()).collect();
+            assert!(!outcomes.is_empty() && failed.is_empty(), "{}: {failed:#?}", cpu.name());
+        }
+    }
+}

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use self::config::Published;
 use self::source::Source;
-use self::weights::Weights;
+pub use self::weights::Weights;
 use super::bert_config::BertConfig;
 use super::store::Tensor;
 use crate::error::{Error, InFile, Result};
@@ -28,7 +28,7 @@ pub struct Pretrained {
     pub pieces: WordPieces,
     /// The label of each row of `classifier.weight`, if the model is a token classifier.
     pub labels: Option<Vec<String>>,
-    weights: Weights,
+    pub weights: Weights,
 }
 
 /// Tables are often padded, but not by this many rows.

@@ -1,0 +1,63 @@
+//! `spanwise check`.
+
+use std::fmt::{self, Display};
+
+use clap::Args;
+use serde::Serialize;
+
+use super::flags::{Hardware, Report};
+use crate::backend::Backend;
+use crate::backend::check::{self, Outcome, Tolerance};
+use crate::device::Opened;
+use crate::error::{Error, Result};
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    hardware: Hardware,
+    #[command(flatten)]
+    report: Report,
+}
+
+#[derive(Serialize)]
+struct Checked {
+    device: String,
+    passed: usize,
+    failed: usize,
+    cases: Vec<Outcome>,
+}
+
+pub fn run(Arguments { hardware, report }: Arguments) -> Result<()> {
+    let (device, cases) = match hardware.device.open(hardware.precision, hardware.threads)? {
+        Opened::Cpu(cpu) => (cpu.name(), [check::forward(&cpu, Tolerance::F32), check::training(&cpu)].concat()),
+        #[cfg(feature = "cuda")]
+        Opened::Cuda(cuda) => {
+            let tolerance = match hardware.precision {
+                crate::Precision::Bf16 => Tolerance::Bf16,
+                crate::Precision::F16 => Tolerance::F16,
+                _ => Tolerance::F32,
+            };
+            (cuda.name(), check::forward(&cuda, tolerance))
+        }
+    };
+    let failed = cases.iter().filter(|case| !case.passed()).count();
+    report.print(&Checked { device, passed: cases.len() - failed, failed, cases })?;
+    if failed > 0 { Err(Error::new(format!("{failed} cases disagree with the reference"))) } else { Ok(()) }
+}
+
+impl Display for Checked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}\n\n{:24} {:>6} {:>7} {:>12}", self.device, "kernel", "cases", "failed", "worst error")?;
+        let mut by_kernel: Vec<&Outcome> = self.cases.iter().collect();
+        by_kernel.sort_by_key(|case| case.kernel);
+        for cases in by_kernel.chunk_by(|a, b| a.kernel == b.kernel) {
+            let failed = cases.iter().filter(|case| !case.passed()).count();
+            let worst = cases.iter().map(|case| case.error).fold(0.0, f64::max);
+            writeln!(f, "{:24} {:>6} {failed:>7} {worst:>12.1e}", cases[0].kernel, cases.len())?;
+        }
+        for Outcome { kernel, case, failure, .. } in &self.cases {
+            failure.iter().try_for_each(|failure| writeln!(f, "FAILED {kernel} ({case}): {failure}"))?;
+        }
+        write!(f, "\n{} passed, {} failed", self.passed, self.failed)
+    }
+}

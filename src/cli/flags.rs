@@ -1,0 +1,109 @@
+//! Flags that several subcommands share.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use clap::builder::RangedU64ValueParser;
+use serde::Serialize;
+
+use crate::backend::MAX_BEAM;
+use crate::corpus::{InputFormat, Offsets, ReadOptions};
+use crate::error::{Error, Result};
+use crate::files::write_atomically;
+use crate::model::Loaded;
+use crate::{Device, Options, Precision, Tagger};
+
+#[derive(Args)]
+#[command(next_help_heading = "Hardware")]
+pub struct Hardware {
+    /// auto, cpu, cuda or cuda:N
+    #[arg(long, default_value_t)]
+    pub device: Device,
+    /// The number format of matrix products
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    pub precision: Precision,
+    /// CPU threads [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=4096))]
+    pub threads: Option<usize>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Model")]
+pub struct ModelChoice {
+    /// A folder, a file or a Hugging Face name [default: the embedded GENIA model]
+    #[arg(long, value_name = "M")]
+    pub model: Option<PathBuf>,
+    /// The width of the beam; 1 is greedy [default: the model's own]
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=MAX_BEAM as u64))]
+    beam: Option<usize>,
+    /// Answer by the mean of both decoders' log-probabilities [default: the model's own]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    combine: Option<bool>,
+    #[command(flatten)]
+    pub hardware: Hardware,
+}
+
+impl ModelChoice {
+    pub fn open(&self) -> Result<Tagger> {
+        let Hardware { device, precision, threads } = self.hardware;
+        let options = Options { device, precision, threads, beam: self.beam, combine: self.combine };
+        Tagger::new(Loaded::open(self.model.as_deref())?, &options)
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Input")]
+pub struct Input {
+    /// The format of the input [default: detected]
+    #[arg(long, value_name = "F", value_enum, ignore_case = true)]
+    input_format: Option<InputFormat>,
+    /// What the offsets in JSON lines count
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    pub offsets: Offsets,
+}
+
+impl Input {
+    pub fn options(&self, labelled: bool) -> ReadOptions {
+        ReadOptions { format: self.input_format, offsets: self.offsets, labelled }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub struct Report {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Write to this file rather than to standard output
+    #[arg(long, short, value_name = "PATH")]
+    output: Option<PathBuf>,
+}
+
+impl Report {
+    pub fn print(&self, report: &(impl Serialize + Display)) -> Result<()> {
+        let text = if self.json { serde_json::to_string(report).map_err(Error::new)? } else { report.to_string() };
+        with_output(self.output.as_deref(), |out| Ok(writeln!(out, "{}", text.trim_end())?))
+    }
+}
+
+/// Runs `write` on the file, which appears only if all goes well, or else on standard output.
+pub fn with_output(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    if let Some(path) = path.filter(|path| *path != Path::new("-")) {
+        return write_atomically(path, write);
+    }
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    write(&mut out)?;
+    Ok(out.flush()?)
+}
+
+pub fn probability(text: &str) -> Result<f32, &'static str> {
+    text.parse().ok().filter(|value| (0.0..=1.0).contains(value)).ok_or("expected a number from 0 to 1")
+}
+
+pub fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=')
+        .map(|(key, value)| (key.into(), value.into()))
+        .ok_or("expected KEY=VALUE, as in train.batch=16")
+}

@@ -1,0 +1,113 @@
+//! `spanwise tag`.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::sync::mpsc::{Receiver, sync_channel};
+
+use clap::Args;
+
+use super::flags::{Input, ModelChoice, probability, with_output};
+use crate::corpus::{OutputFormat, ReadOptions, Reader, Writer};
+use crate::error::Result;
+use crate::{Document, Tagger};
+
+/// At most this many documents, or about this many bytes, are tagged together.
+const GROUP_DOCUMENTS: usize = 512;
+const GROUP_BYTES: usize = 1 << 18;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Raw text, JSON lines or CoNLL columns, gzipped or not [default: standard input]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Tag this text, as one document
+    #[arg(long, conflicts_with = "files", allow_hyphen_values = true)]
+    text: Vec<String>,
+    /// Leave out entities that score below P
+    #[arg(long, value_name = "P", value_parser = probability)]
+    threshold: Option<f32>,
+    /// The format of the output [default: text on a terminal, else jsonl]
+    #[arg(long, value_name = "F", value_enum, ignore_case = true)]
+    format: Option<OutputFormat>,
+    /// Write to this file rather than to standard output
+    #[arg(long, short, value_name = "PATH")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    input: Input,
+    #[command(flatten)]
+    model: ModelChoice,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let Arguments { mut files, text, threshold, format, output, input, model } = arguments;
+    let tagger = model.open()?;
+    if files.is_empty() && text.is_empty() {
+        if io::stdin().is_terminal() {
+            log::info!("type or paste text; Ctrl-D ends");
+        }
+        files.push("-".into());
+    }
+    let terminal = output.is_none() && io::stdout().is_terminal();
+    let format = format.unwrap_or(if terminal { OutputFormat::Text } else { OutputFormat::Jsonl });
+    let colour = output.is_none() && anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
+    let documents = read_ahead(text, files, input.options(false));
+
+    with_output(output.as_deref(), |out| {
+        let mut writer = Writer::new(out, format, input.offsets, colour);
+        tag_in_groups(&tagger, &documents, threshold, |_, tagged| {
+            tagged.iter().try_for_each(|document| writer.write(document))?;
+            writer.flush()
+        })?;
+        writer.finish()
+    })
+}
+
+/// Reads on another thread, so that tagging takes whatever has come and never waits for more. It ends at an error.
+pub fn read_ahead(texts: Vec<String>, files: Vec<PathBuf>, options: ReadOptions) -> Receiver<Result<Document>> {
+    let (sender, receiver) = sync_channel(GROUP_DOCUMENTS);
+    std::thread::spawn(move || {
+        let open = |path: PathBuf| -> Box<dyn Iterator<Item = Result<Document>>> {
+            match Reader::open(&path, options) {
+                Ok(reader) => Box::new(reader),
+                Err(error) => Box::new(std::iter::once(Err(error))),
+            }
+        };
+        for item in texts.into_iter().map(Document::new).map(Ok).chain(files.into_iter().flat_map(open)) {
+            let failed = item.is_err();
+            if sender.send(item).is_err() || failed {
+                break;
+            }
+        }
+    });
+    receiver
+}
+
+/// Hands `done` each group as it was read and as tagged. The documents before a bad one are answered.
+pub fn tag_in_groups(
+    tagger: &Tagger,
+    documents: &Receiver<Result<Document>>,
+    threshold: Option<f32>,
+    mut done: impl FnMut(&[Document], &[Document]) -> Result<()>,
+) -> Result<()> {
+    while let Ok(first) = documents.recv() {
+        let (mut group, mut bytes, mut outcome) = (Vec::new(), 0, Ok(()));
+        for item in [first].into_iter().chain(documents.try_iter()) {
+            match item {
+                Ok(document) => {
+                    bytes += document.text.len();
+                    group.push(document);
+                }
+                Err(error) => outcome = Err(error),
+            }
+            if group.len() >= GROUP_DOCUMENTS || bytes >= GROUP_BYTES {
+                break;
+            }
+        }
+        let mut tagged = group.clone();
+        tagger.tag_documents(&mut tagged)?;
+        tagged.iter_mut().for_each(|document| document.entities.retain(|entity| entity.score >= threshold));
+        done(&group, &tagged)?;
+        outcome?;
+    }
+    Ok(())
+}

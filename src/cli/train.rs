@@ -1,0 +1,157 @@
+//! `spanwise train`.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use clap::Args;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::flags::{Hardware, Input, key_and_value};
+use crate::corpus::read_all;
+use crate::error::{Error, InFile, Result};
+use crate::train::PRESETS;
+use crate::{Device, Document, Precision, Progress, Trainer};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// attn-seq2biseq, seq2biseq or bert
+    #[arg(long, value_name = "P", default_value = PRESETS[0].0)]
+    preset: String,
+    /// The labelled corpus to learn from; may be given several times
+    #[arg(long, value_name = "FILE", required = true)]
+    train: Vec<PathBuf>,
+    /// A labelled corpus on which to choose the best epoch
+    #[arg(long, value_name = "FILE")]
+    dev: Vec<PathBuf>,
+    /// The folder for the model and its checkpoint
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// A TOML file of settings, laid over the preset
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// A BERT model to build on: a folder or a Hugging Face name
+    #[arg(long, value_name = "M")]
+    transformer: Option<String>,
+    /// Short for --set train.epochs=N
+    #[arg(long, value_name = "N")]
+    epochs: Option<u32>,
+    /// Short for --set train.seed=N
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Change one setting, as in train.batch=16; may be given several times
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
+    set: Vec<(String, String)>,
+    /// Go on with the unfinished run in DIR, given the same data and settings
+    #[arg(long)]
+    resume: bool,
+    /// Replace the model or the run in DIR
+    #[arg(long, conflicts_with = "resume")]
+    overwrite: bool,
+    /// Save a checkpoint this often, besides after each epoch [default: 300]
+    #[arg(long, value_name = "SECONDS")]
+    checkpoint_every: Option<u64>,
+    #[command(flatten)]
+    input: Input,
+    #[command(flatten)]
+    hardware: Hardware,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let trainer = trainer(&arguments)?;
+    let read = |paths: &[PathBuf]| -> Result<Vec<Document>> {
+        let mut documents = Vec::new();
+        for path in paths {
+            let read = read_all(path, arguments.input.options(true))?;
+            if read.iter().all(|document| document.entities.is_empty()) && paths.len() == 1 {
+                return Err(Error::new("the corpus has no entities")).in_file(path);
+            }
+            documents.extend(read);
+        }
+        Ok(documents)
+    };
+    let (train, dev) = (read(&arguments.train)?, read(&arguments.dev)?);
+    let mut display = Display { bar: None, last_line: Instant::now() };
+    let outcome = trainer.train(train, dev, &arguments.out, |progress| display.show(progress));
+    display.clear();
+    let trained = outcome?;
+    let score = trained.dev_f1.map(|f1| format!(" (dev F1 {:.2})", 100.0 * f1)).unwrap_or_default();
+    log::info!("the model of epoch {}{score} is in {}", trained.epoch, arguments.out.display());
+    Ok(())
+}
+
+/// Every setting is checked here, before any data is read.
+fn trainer(arguments: &Arguments) -> Result<Trainer> {
+    if matches!(arguments.hardware.device, Device::Cuda(_)) || arguments.hardware.precision != Precision::F32 {
+        return Err(Error::new("training runs on the CPU only, in f32").help("leave out --device and --precision"));
+    }
+    let mut trainer = Trainer::new(&arguments.preset)?;
+    if let Some(path) = &arguments.config {
+        trainer = trainer.config(path)?;
+    }
+    let short_forms = [
+        ("transformer.name", arguments.transformer.clone()),
+        ("train.epochs", arguments.epochs.map(|epochs| epochs.to_string())),
+        ("train.seed", arguments.seed.map(|seed| seed.to_string())),
+    ];
+    let short_forms = short_forms.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
+    for (key, value) in arguments.set.iter().cloned().chain(short_forms) {
+        trainer = trainer.set(&key, &value)?;
+    }
+    trainer.settings.validated()?;
+    if let Some(threads) = arguments.hardware.threads {
+        trainer = trainer.threads(threads);
+    }
+    if let Some(seconds) = arguments.checkpoint_every {
+        trainer = trainer.checkpoint_every(Duration::from_secs(seconds));
+    }
+    Ok(match (arguments.resume, arguments.overwrite) {
+        (true, _) => trainer.resume(),
+        (_, true) => trainer.overwrite(),
+        _ => trainer,
+    })
+}
+
+/// A bar on a terminal; in a log, a line now and then. Each epoch leaves a line in both.
+struct Display {
+    bar: Option<ProgressBar>,
+    last_line: Instant,
+}
+
+const LINE_INTERVAL: Duration = Duration::from_secs(30);
+
+impl Display {
+    fn show(&mut self, progress: &Progress) {
+        let Progress { epoch, epochs, step, steps, loss, words_per_second, .. } = progress;
+        let left = progress.time_left.as_secs();
+        let line = format!(
+            "epoch {epoch}/{epochs}  loss {loss:.4}  {words_per_second:.0} words/s  {}:{:02}:{:02} left",
+            left / 3600,
+            left / 60 % 60,
+            left % 60
+        );
+        if progress.epoch_ended {
+            self.clear();
+            let score = progress.dev_f1.map(|f1| format!("  dev F1 {:.2}", 100.0 * f1)).unwrap_or_default();
+            log::info!("{line}{score}{}", if progress.kept { "  kept" } else { "" });
+        } else if io::stderr().is_terminal() && log::log_enabled!(log::Level::Info) {
+            let bar = self.bar.get_or_insert_with(|| {
+                let style = ProgressStyle::with_template("{msg}  {wide_bar} {percent}%").expect("a valid template");
+                ProgressBar::new(*steps as u64).with_style(style)
+            });
+            bar.set_position(*step as u64);
+            bar.set_message(line);
+        } else if self.last_line.elapsed() >= LINE_INTERVAL {
+            log::info!("{line}  step {step}/{steps}");
+        } else {
+            return;
+        }
+        self.last_line = Instant::now();
+    }
+
+    fn clear(&mut self) {
+        if let Some(bar) = self.bar.take() {
+            bar.finish_and_clear();
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Finding a model by what the user calls it, and opening it without yet reading its weights.
+
+use std::path::Path;
+
+#[cfg(feature = "transformers")]
+use super::import::Pretrained;
+use super::store::{Storage, Tensor, TensorFile, write_tensors};
+use super::{Blueprint, Network};
+use crate::backend::SharedFloats;
+use crate::error::{Error, InFile, Result};
+use crate::nn::ParamSpec;
+
+/// The model in a folder that training wrote.
+pub const MODEL_FILE: &str = "model.safetensors";
+
+static EMBEDDED: &[u8] = &[];
+
+pub struct Loaded {
+    pub blueprint: Blueprint,
+    /// What to call the model in messages.
+    pub name: String,
+    source: Source,
+}
+
+enum Source {
+    Own(TensorFile),
+    #[cfg(feature = "transformers")]
+    Imported(super::import::Weights),
+}
+
+impl Loaded {
+    /// A folder, a file or a Hugging Face name; or with none, the embedded model.
+    pub fn open(name: Option<&Path>) -> Result<Self> {
+        let Some(name) = name else { return Self::own(TensorFile::from_static("the embedded model", EMBEDDED)?) };
+        let path = if name.is_dir() { name.join(MODEL_FILE) } else { name.to_owned() };
+        let published = path.with_file_name("config.json").is_file();
+        if !path.is_file() {
+            if name.is_dir() && !published {
+                return Err(Error::new(format!("the folder holds no model: no {MODEL_FILE} and no config.json")))
+                    .in_file(name);
+            }
+            return Self::import(name);
+        }
+        match TensorFile::open(&path) {
+            Ok(file) if file.description().is_some() || !published => Self::own(file),
+            Err(error) if !published => Err(error),
+            _ => Self::import(name),
+        }
+    }
+
+    fn own(file: TensorFile) -> Result<Self> {
+        let name = file.name().to_owned();
+        let foreign = || Error::new("these tensors are not a spanwise model, and no config.json lies beside them");
+        let blueprint = file.description().ok_or_else(foreign).and_then(Blueprint::from_json);
+        Ok(Self { blueprint: blueprint.map_err(|error| error.within(&name))?, name, source: Source::Own(file) })
+    }
+
+    #[cfg(feature = "transformers")]
+    fn import(path: &Path) -> Result<Self> {
+        let Pretrained { config, pieces, labels, weights } = Pretrained::open(path)?;
+        let name = path.display().to_string();
+        let labels = labels.ok_or_else(|| {
+            Error::new("this transformer is not a token classifier, so it has no labels to give")
+                .help(format!("train it first: spanwise train --preset bert --transformer {name} …"))
+        });
+        let blueprint = Blueprint {
+            format: Blueprint::FORMAT,
+            settings: super::settings::ModelSettings::token_classifier(name.clone()),
+            splitter: None,
+            labels: labels.and_then(|names| crate::text::LabelSet::from_names(&names)).in_file(path)?,
+            lexicon: None,
+            alphabet: None,
+            transformer: Some(super::TransformerParts { config, pieces }),
+            training: None,
+        };
+        Ok(Self { blueprint, name, source: Source::Imported(weights) })
+    }
+
+    #[cfg(not(feature = "transformers"))]
+    fn import(path: &Path) -> Result<Self> {
+        Err(Error::new("no spanwise model is there, and this build lacks the `transformers` feature")).in_file(path)
+    }
+
+    pub fn values(&self, spec: &ParamSpec) -> Result<SharedFloats> {
+        let tensor = match &self.source {
+            Source::Own(file) => file.tensor(&spec.name),
+            #[cfg(feature = "transformers")]
+            Source::Imported(weights) => weights.tensor(&spec.name),
+        };
+        tensor.and_then(|tensor| checked_values(spec, tensor)).map_err(|error| error.within(&self.name))
+    }
+
+    /// Our own file, unless the model is imported.
+    pub fn file(&self) -> Option<&TensorFile> {
+        match &self.source {
+            Source::Own(file) => Some(file),
+            #[cfg(feature = "transformers")]
+            Source::Imported(_) => None,
+        }
+    }
+
+    pub fn save(&self, path: &Path, storage: Storage) -> Result<()> {
+        let tensor = |spec: &ParamSpec| {
+            Ok((spec.name.clone(), Tensor { shape: spec.shape.clone(), values: self.values(spec)? }))
+        };
+        let tensors = Network::new(&self.blueprint).layout.specs().iter().map(tensor).collect::<Result<Vec<_>>>()?;
+        write_tensors(path, &self.blueprint.to_json(), &tensors, storage)
+    }
+}
+
+/// The tensor's values, if it has the parameter's shape.
+pub fn checked_values(spec: &ParamSpec, tensor: Tensor) -> Result<SharedFloats> {
+    if tensor.shape != spec.shape {
+        let ParamSpec { name, shape, .. } = spec;
+        return Err(Error::new(format!(
+            "the tensor {name} is {:?}, but the model's settings need {shape:?}",
+            tensor.shape
+        )));
+    }
+    Ok(tensor.values)
+}

@@ -1,0 +1,73 @@
+//! The way in to tagging.
+
+use std::path::Path;
+
+use crate::backend::{Backend, Precision};
+use crate::device::{Device, Opened};
+use crate::error::Result;
+use crate::model::{Loaded, Model, Predict, Predictor};
+use crate::text::{Document, Entity};
+
+/// How a [`Tagger`] runs. Start from the default and change what you need.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The hardware.
+    pub device: Device,
+    /// The number format of the matrix products.
+    pub precision: Precision,
+    /// CPU threads, if not one for each core.
+    pub threads: Option<usize>,
+    /// The width of the beam, from 1 (greedy) to 32, if not the model's own.
+    pub beam: Option<usize>,
+    /// Whether the answer is by both decoders' mean log-probability, if not as the model says.
+    pub combine: Option<bool>,
+}
+
+/// A model ready to find entities. Threads may share one.
+pub struct Tagger(pub(crate) Box<dyn Predict + Send + Sync>);
+
+impl Tagger {
+    /// The model inside the library, trained on GENIA.
+    pub fn embedded(options: &Options) -> Result<Self> {
+        Self::new(Loaded::open(None)?, options)
+    }
+
+    /// A model from a folder, a file, or a Hugging Face name such as `dslim/bert-base-NER`.
+    pub fn open(model: impl AsRef<Path>, options: &Options) -> Result<Self> {
+        Self::new(Loaded::open(Some(model.as_ref()))?, options)
+    }
+
+    pub(crate) fn new(mut loaded: Loaded, options: &Options) -> Result<Self> {
+        fn on<B: Backend>(backend: B, loaded: Loaded) -> Result<Tagger> {
+            Ok(Tagger(Box::new(Predictor::new(Box::new(Model::for_inference(backend, loaded)?))?)))
+        }
+        let settings = &mut loaded.blueprint.settings;
+        settings.decoding.beam = options.beam.unwrap_or(settings.decoding.beam);
+        settings.decoding.combine = options.combine.unwrap_or(settings.decoding.combine);
+        settings.validate()?;
+        match options.device.open(options.precision, options.threads)? {
+            Opened::Cpu(cpu) => on(cpu, loaded),
+            #[cfg(feature = "cuda")]
+            Opened::Cuda(cuda) => on(cuda, loaded),
+        }
+    }
+
+    /// The entities in raw text of any length, sorted by start, the longer first.
+    pub fn tag(&self, text: &str) -> Result<Vec<Entity>> {
+        let mut documents = [Document::new(text)];
+        self.tag_documents(&mut documents)?;
+        let [document] = documents;
+        Ok(document.entities)
+    }
+
+    /// Replaces each document's entities by those found. It is faster than one call for each, with the same answers.
+    pub fn tag_documents(&self, documents: &mut [Document]) -> Result<()> {
+        self.0.tag(documents)
+    }
+
+    /// The entity types that the model knows, sorted.
+    pub fn types(&self) -> &[String] {
+        self.0.blueprint().labels.types()
+    }
+}

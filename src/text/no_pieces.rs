@@ -1,0 +1,41 @@
+//! What stands for word pieces in a build without the `transformers` feature: a type that cannot be read or made.
+
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+use super::Span;
+
+#[derive(Serialize)]
+pub enum WordPieces {}
+
+pub struct Pieces {
+    pub ids: Vec<u32>,
+    pub first: Vec<u32>,
+}
+
+impl<'de> Deserialize<'de> for WordPieces {
+    fn deserialize<D: Deserializer<'de>>(_: D) -> Result<Self, D::Error> {
+        Err(de::Error::custom("the model has a transformer, and this build lacks the `transformers` feature"))
+    }
+}
+
+impl WordPieces {
+    pub fn encode(&self, _: &[&str]) -> Pieces {
+        match *self {}
+    }
+
+    pub fn words(&self, _: &str) -> Vec<Span> {
+        match *self {}
+    }
+
+    pub fn start_id(&self) -> u32 {
+        match *self {}
+    }
+
+    pub fn end_id(&self) -> u32 {
+        match *self {}
+    }
+
+    pub fn len(&self) -> usize {
+        match *self {}
+    }
+}

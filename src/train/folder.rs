@@ -1,0 +1,195 @@
+//! A run's folder: the best model so far, and a checkpoint for as long as the run is unfinished.
+
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Learner, Trained};
+use crate::backend::{Matrix, Training};
+use crate::error::{Error, InFile, Result};
+use crate::files::PARTIAL_PREFIX;
+use crate::model::store::{Storage, Tensor, TensorFile, write_tensors};
+use crate::model::{Loaded, MODEL_FILE, Model, check_format};
+
+const CHECKPOINT_FILE: &str = "checkpoint.safetensors";
+const CHECKPOINT_FORMAT: u32 = 1;
+const STATE_TENSORS: [&str; 3] = ["weights", "first_moments", "second_moments"];
+
+/// How far a run has come.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Position {
+    /// The steps taken.
+    pub step: usize,
+    /// The sum of this epoch's losses.
+    pub epoch_loss: f64,
+    pub best: Option<Trained>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Checkpoint {
+    format: u32,
+    recipe: Value,
+    position: Position,
+}
+
+/// What a model's file says of its training.
+#[derive(Serialize, Deserialize)]
+struct Record {
+    recipe: Value,
+    #[serde(flatten)]
+    trained: Trained,
+}
+
+/// What to do with an earlier run's files.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Existing {
+    #[default]
+    Refuse,
+    Resume,
+    Overwrite,
+}
+
+pub enum Start {
+    Afresh,
+    From(Position, TensorFile),
+    Finished(Trained),
+}
+
+pub struct Folder {
+    pub path: PathBuf,
+    /// The settings and the data's fingerprints: all that decides the result.
+    recipe: Value,
+    /// Keeps other runs out, on systems that can lock a folder.
+    _lock: Option<File>,
+}
+
+impl Folder {
+    pub fn open(path: &Path, recipe: Value) -> Result<Self> {
+        fs::create_dir_all(path).in_file(path)?;
+        let lock = File::open(path).ok();
+        if let Some(Err(TryLockError::WouldBlock)) = lock.as_ref().map(File::try_lock) {
+            return Err(Error::new("another run is training into this folder")).in_file(path);
+        }
+        for entry in fs::read_dir(path).in_file(path)?.flatten() {
+            if entry.file_name().to_string_lossy().starts_with(PARTIAL_PREFIX) {
+                fs::remove_file(entry.path()).in_file(&entry.path())?;
+            }
+        }
+        Ok(Self { path: path.to_owned(), recipe, _lock: lock })
+    }
+
+    pub fn model_path(&self) -> PathBuf {
+        self.path.join(MODEL_FILE)
+    }
+
+    fn checkpoint_path(&self) -> PathBuf {
+        self.path.join(CHECKPOINT_FILE)
+    }
+
+    pub fn start(&self, existing: Existing) -> Result<Start> {
+        let (model, checkpoint) = (self.model_path(), self.checkpoint_path());
+        let refusal = |cause: &str, advice: &str| Err(Error::new(cause).help(advice).within(self.path.display()));
+        match existing {
+            Existing::Refuse if checkpoint.exists() => {
+                return refusal(
+                    "the folder holds an unfinished run",
+                    "go on with --resume, or start again with --overwrite",
+                );
+            }
+            Existing::Refuse if model.exists() => {
+                return refusal(
+                    "the folder already holds a model",
+                    "choose another --out, or replace it with --overwrite",
+                );
+            }
+            Existing::Resume if checkpoint.exists() => return self.read_checkpoint().in_file(&checkpoint),
+            Existing::Resume if model.exists() => {
+                let record = Loaded::open(Some(&model))?.blueprint.training.map(serde_json::from_value::<Record>);
+                let Some(Ok(record)) = record else {
+                    return refusal("the model there was not trained by spanwise", "choose another --out");
+                };
+                self.require_same(&record.recipe).in_file(&model)?;
+                return Ok(Start::Finished(record.trained));
+            }
+            _ => {}
+        }
+        // From here on a checkpoint marks the run as unfinished. At step 0 it needs no tensors.
+        self.write_checkpoint(&Position::default(), &[])?;
+        Ok(Start::Afresh)
+    }
+
+    fn read_checkpoint(&self) -> Result<Start> {
+        let file = TensorFile::open(&self.checkpoint_path())?;
+        let description = file.description().ok_or_else(|| Error::new("this is not a spanwise checkpoint"))?;
+        check_format(description, CHECKPOINT_FORMAT)?;
+        let Checkpoint { recipe, position, .. } = serde_json::from_str(description).map_err(Error::new)?;
+        self.require_same(&recipe)?;
+        Ok(if position.step == 0 { Start::Afresh } else { Start::From(position, file) })
+    }
+
+    /// Keys that the stored recipe lacks are settings of a later release, and are not compared.
+    fn require_same(&self, stored: &Value) -> Result<()> {
+        for (section, keys) in stored.as_object().into_iter().flatten() {
+            for (key, then) in keys.as_object().into_iter().flatten() {
+                let now = &self.recipe[section][key];
+                if now != then {
+                    let change = match section.as_str() {
+                        "data" => format!("another --{key} corpus"),
+                        _ => format!("{section}.{key} = {then}, not {now}"),
+                    };
+                    return Err(Error::new(format!("that run was made with {change}"))
+                        .help("resume with the same data and settings, or start again with --overwrite"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn write_checkpoint(&self, position: &Position, tensors: &[(String, Tensor)]) -> Result<()> {
+        let checkpoint =
+            Checkpoint { format: CHECKPOINT_FORMAT, recipe: self.recipe.clone(), position: position.clone() };
+        let description = serde_json::to_string(&checkpoint).map_err(Error::new)?;
+        write_tensors(&self.checkpoint_path(), &description, tensors, Storage::F32)
+    }
+
+    pub fn save_checkpoint<B: Training>(&self, learner: &mut Learner<B>, position: &Position) -> Result<()> {
+        let (backend, state) = learner.state();
+        let tensor = |(name, flat): (&str, &mut Matrix<B>)| {
+            Ok((name.to_owned(), Tensor::new(vec![flat.cols()], backend.download(flat.view())?)))
+        };
+        self.write_checkpoint(position, &STATE_TENSORS.into_iter().zip(state).map(tensor).collect::<Result<Vec<_>>>()?)
+    }
+
+    pub fn save_model<B: Training>(&self, model: &mut Model<B>, trained: Trained) -> Result<()> {
+        let record = Record { recipe: self.recipe.clone(), trained };
+        model.blueprint.training = Some(serde_json::to_value(record).map_err(Error::new)?);
+        let mut tensors = Vec::new();
+        for (param, spec) in model.network.layout.params() {
+            let values = model.backend.download(model.weights.get(param).values)?;
+            if !values.iter().all(|value| value.is_finite()) {
+                return Err(Error::new(format!("the weights of {} are not finite", spec.name)));
+            }
+            tensors.push((spec.name.clone(), Tensor::new(spec.shape.clone(), values)));
+        }
+        write_tensors(&self.model_path(), &model.blueprint.to_json(), &tensors, Storage::F32)
+    }
+
+    pub fn finish(self) -> Result<()> {
+        fs::remove_file(self.checkpoint_path()).in_file(&self.checkpoint_path())
+    }
+}
+
+/// Puts a checkpoint's weights and moments in place.
+pub fn restore<B: Training>(learner: &mut Learner<B>, checkpoint: &TensorFile) -> Result<()> {
+    let (backend, state) = learner.state();
+    for (name, flat) in STATE_TENSORS.into_iter().zip(state) {
+        let tensor = checkpoint.tensor(name)?;
+        if tensor.shape != [flat.cols()] {
+            return Err(Error::new(format!("its {name} belong to a model of another size")).within(checkpoint.name()));
+        }
+        *flat = Matrix::from_host(backend, 1, flat.cols(), tensor.as_slice());
+    }
+    Ok(())
+}

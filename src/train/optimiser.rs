@@ -1,0 +1,56 @@
+//! Adam and AdamW over parameter groups, with clipping by the gradient's norm.
+
+use super::schedule::Moment;
+use super::settings::{OptimiserKind, TrainSettings};
+use crate::backend::{AdamState, AdamStep, Matrix, Training};
+use crate::nn::{Gradients, Group, Weights};
+
+/// The moments, laid out as the flat weights are.
+pub struct Optimiser<B: Training> {
+    pub first_moments: Matrix<B>,
+    pub second_moments: Matrix<B>,
+}
+
+/// One step's particulars.
+#[derive(Clone, Copy)]
+pub struct Update<'a> {
+    pub settings: &'a TrainSettings,
+    pub moment: Moment,
+    /// Counted from 0.
+    pub step: usize,
+    pub gradient_norm: f64,
+}
+
+impl<B: Training> Optimiser<B> {
+    pub fn new(backend: &B, weights: &Weights<B>) -> Self {
+        let zeros = || Matrix::zeros(backend, 1, weights.flat.cols());
+        Self { first_moments: zeros(), second_moments: zeros() }
+    }
+
+    /// Moves the weights, and leaves the gradients at zero.
+    pub fn step(&mut self, backend: &B, weights: &mut Weights<B>, gradients: &mut Gradients<B>, update: Update) {
+        let Update { settings, moment, step, gradient_norm } = update;
+        let clipped = settings.clip > 0.0 && gradient_norm > settings.clip;
+        let correction = |beta: f64| (1.0 - beta.powf((step + 1) as f64)) as f32;
+        for segment in weights.segments.iter().filter(|segment| !segment.columns.is_empty()) {
+            let rate = if segment.group == Group::Pretrained { settings.transformer_rate } else { settings.rate };
+            let decay_if =
+                |kind| if segment.decays && settings.optimiser == kind { settings.weight_decay } else { 0.0 };
+            let step = AdamStep {
+                rate: (rate * moment.rate_factor) as f32,
+                beta1: moment.beta1 as f32,
+                beta2: settings.beta2 as f32,
+                epsilon: settings.epsilon as f32,
+                correction1: correction(moment.beta1),
+                correction2: correction(settings.beta2),
+                gradient_scale: if clipped { (settings.clip / gradient_norm) as f32 } else { 1.0 },
+                l2: decay_if(OptimiserKind::Adam) as f32,
+                decay: decay_if(OptimiserKind::Adamw) as f32,
+            };
+            let [weights, gradients, first_moments, second_moments] =
+                [&mut weights.flat, &mut gradients.flat, &mut self.first_moments, &mut self.second_moments]
+                    .map(|flat| flat.columns_mut(segment.columns.clone()));
+            backend.adam(step, AdamState { weights, gradients, first_moments, second_moments });
+        }
+    }
+}

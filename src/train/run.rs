@@ -1,0 +1,104 @@
+//! The loop over epochs and steps. All that a step does follows from its number, so a resumed run is the same run.
+
+use std::time::{Duration, Instant};
+
+use super::examples::shuffled;
+use super::folder::{Folder, Position};
+use super::{Example, Learner, Progress, Trained};
+use crate::backend::Training;
+use crate::backend::random::Random;
+use crate::corpus::Score;
+use crate::error::{Error, Result};
+use crate::model::{Predict, Predictor};
+use crate::text::Document;
+
+pub struct Run<'a, B: Training> {
+    pub learner: Learner<B>,
+    pub folder: Folder,
+    pub position: Position,
+    pub examples: &'a [Example<'a>],
+    pub dev: &'a [Document],
+    pub checkpoint_interval: Duration,
+}
+
+impl<B: Training> Run<'_, B> {
+    pub fn finish(mut self, report: &mut dyn FnMut(&Progress)) -> Result<Trained> {
+        let (batch_size, epochs) = (self.learner.settings.batch, self.learner.settings.epochs);
+        let epoch_steps = self.examples.len().div_ceil(batch_size);
+        let steps = epochs * epoch_steps;
+        let (started, first_step) = (Instant::now(), self.position.step);
+        let mut last_checkpoint = started;
+
+        for epoch in first_step / epoch_steps..epochs {
+            let order =
+                shuffled(self.examples, Random::new(self.learner.settings.seed).named("order").child(epoch as u64));
+            let (epoch_started, mut words) = (Instant::now(), 0);
+            for (index, batch) in order.chunks(batch_size).enumerate().skip(self.position.step % epoch_steps) {
+                let loss = self.learner.step(batch, self.position.step, steps).map_err(|error| self.stopped(error))?;
+                self.position.step += 1;
+                self.position.epoch_loss += f64::from(loss);
+                words += batch.iter().map(|example| example.words.len()).sum::<usize>();
+
+                let step = self.position.step;
+                let mut progress = Progress {
+                    epoch: epoch + 1,
+                    epochs,
+                    step,
+                    steps,
+                    loss: self.position.epoch_loss / (index + 1) as f64,
+                    words_per_second: words as f64 / epoch_started.elapsed().as_secs_f64(),
+                    time_left: started.elapsed().mul_f64((steps - step) as f64 / (step - first_step) as f64),
+                    epoch_ended: index + 1 == epoch_steps,
+                    dev_f1: None,
+                    kept: false,
+                };
+                if progress.epoch_ended {
+                    self.end_epoch(&mut progress).map_err(|error| self.stopped(error))?;
+                }
+                // After the model: a kill between the two then repeats the epoch's end, and writes the same model.
+                if step < steps && (progress.epoch_ended || last_checkpoint.elapsed() >= self.checkpoint_interval) {
+                    self.folder.save_checkpoint(&mut self.learner, &self.position)?;
+                    last_checkpoint = Instant::now();
+                }
+                report(&progress);
+            }
+        }
+        let best = self.position.best.ok_or_else(|| Error::new("the checkpoint lies past the end of the run"))?;
+        self.folder.finish()?;
+        Ok(best)
+    }
+
+    /// Scores the model, and saves it if it is the best so far; without a dev set, the latest is.
+    fn end_epoch(&mut self, progress: &mut Progress) -> Result<()> {
+        let predictor = Predictor::new(&self.learner.model)?;
+        if self.dev.is_empty() {
+            // Tagging anything shows whether the last step left a model that still works.
+            predictor.tag(&mut [Document::new(self.examples[0].words.join(" "))])?;
+        } else {
+            let mut tagged = self.dev.to_vec();
+            predictor.tag(&mut tagged)?;
+            let mut score = Score::default();
+            self.dev.iter().zip(&tagged).for_each(|(gold, tagged)| score.add(&gold.entities, &tagged.entities));
+            progress.dev_f1 = Some(score.f1());
+        }
+        drop(predictor);
+        progress.kept = self.position.best.is_none_or(|best| progress.dev_f1 >= best.dev_f1);
+        if progress.kept {
+            let trained = Trained { epoch: progress.epoch, dev_f1: progress.dev_f1 };
+            self.folder.save_model(&mut self.learner.model, trained)?;
+            self.position.best = Some(trained);
+        }
+        self.position.epoch_loss = 0.0;
+        Ok(())
+    }
+
+    /// Says what is left after a failure.
+    fn stopped(&self, error: Error) -> Error {
+        let left = match self.position.best {
+            Some(best) => format!("the last good model, of epoch {}, is in {}", best.epoch, self.folder.path.display()),
+            None => "no epoch had ended well, so no model was saved".to_owned(),
+        };
+        let advice = if error.io_kind().is_none() { "; a lower train.rate may keep training stable" } else { "" };
+        error.help(format!("training has stopped: {left}{advice}"))
+    }
+}

@@ -1,0 +1,67 @@
+//! The settings of the `[train]` table. `presets/attn-seq2biseq.toml` explains each.
+
+use std::ops::Bound::Excluded;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::model::settings::require;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TrainSettings {
+    pub seed: u64,
+    pub epochs: usize,
+    pub batch: usize,
+    pub pass_words: usize,
+    pub optimiser: OptimiserKind,
+    pub rate: f64,
+    pub transformer_rate: f64,
+    pub warmup: f64,
+    pub decay: Decay,
+    pub beta1: [f64; 2],
+    pub beta2: f64,
+    pub epsilon: f64,
+    pub weight_decay: f64,
+    pub clip: f64,
+    pub sampling: f64,
+    pub own_backward: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OptimiserKind {
+    Adam,
+    Adamw,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Decay {
+    Cosine,
+    Linear,
+    None,
+}
+
+impl TrainSettings {
+    pub fn validate(&self) -> Result<()> {
+        require("train.epochs", self.epochs, 1..=1_000_000)?;
+        require("train.batch", self.batch, 1..=1_000_000)?;
+        require("train.pass_words", self.pass_words, 1..)?;
+        for (key, value) in [
+            ("train.rate", self.rate),
+            ("train.transformer_rate", self.transformer_rate),
+            ("train.epsilon", self.epsilon),
+        ] {
+            require(key, value, (Excluded(0.0), Excluded(f64::INFINITY)))?;
+        }
+        for (key, beta) in [("train.beta1", self.beta1[0]), ("train.beta1", self.beta1[1]), ("train.beta2", self.beta2)]
+        {
+            require(key, beta, 0.0..1.0)?;
+        }
+        require("train.warmup", self.warmup, 0.0..=1.0)?;
+        require("train.sampling", self.sampling, 0.0..=1.0)?;
+        require("train.weight_decay", self.weight_decay, 0.0..f64::INFINITY)?;
+        require("train.clip", self.clip, 0.0..f64::INFINITY)
+    }
+}
