@@ -3,6 +3,7 @@
 mod folders;
 #[cfg(feature = "download")]
 mod hub;
+mod logits;
 mod pieces;
 #[cfg(feature = "download")]
 mod published;
@@ -16,6 +17,8 @@ use tempfile::TempDir;
 
 use super::source::{Source, read_json};
 use super::{Pretrained, Result};
+use crate::backend::cpu::Cpu;
+use crate::model::{Loaded, Model, Predict, Predictor};
 
 const FORMS: [&str; 3] = ["tiny-bert", "tiny-bert-pickle", "tiny-bert-zip"];
 
@@ -35,6 +38,8 @@ struct Sample {
     text: String,
     cased: Split,
     uncased: Split,
+    /// A row for each word, from the window in which its first piece is most central.
+    logits: Vec<Vec<f32>>,
 }
 
 #[derive(Deserialize)]
@@ -113,4 +118,16 @@ fn assert_same_tensors(found: &Pretrained, expected: &Pretrained) {
         let (found, expected) = (found.tensor(name).unwrap(), expected.tensor(name).unwrap());
         assert!(found.shape == expected.shape && found.as_slice() == expected.as_slice(), "{name} differs");
     }
+}
+
+fn predictor(name: &Path) -> impl Predict + use<> {
+    let model = Model::for_inference(Cpu::new(None).unwrap(), Loaded::open(Some(name)).unwrap()).unwrap();
+    Predictor::new(Box::new(model)).unwrap()
+}
+
+/// NaN if any value is.
+#[track_caller]
+fn largest_difference(found: &[f32], expected: &[f32]) -> f32 {
+    assert_eq!(found.len(), expected.len());
+    found.iter().zip(expected).map(|(a, b)| (a - b).abs()).max_by(f32::total_cmp).unwrap()
 }

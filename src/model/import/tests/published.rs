@@ -19,6 +19,8 @@ struct Sentence {
     words: Vec<String>,
     ids: Vec<u32>,
     first: Vec<u32>,
+    /// A row for each word, unless the peer was limited to other sentences.
+    logits: Option<Vec<Vec<f32>>>,
 }
 
 #[test]
@@ -27,7 +29,8 @@ fn a_published_classifier_matches_transformers_on_conll_2003() {
     let Some(path) = peer_output("bert-base-ner.json") else { return };
     let sentences: Vec<Sentence> = read_json(&path).unwrap();
     assert_eq!(sentences.len(), 3453);
-    let model = Pretrained::open(Path::new("dslim/bert-base-NER")).unwrap();
+    let name = Path::new("dslim/bert-base-NER");
+    let model = Pretrained::open(name).unwrap();
     for Sentence { words, ids, first, .. } in &sentences {
         let found = model.pieces.encode(&words.iter().map(String::as_str).collect::<Vec<_>>());
         assert_eq!((&found.ids, &found.first), (ids, first), "{words:?}");
@@ -35,6 +38,19 @@ fn a_published_classifier_matches_transformers_on_conll_2003() {
         let raw_words: Vec<_> = model.pieces.words(&text).into_iter().map(|span| &text[span]).collect();
         assert_eq!(&model.pieces.encode(&raw_words).ids, ids, "{text}");
     }
+
+    let (predictor, mut found, mut expected) = (predictor(name), Vec::new(), Vec::new());
+    let scored: Vec<_> =
+        sentences.iter().filter_map(|sentence| Some((&sentence.words, sentence.logits.as_ref()?))).collect();
+    for batch in scored.chunks(32) {
+        let words: Vec<Vec<_>> = batch.iter().map(|(words, _)| words.iter().map(String::as_str).collect()).collect();
+        found.extend(predictor.predict(&words.iter().map(Vec::as_slice).collect::<Vec<_>>()).unwrap().logits);
+        expected.extend(batch.iter().flat_map(|(_, logits)| logits.concat()));
+    }
+    let difference = largest_difference(&found, &expected);
+    println!("{} sentences have the same pieces", sentences.len());
+    println!("{} logits of {} sentences differ by at most {difference:e}", found.len(), scored.len());
+    assert!(difference < 1e-3);
 }
 
 #[test]
