@@ -70,10 +70,6 @@ impl Reader {
         Ok(Self { lines, format, options, columns: ColumnReader::new(options.labelled), has_ended: false })
     }
 
-    pub fn format(&self) -> InputFormat {
-        self.format
-    }
-
     /// What messages call the input.
     pub fn name(&self) -> &str {
         self.lines.name()

@@ -71,6 +71,7 @@ impl Floats {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::backend::Backend;
     use crate::backend::check::{self, Tolerance};
 
     #[test]

@@ -17,7 +17,6 @@ use self::config::Published;
 use self::source::Source;
 pub use self::weights::Weights;
 use super::bert_config::BertConfig;
-use super::store::Tensor;
 use crate::error::{Error, InFile, Result};
 use crate::files::cache_folder;
 use crate::text::pieces::WordPieces;
@@ -28,6 +27,7 @@ pub struct Pretrained {
     pub pieces: WordPieces,
     /// The label of each row of `classifier.weight`, if the model is a token classifier.
     pub labels: Option<Vec<String>>,
+    /// By the names of transformers' `BertForTokenClassification`, however the file spells them.
     pub weights: Weights,
 }
 
@@ -38,11 +38,6 @@ impl Pretrained {
     /// Opens a folder, a file of weights in such a folder, or else a Hugging Face name.
     pub fn open(name: &Path) -> Result<Self> {
         Self::read(&Source::find(name)?, cache_folder)
-    }
-
-    /// A tensor by the name it has in transformers' `BertForTokenClassification`, however the file spells it.
-    pub fn tensor(&self, name: &str) -> Result<Tensor> {
-        self.weights.tensor(name)
     }
 
     /// The weights come last, so that a model we cannot run is refused before they are downloaded.

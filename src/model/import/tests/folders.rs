@@ -39,7 +39,7 @@ fn a_named_file_of_weights_is_the_one_used() {
 #[test]
 fn a_pickle_is_converted_once_into_the_cache_and_again_if_either_changes() {
     let scratch = Scratch::of("tiny-bert-pickle");
-    let before = scratch.open().unwrap().tensor("classifier.bias").unwrap().as_slice().to_vec();
+    let before = scratch.open().unwrap().weights.tensor("classifier.bias").unwrap().as_slice().to_vec();
     assert_eq!(fs::read_dir(scratch.folder.path()).unwrap().count(), 3);
     let copy = fs::read_dir(scratch.cache.path().join("converted")).unwrap().next().unwrap().unwrap().path();
     let backdate = |path: &Path| fs::File::options().write(true).open(path)?.set_modified(SystemTime::UNIX_EPOCH);
@@ -48,12 +48,12 @@ fn a_pickle_is_converted_once_into_the_cache_and_again_if_either_changes() {
     assert_eq!(copy.metadata().unwrap().modified().unwrap(), SystemTime::UNIX_EPOCH);
 
     fs::write(&copy, "damaged").unwrap();
-    assert_eq!(scratch.open().unwrap().tensor("classifier.bias").unwrap().as_slice(), before);
+    assert_eq!(scratch.open().unwrap().weights.tensor("classifier.bias").unwrap().as_slice(), before);
 
     let changed = replaced(&bin_of("tiny-bert-pickle"), bytemuck::cast_slice(&before), &[0; 20]);
     let scratch = scratch.write(BIN, changed);
     backdate(&scratch.path(BIN)).unwrap();
-    assert_eq!(scratch.open().unwrap().tensor("classifier.bias").unwrap().as_slice(), [0.0; 5]);
+    assert_eq!(scratch.open().unwrap().weights.tensor("classifier.bias").unwrap().as_slice(), [0.0; 5]);
 }
 
 #[test]

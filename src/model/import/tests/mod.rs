@@ -115,7 +115,7 @@ fn assert_refused<T>(result: Result<T>, parts: &[&str]) {
 fn assert_same_tensors(found: &Pretrained, expected: &Pretrained) {
     assert!(found.weights.names().eq(expected.weights.names()));
     for name in expected.weights.names() {
-        let (found, expected) = (found.tensor(name).unwrap(), expected.tensor(name).unwrap());
+        let (found, expected) = (found.weights.tensor(name).unwrap(), expected.weights.tensor(name).unwrap());
         assert!(found.shape == expected.shape && found.as_slice() == expected.as_slice(), "{name} differs");
     }
 }
