@@ -6,10 +6,12 @@
 
 mod args;
 pub mod check;
+mod convolution;
 pub mod cpu;
 #[cfg(feature = "cuda")]
 #[allow(unsafe_code)]
 pub mod cuda;
+mod lstm;
 mod matrix;
 mod precision;
 pub mod random;
@@ -20,6 +22,8 @@ mod timings;
 use std::sync::Arc;
 
 pub use args::*;
+pub use convolution::{Convolution, Rectifier};
+pub use lstm::{LSTM_SAVED, Lstm};
 pub use matrix::{Mat, MatMut, Matrix, Shape};
 pub use precision::Precision;
 pub use random::Dropout;
@@ -88,6 +92,16 @@ pub trait Backend: Send + Sync + Sized + 'static {
     /// `saved` is `[rows, 2 · GRU_SAVED · d]`: the blocks of [`GRU_SAVED`], forward then backward.
     fn bigru(&self, gru: BiGru<Self>, states: MatMut<Self>, saved: Option<MatMut<Self>>);
 
+    /// An LSTM over all steps. `gates` is `[rows, sides · 4d]`: it comes in as the input gates, and leaves as `i`, `f`,
+    /// `g` and `o`. `states` is `[rows, sides · d]`, and `saved` has the blocks of [`LSTM_SAVED`] for each side.
+    fn lstm(&self, lstm: &Lstm<Self>, gates: MatMut<Self>, states: MatMut<Self>, saved: Option<MatMut<Self>>);
+
+    /// `out = conv(x)`, finished by the rectifier.
+    fn convolve(&self, convolution: &Convolution<Self>, x: Mat<Self>, rectifier: &Rectifier<Self>, out: MatMut<Self>);
+
+    /// `out[s, j] = max x[i, j]` over the rows `i` of each sequence `s`, or 0 if it has none.
+    fn max_pool(&self, x: Mat<Self>, sequences: &Sequences<Self>, out: MatMut<Self>);
+
     /// One label decoder over all steps. On entry `labels[i]` is row `i`'s label, or [`CHOOSE`] for the decoder to take
     /// the best allowed one (the lowest of equals) and write it there. `choice` must be given if any label is `CHOOSE`.
     fn decoder(
@@ -143,6 +157,34 @@ pub trait Training: Backend {
         d_gates: MatMut<Self>,
         d_recurrent: MatMut<Self>,
     );
+
+    /// Replaces the `gates` that `lstm` left by the gradient of the input gates, which is also that of the recurrent
+    /// product. The recurrent weights' gradients follow from it and the masked states in `saved`.
+    fn lstm_backward(&self, lstm: &Lstm<Self>, saved: Mat<Self>, d_states: Mat<Self>, gates: MatMut<Self>);
+
+    /// Writes the gradient of `conv(x) + bias`: `rectifier.slope() · d_out` where `out` is above the residual, else 0.
+    /// The output thus tells what the ReLU and dropout let through, and no mask is kept.
+    fn rectifier_backward(
+        &self,
+        rectifier: &Rectifier<Self>,
+        out: Mat<Self>,
+        d_out: Mat<Self>,
+        d_product: MatMut<Self>,
+    );
+
+    /// From the gradient of `conv(x)`, adds to `d_weight`, and sets or adds to `d_x`.
+    fn convolve_backward(
+        &self,
+        convolution: &Convolution<Self>,
+        x: Mat<Self>,
+        d_product: Mat<Self>,
+        d_weight: MatMut<Self>,
+        write: Write,
+        d_x: MatMut<Self>,
+    );
+
+    /// Writes `d_x`: each `d_out[s, j]` at the first row that holds the maximum, and 0 elsewhere.
+    fn max_pool_backward(&self, x: Mat<Self>, sequences: &Sequences<Self>, d_out: Mat<Self>, d_x: MatMut<Self>);
 
     /// The backward pass of `decoder`, whose labels count as given.
     fn decoder_backward(&self, sweep: Sweep<Self>, saved: Mat<Self>, gradients: SweepGradients<Self>);

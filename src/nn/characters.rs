@@ -11,12 +11,12 @@ pub struct CharacterEncoder {
 
 /// The distinct words of a batch, each spelled once.
 pub struct Spellings<B: Backend> {
-    characters: B::Ints,
-    sequences: Sequences<B>,
+    pub(super) characters: B::Ints,
+    pub(super) sequences: Sequences<B>,
     /// For each character, its spelling.
     owners: B::Ints,
     /// For each word of the batch, its spelling.
-    of_words: B::Ints,
+    pub(super) of_words: B::Ints,
 }
 
 impl<B: Backend> Spellings<B> {

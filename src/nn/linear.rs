@@ -13,8 +13,12 @@ pub struct Linear {
 
 impl Linear {
     pub fn new(layout: &mut Layout, name: &str, inputs: usize, outputs: usize) -> Self {
+        Self::with_bias(layout, name, inputs, outputs, Init::Constant(0.0))
+    }
+
+    pub fn with_bias(layout: &mut Layout, name: &str, inputs: usize, outputs: usize, bias: Init) -> Self {
         let unbiased = Self::unbiased(layout, name, inputs, outputs);
-        Self { bias: Some(layout.add(format!("{name}.bias"), &[outputs], Init::Constant(0.0))), ..unbiased }
+        Self { bias: Some(layout.add(format!("{name}.bias"), &[outputs], bias)), ..unbiased }
     }
 
     pub fn unbiased(layout: &mut Layout, name: &str, inputs: usize, outputs: usize) -> Self {

@@ -5,7 +5,10 @@
 
 mod bert;
 mod bert_layer;
+mod character_cnn;
 mod characters;
+mod convolution;
+mod convolutions;
 mod decoder;
 mod decoders;
 mod dropout;
@@ -14,12 +17,16 @@ mod gru;
 mod layer_norm;
 mod linear;
 mod loss;
+mod lstm;
 mod params;
 mod transitions;
 mod weights;
 
 pub use bert::{Bert, BertInput, BertSaved, BertShape, Pooling};
+pub use character_cnn::{CharacterCnn, CharacterCnnSaved};
 pub use characters::{CharacterEncoder, CharactersSaved, Spellings};
+pub use convolution::{ReluDense, ReluDenseSaved};
+pub use convolutions::{Convolutions, ConvolutionsSaved, ConvolutionsShape, Wiring};
 pub use decoders::{DecoderTables, Decoders, DecodersShape, Exposure, Lesson};
 pub use dropout::DropoutLayer;
 pub use embedding::Embedding;
@@ -27,6 +34,7 @@ pub use gru::{BiGruLayer, BiGruSaved};
 pub use layer_norm::LayerNorm;
 pub use linear::Linear;
 pub use loss::softmax_loss;
+pub use lstm::{LstmLayer, LstmSaved};
 pub use params::{Group, Init, Layout, Param, ParamSpec};
 pub use transitions::Transitions;
 pub use weights::{Gradients, Weights};

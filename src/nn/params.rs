@@ -21,6 +21,10 @@ pub enum Init {
     Constant(f32),
     /// Uniform within this bound of zero.
     Uniform(f32),
+    /// An LSTM's biases: 1 for the forget gates, so that cells start out remembering, and 0 for the others.
+    ForgetGates {
+        units: usize,
+    },
 }
 
 impl Init {
@@ -61,6 +65,7 @@ impl ParamSpec {
         let random = random.named(&self.name);
         match self.init {
             Init::Constant(value) => vec![value; self.size()],
+            Init::ForgetGates { units } => (0..self.size()).map(|index| f32::from(index / units % 4 == 1)).collect(),
             Init::Uniform(bound) => (0..self.size()).map(|index| bound * random.signed(index)).collect(),
         }
     }

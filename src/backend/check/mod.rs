@@ -11,9 +11,11 @@ macro_rules! case {
 }
 
 mod attention;
+mod convolution;
 mod decoder;
 mod gru;
 mod linear;
+mod lstm;
 mod optimizer;
 mod rig;
 mod rows;
@@ -72,6 +74,8 @@ pub fn training<B: Training>(backend: &B) -> Vec<Outcome> {
     attention::backward(&mut table);
     gru::backward(&mut table);
     decoder::backward(&mut table);
+    lstm::cases(&mut table);
+    convolution::cases(&mut table);
     optimizer::cases(&mut table);
     table.outcomes
 }

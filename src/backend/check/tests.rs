@@ -2,8 +2,8 @@
 
 use super::*;
 use crate::backend::{
-    BiGru, Choice, Dropout, Epilogue, Mat, MatMut, Norm, SelfAttention, Sequences, Shape, Sweep, SweepOutput, Weight,
-    Write,
+    BiGru, Choice, Convolution, Dropout, Epilogue, Lstm, Mat, MatMut, Norm, Rectifier, SelfAttention, Sequences, Shape,
+    Sweep, SweepOutput, Weight, Write,
 };
 use crate::error::Result;
 
@@ -111,6 +111,12 @@ impl Backend for Faulty {
     }
 
     fn bigru(&self, _: BiGru<Self>, _: MatMut<Self>, _: Option<MatMut<Self>>) {}
+
+    fn lstm(&self, _: &Lstm<Self>, _: MatMut<Self>, _: MatMut<Self>, _: Option<MatMut<Self>>) {}
+
+    fn convolve(&self, _: &Convolution<Self>, _: Mat<Self>, _: &Rectifier<Self>, _: MatMut<Self>) {}
+
+    fn max_pool(&self, _: Mat<Self>, _: &Sequences<Self>, _: MatMut<Self>) {}
 
     fn decoder(&self, _: Sweep<Self>, _: Option<Choice<Self>>, _: &mut Vec<u32>, _: SweepOutput<Self>) {}
 

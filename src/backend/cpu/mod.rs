@@ -5,6 +5,7 @@
 
 mod arena;
 mod attention;
+mod convolution;
 mod gemm;
 mod norm;
 mod optimiser;

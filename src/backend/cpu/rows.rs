@@ -14,7 +14,7 @@ pub fn task_rows(cols: usize) -> usize {
 
 impl Cpu {
     /// Runs `task` on each row of `out`, with its index.
-    fn for_rows(&self, out: ViewMut, task: impl Fn(usize, &mut [f32]) + Sync) {
+    pub(super) fn for_rows(&self, out: ViewMut, task: impl Fn(usize, &mut [f32]) + Sync) {
         let size = task_rows(out.cols());
         self.pool.for_each(out.row_chunks(size), |(rows, mut out)| {
             rows.enumerate().for_each(|(local, row)| task(row, out.row(local)));
@@ -97,7 +97,7 @@ impl Cpu {
 }
 
 #[inline(always)]
-fn write_row<V: Vector>(x: &[f32], scale: f32, write: Write, out: &mut [f32]) {
+pub fn write_row<V: Vector>(x: &[f32], scale: f32, write: Write, out: &mut [f32]) {
     match write {
         Write::Set => for_lanes!(V, at in out.len(), { at.store(out, at.load::<V>(x).mul(V::splat(scale))) }),
         Write::Add => math::add_scaled::<V>(out, scale, x),

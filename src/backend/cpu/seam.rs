@@ -92,6 +92,18 @@ impl Backend for Cpu {
         self.kernel("bigru", || self.run_bigru(gru, states.into(), saved.map(ViewMut::from)));
     }
 
+    fn lstm(&self, lstm: &Lstm<Self>, gates: MatMut<Self>, states: MatMut<Self>, saved: Option<MatMut<Self>>) {
+        self.kernel("lstm", || self.run_lstm(lstm, gates.into(), states.into(), saved.map(ViewMut::from)));
+    }
+
+    fn convolve(&self, convolution: &Convolution<Self>, x: Mat<Self>, rectifier: &Rectifier<Self>, out: MatMut<Self>) {
+        self.kernel("convolve", || self.run_convolve(convolution, x.into(), rectifier, out.into()));
+    }
+
+    fn max_pool(&self, x: Mat<Self>, sequences: &Sequences<Self>, out: MatMut<Self>) {
+        self.kernel("max_pool", || self.run_max_pool(x.into(), sequences, out.into()));
+    }
+
     fn decoder(&self, sweep: Sweep<Self>, choice: Option<Choice<Self>>, labels: &mut Vec<u32>, out: SweepOutput<Self>) {
         self.kernel("decoder", || self.run_decoder(sweep, choice, labels, out));
     }
@@ -156,6 +168,40 @@ impl Training for Cpu {
         self.kernel("bigru_backward", || {
             self.run_bigru_backward(gru, saved.into(), d_states.into(), d_gates.into(), d_recurrent.into());
         });
+    }
+
+    fn lstm_backward(&self, lstm: &Lstm<Self>, saved: Mat<Self>, d_states: Mat<Self>, gates: MatMut<Self>) {
+        self.kernel("lstm_backward", || self.run_lstm_backward(lstm, saved.into(), d_states.into(), gates.into()));
+    }
+
+    fn rectifier_backward(
+        &self,
+        rectifier: &Rectifier<Self>,
+        out: Mat<Self>,
+        d_out: Mat<Self>,
+        d_product: MatMut<Self>,
+    ) {
+        self.kernel("rectifier_backward", || {
+            self.run_rectifier_backward(rectifier, out.into(), d_out.into(), d_product.into())
+        });
+    }
+
+    fn convolve_backward(
+        &self,
+        convolution: &Convolution<Self>,
+        x: Mat<Self>,
+        d_product: Mat<Self>,
+        d_weight: MatMut<Self>,
+        write: Write,
+        d_x: MatMut<Self>,
+    ) {
+        self.kernel("convolve_backward", || {
+            self.run_convolve_backward(convolution, x.into(), d_product.into(), d_weight.into(), write, d_x.into())
+        });
+    }
+
+    fn max_pool_backward(&self, x: Mat<Self>, sequences: &Sequences<Self>, d_out: Mat<Self>, d_x: MatMut<Self>) {
+        self.kernel("max_pool_backward", || self.run_max_pool_backward(x.into(), sequences, d_out.into(), d_x.into()));
     }
 
     fn decoder_backward(&self, sweep: Sweep<Self>, saved: Mat<Self>, gradients: SweepGradients<Self>) {

@@ -35,6 +35,12 @@ impl<'a> View<'a> {
         Self::over(data.as_ptr(), data.len(), Shape::dense(0, rows, cols))
     }
 
+    /// Every run of `width` consecutive rows of a dense matrix, each as one row. These rows overlap.
+    pub fn windows(data: &'a [f32], cols: usize, width: usize) -> Self {
+        let rows = (data.len() / cols + 1).saturating_sub(width);
+        Self { first: data.as_ptr(), rows, cols: width * cols, stride: cols, borrow: PhantomData }
+    }
+
     #[inline(always)]
     pub fn rows(self) -> usize {
         self.rows

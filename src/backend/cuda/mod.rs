@@ -22,8 +22,8 @@ use self::launch::Kernels;
 use self::linear::{NarrowMatrix, TensorFormat};
 use self::memory::Buffer;
 use super::{
-    Backend, BiGru, Choice, Dropout, Epilogue, Mat, MatMut, Norm, Precision, SelfAttention, Sequences, Sweep,
-    SweepOutput, Weight, Write,
+    Backend, BiGru, Choice, Convolution, Dropout, Epilogue, Lstm, Mat, MatMut, Norm, Precision, Rectifier,
+    SelfAttention, Sequences, Sweep, SweepOutput, Weight, Write,
 };
 use crate::error::{Error, Result};
 
@@ -72,6 +72,10 @@ impl Cuda {
         }
         let outcome = self.card.bind().map_err(Error::from).and_then(|()| work());
         outcome.map_err(|failure| self.failures().insert(thread, failure)).ok()
+    }
+
+    fn no_kernel(&self, operation: &str) {
+        self.attempt::<()>(|| Err(Error::new(format!("no CUDA kernel for {operation} yet"))));
     }
 
     /// Hands over this thread's waiting failure, after which it may work again.
@@ -155,6 +159,18 @@ impl Backend for Cuda {
 
     fn bigru(&self, gru: BiGru<Self>, states: MatMut<Self>, saved: Option<MatMut<Self>>) {
         self.attempt(|| recurrent::bigru(self, gru, states, saved));
+    }
+
+    fn lstm(&self, _: &Lstm<Self>, _: MatMut<Self>, _: MatMut<Self>, _: Option<MatMut<Self>>) {
+        self.no_kernel("lstm");
+    }
+
+    fn convolve(&self, _: &Convolution<Self>, _: Mat<Self>, _: &Rectifier<Self>, _: MatMut<Self>) {
+        self.no_kernel("convolve");
+    }
+
+    fn max_pool(&self, _: Mat<Self>, _: &Sequences<Self>, _: MatMut<Self>) {
+        self.no_kernel("max_pool");
     }
 
     fn decoder(

@@ -1,7 +1,9 @@
 //! The equations as plain loops in `f64`: slow, and the measure of every other back end.
 
 mod attention;
+mod convolution;
 mod decoding;
+mod lstm;
 mod math;
 mod recurrent;
 #[cfg(test)]
@@ -11,8 +13,8 @@ mod training;
 use math::{dot, gelu, normalized, row, row_mut, store};
 
 use super::{
-    Backend, BiGru, Choice, Dropout, Epilogue, Mat, MatMut, Norm, SelfAttention, Sequences, Sweep, SweepOutput, Weight,
-    Write,
+    Backend, BiGru, Choice, Convolution, Dropout, Epilogue, Lstm, Mat, MatMut, Norm, Rectifier, SelfAttention,
+    Sequences, Sweep, SweepOutput, Weight, Write,
 };
 use crate::error::Result;
 
@@ -122,6 +124,18 @@ impl Backend for Reference {
 
     fn bigru(&self, gru: BiGru<Self>, states: MatMut<Self>, saved: Option<MatMut<Self>>) {
         recurrent::bigru(gru, states, saved);
+    }
+
+    fn lstm(&self, lstm: &Lstm<Self>, gates: MatMut<Self>, states: MatMut<Self>, saved: Option<MatMut<Self>>) {
+        lstm::forward(lstm, gates, states, saved);
+    }
+
+    fn convolve(&self, convolution: &Convolution<Self>, x: Mat<Self>, rectifier: &Rectifier<Self>, out: MatMut<Self>) {
+        convolution::forward(convolution, x, rectifier, out);
+    }
+
+    fn max_pool(&self, x: Mat<Self>, sequences: &Sequences<Self>, out: MatMut<Self>) {
+        convolution::max_pool(x, sequences, out);
     }
 
     fn decoder(&self, sweep: Sweep<Self>, choice: Option<Choice<Self>>, labels: &mut Vec<u32>, out: SweepOutput<Self>) {

@@ -3,9 +3,10 @@
 use super::math::{
     add_scaled, dot, gelu_slope, log_softmax, mean, normalized, row, row_mut, store, transposed_product,
 };
-use super::{Reference, attention, decoding, recurrent};
+use super::{Reference, attention, convolution, decoding, lstm, recurrent};
 use crate::backend::{
-    AdamState, AdamStep, BiGru, Mat, MatMut, Norm, SelfAttention, Sweep, SweepGradients, Training, Write,
+    AdamState, AdamStep, BiGru, Convolution, Lstm, Mat, MatMut, Norm, Rectifier, SelfAttention, Sequences, Sweep,
+    SweepGradients, Training, Write,
 };
 
 impl Training for Reference {
@@ -79,6 +80,36 @@ impl Training for Reference {
         d_recurrent: MatMut<Self>,
     ) {
         recurrent::bigru_backward(gru, saved, d_states, d_gates, d_recurrent);
+    }
+
+    fn lstm_backward(&self, lstm: &Lstm<Self>, saved: Mat<Self>, d_states: Mat<Self>, gates: MatMut<Self>) {
+        lstm::backward(lstm, saved, d_states, gates);
+    }
+
+    fn rectifier_backward(
+        &self,
+        rectifier: &Rectifier<Self>,
+        out: Mat<Self>,
+        d_out: Mat<Self>,
+        d_product: MatMut<Self>,
+    ) {
+        convolution::rectifier_backward(rectifier, out, d_out, d_product);
+    }
+
+    fn convolve_backward(
+        &self,
+        convolution: &Convolution<Self>,
+        x: Mat<Self>,
+        d_product: Mat<Self>,
+        d_weight: MatMut<Self>,
+        write: Write,
+        d_x: MatMut<Self>,
+    ) {
+        convolution::backward(convolution, x, d_product, d_weight, write, d_x);
+    }
+
+    fn max_pool_backward(&self, x: Mat<Self>, sequences: &Sequences<Self>, d_out: Mat<Self>, d_x: MatMut<Self>) {
+        convolution::max_pool_backward(x, sequences, d_out, d_x);
     }
 
     fn decoder_backward(&self, sweep: Sweep<Self>, saved: Mat<Self>, gradients: SweepGradients<Self>) {

@@ -1,4 +1,4 @@
-//! The BiGRU and the label decoders. A plain GRU is a decoder's sweep with no labels and no attention.
+//! The BiGRU, the LSTM and the label decoders. A plain GRU is a decoder's sweep with no labels and no attention.
 //!
 //! A step is too small to fork and join, so each thread takes a group of sequences through all their steps. Within a
 //! group the longest come first, and those still running make one matrix product.
@@ -8,6 +8,7 @@ mod backward;
 mod beam;
 mod cell;
 mod forward;
+mod lstm;
 mod step;
 
 use std::cmp::Reverse;
