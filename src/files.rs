@@ -5,6 +5,9 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
 use crate::error::{Error, InFile, Result};
 
 /// Runs `write` on a temporary file beside `path`, and renames it into place only if all went well.
@@ -24,6 +27,19 @@ pub fn write_atomically<T>(path: &Path, write: impl FnOnce(&mut dyn Write) -> Re
     temporary.as_file().sync_all().in_file(path)?;
     temporary.persist(&target).map_err(|failure| failure.error).in_file(path)?;
     Ok(value)
+}
+
+/// Like [`write_atomically`], through gzip if the name ends in `.gz`.
+pub fn write_compressed_by_name(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
+        return write_atomically(path, write);
+    }
+    write_atomically(path, |out| {
+        let mut compressed = BufWriter::new(GzEncoder::new(out, Compression::default()));
+        write(&mut compressed)?;
+        compressed.into_inner().map_err(|failure| failure.into_error())?.finish()?;
+        Ok(())
+    })
 }
 
 /// How the name of a file still being written starts. A killed process may leave one behind.

@@ -60,16 +60,28 @@ impl Lines {
         self.is_live
     }
 
-    pub fn next_line(&mut self) -> Result<Option<Line>> {
+    /// What is left to read, for a format that is not made of lines. Its first buffer is the start of the input.
+    pub fn bytes(&mut self) -> &mut dyn BufRead {
+        &mut self.bytes
+    }
+
+    /// Puts the next line in `bytes`, unchecked and without its line end, and returns its number.
+    pub fn next_bytes(&mut self, bytes: &mut Vec<u8>) -> Result<Option<usize>> {
         let number = self.lines_read + 1;
-        let mut bytes = Vec::new();
-        let read = self.bytes.read_until(self.line_end, &mut bytes);
+        bytes.clear();
+        let read = self.bytes.read_until(self.line_end, bytes);
         if read.map_err(|error| read_failure(error).at(&self.name, number))? == 0 {
             return Ok(None);
         }
         self.lines_read = number;
         bytes.pop_if(|byte| *byte == b'\n');
         bytes.pop_if(|byte| *byte == b'\r');
+        Ok(Some(number))
+    }
+
+    pub fn next_line(&mut self) -> Result<Option<Line>> {
+        let mut bytes = Vec::new();
+        let Some(number) = self.next_bytes(&mut bytes)? else { return Ok(None) };
         let text = String::from_utf8(bytes).map_err(|error| {
             Error::new(format!("not valid UTF-8 at byte {} of the line", error.utf8_error().valid_up_to() + 1))
                 .at(&self.name, number)
@@ -127,7 +139,7 @@ fn read_head(bytes: &mut Bytes, is_live: bool) -> io::Result<Vec<u8>> {
     }
 }
 
-fn read_failure(error: io::Error) -> Error {
+pub fn read_failure(error: io::Error) -> Error {
     match error.kind() {
         ErrorKind::UnexpectedEof => Error::new("the gzip data is truncated").help("download or copy the file again"),
         ErrorKind::InvalidInput if error.raw_os_error().is_none() => {

@@ -1,5 +1,6 @@
 //! Corpus formats, all to and from [`Document`](crate::Document), and scoring.
 
+mod codes;
 mod conll;
 mod detect;
 mod jsonl;
@@ -11,6 +12,7 @@ mod score;
 mod stats;
 mod table;
 mod terminal;
+pub mod vectors;
 mod writer;
 
 pub use offsets::Offsets;

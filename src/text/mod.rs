@@ -2,6 +2,7 @@
 
 mod abbreviations;
 mod boundaries;
+pub mod bpe;
 mod document;
 mod labels;
 pub mod levels;

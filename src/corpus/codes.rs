@@ -1,0 +1,54 @@
+//! BPE merges in subword-nmt's codes format: a version line, then two symbols on each line.
+
+use std::path::Path;
+
+use super::lines::Lines;
+use crate::error::{Error, Result};
+use crate::files::write_compressed_by_name;
+use crate::text::bpe::{Bpe, Codes, Version};
+
+impl Bpe {
+    /// Reads a codes file, gzipped or not. One without a version line is of version 0.1.
+    pub fn read(path: &Path) -> Result<Self> {
+        let (mut lines, _) = Lines::open(path, true)?;
+        let (mut version, mut merges) = (None, Vec::new());
+        while let Some(line) = lines.next_line()? {
+            let refuse = |error| Err(lines.blame(&line, error));
+            // Only spaces part symbols: other white space may be one.
+            let mut symbols: Vec<&str> = line.text.split(' ').filter(|symbol| !symbol.is_empty()).collect();
+            if symbols.len() != 2 {
+                symbols = line.text.split_ascii_whitespace().collect();
+            }
+            match (line.content().strip_prefix("#version:").map(str::trim), &symbols[..]) {
+                (Some(_), _) if version.is_some() || !merges.is_empty() => {
+                    return refuse(Error::new("the version line must come once, before the merges"));
+                }
+                (Some("0.1" | "0.1.0"), _) => version = Some(Version::SeparateEnd),
+                (Some("0.2" | "0.2.0"), _) => version = Some(Version::JoinedEnd),
+                (Some(_), _) => return refuse(Error::new("only versions 0.1 and 0.2 of BPE codes are known")),
+                (None, []) => {}
+                (None, [left, right]) => merges.push(((*left).to_owned(), (*right).to_owned())),
+                (None, _) => {
+                    return refuse(
+                        Error::new(format!("expected the 2 symbols of a merge, found {}", symbols.len()))
+                            .help("give the codes that `spanwise pretrain bpe` or `subword-nmt learn-bpe` wrote"),
+                    );
+                }
+            }
+        }
+        if version.is_none() && merges.is_empty() {
+            return Err(Error::new("there are no BPE merges in this file").within(lines.name()));
+        }
+        Ok(Codes { version: version.unwrap_or(Version::SeparateEnd), merges }.into())
+    }
+
+    /// Writes a codes file, gzipped if its name ends in `.gz`.
+    pub fn write(&self, path: &Path) -> Result<()> {
+        write_compressed_by_name(path, |out| {
+            if self.codes().version == Version::JoinedEnd {
+                writeln!(out, "#version: 0.2")?;
+            }
+            Ok(self.codes().merges.iter().try_for_each(|(left, right)| writeln!(out, "{left} {right}"))?)
+        })
+    }
+}
