@@ -196,8 +196,11 @@ pub struct AttendGradients<'a, B: Backend> {
 ///
 /// ```text
 /// m = β₁ m + (1 − β₁) g    v = β₂ v + (1 − β₂) g²
-/// w = (1 − rate · decay) w − rate · (m / correction₁) / (√(v / correction₂) + ε)
+/// w = (1 − rate · decay) w − rate · m̂ / (√(v / correction₂) + ε)
 /// ```
+///
+/// For Adam `m̂ = m / correction₁`. For Nadam (Dozat 2016, with a constant β₁) it looks a step ahead:
+/// `m̂ = β₁ m / nesterov + (1 − β₁) g / correction₁`.
 #[derive(Clone, Copy, Debug)]
 pub struct AdamStep {
     pub rate: f32,
@@ -211,6 +214,8 @@ pub struct AdamStep {
     pub l2: f32,
     /// AdamW's weight decay, which does not.
     pub decay: f32,
+    /// Given for Nadam: the next step's `correction1`.
+    pub nesterov: Option<f32>,
 }
 
 pub struct AdamState<'a, B: Backend> {

@@ -6,11 +6,13 @@
 
 mod args;
 pub mod check;
+mod constraints;
 mod convolution;
 pub mod cpu;
 #[cfg(feature = "cuda")]
 #[allow(unsafe_code)]
 pub mod cuda;
+mod head_args;
 mod lstm;
 mod matrix;
 mod precision;
@@ -22,7 +24,9 @@ mod timings;
 use std::sync::Arc;
 
 pub use args::*;
+pub use constraints::{Constraints, TILE};
 pub use convolution::{Convolution, Rectifier};
+pub use head_args::*;
 pub use lstm::{LSTM_SAVED, Lstm};
 pub use matrix::{Mat, MatMut, Matrix, Shape};
 pub use precision::Precision;
@@ -101,6 +105,16 @@ pub trait Backend: Send + Sync + Sized + 'static {
 
     /// `out[s, j] = max x[i, j]` over the rows `i` of each sequence `s`, or 0 if it has none.
     fn max_pool(&self, x: Mat<Self>, sequences: &Sequences<Self>, out: MatMut<Self>);
+
+    /// Writes the labels of each sequence's best allowed path, or label 0 throughout if it has none. Of equal paths,
+    /// that with the lower label at the last row where they differ wins. Whatever the scores, every label is valid.
+    fn crf_viterbi(&self, chain: Chain<Self>, emissions: Mat<Self>, labels: &mut Self::Ints);
+
+    /// `out[i, y]` is the share of `Z` that the paths with label `y` at row `i` hold, or 0 if no path is allowed.
+    fn crf_marginals(&self, chain: Chain<Self>, emissions: Mat<Self>, out: MatMut<Self>);
+
+    /// `out` is `[spans, classes]`.
+    fn span_scores(&self, biaffine: Biaffine<Self>, out: MatMut<Self>);
 
     /// One label decoder over all steps. On entry `labels[i]` is row `i`'s label, or [`CHOOSE`] for the decoder to take
     /// the best allowed one (the lowest of equals) and write it there. `choice` must be given if any label is `CHOOSE`.
@@ -189,13 +203,39 @@ pub trait Training: Backend {
     /// The backward pass of `decoder`, whose labels count as given.
     fn decoder_backward(&self, sweep: Sweep<Self>, saved: Mat<Self>, gradients: SweepGradients<Self>);
 
-    /// For each row `i`, `losses[i, 0] = −scale · logsoftmax(logits[i])[labels[i]]`; then `logits[i]` is replaced by
-    /// that loss's gradient.
-    fn softmax_loss(&self, logits: MatMut<Self>, labels: &Self::Ints, scale: f32, losses: MatMut<Self>);
+    /// For each row `i`, `losses[i, 0] = −scale · ln Σ softmax(logits[i])[y]` over the labels `y` that agree with its
+    /// target; then `logits[i]` is replaced by that loss's gradient.
+    fn softmax_loss(&self, logits: MatMut<Self>, targets: Targets<Self>, scale: f32, losses: MatMut<Self>);
+
+    /// Each sequence's loss is `scale · (ln Z − ln Z of the paths that agree with the targets)`, or 0 if none agrees.
+    /// The emissions are replaced by the losses' gradient.
+    fn crf_loss(
+        &self,
+        chain: Chain<Self>,
+        emissions: MatMut<Self>,
+        targets: Targets<Self>,
+        scale: f32,
+        out: ChainOutput<Self>,
+    );
+
+    /// Writes the gradients of `biaffine.forms` and `biaffine.ends`.
+    fn span_scores_backward(
+        &self,
+        biaffine: Biaffine<Self>,
+        d_out: Mat<Self>,
+        d_forms: MatMut<Self>,
+        d_ends: MatMut<Self>,
+    );
 
     /// `total[0, 0] += Σ x²` for a view of one row.
     fn sum_squares(&self, x: Mat<Self>, total: MatMut<Self>);
 
+    /// `total[0, 0] += Σ x²` over the given rows.
+    fn sum_squares_rows(&self, x: Mat<Self>, rows: &Self::Ints, total: MatMut<Self>);
+
     /// One step of Adam on views of one row; it also sets `gradients` to zero. See [`AdamStep`].
     fn adam(&self, step: AdamStep, state: AdamState<Self>);
+
+    /// `adam` on the given rows of a table, which are distinct. The other rows stay as they are, moments and all.
+    fn adam_rows(&self, step: AdamStep, rows: &Self::Ints, state: AdamState<Self>);
 }

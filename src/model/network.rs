@@ -103,7 +103,7 @@ impl Network {
             Head::Decoders(decoders, _) => {
                 let tables = tables.expect("decoders have tables");
                 let (labels, logits) =
-                    decoders.decode(cx, tables, &batch.sequences, h.view(), decoding.beam, decoding.combine);
+                    decoders.decode(cx, tables, &batch.sequences, h.view(), decoding.beam, decoding.combine, None);
                 Ok(Prediction {
                     labels: cx.backend.download_ints(&labels)?,
                     logits: cx.backend.download(logits.view())?,
@@ -125,7 +125,7 @@ impl Network {
         let mut d = match &self.head {
             Head::Softmax(classifier) => {
                 let mut logits = classifier.forward(cx, h.view());
-                softmax_loss(cx, logits.view_mut(), &cx.backend.upload_ints(lesson.gold), lesson.scale, loss);
+                softmax_loss(cx, logits.view_mut(), lesson, loss);
                 classifier.backward(cx, grads, h.view(), logits.view())
             }
             Head::Decoders(decoders, transitions) => decoders.learn(

@@ -5,7 +5,7 @@
 //! ```
 
 use super::decoder::{Decoder, Primed, Run, RunGradients, Tables};
-use super::{Context, DropoutLayer, Gradients, Layout, Linear, Transitions, softmax_loss};
+use super::{Context, DropoutLayer, Gradients, Layout, Lesson, Linear, Transitions, softmax_loss};
 use crate::backend::{Backend, CHOOSE, Direction, Mat, MatMut, Matrix, Sequences, Training, Write};
 use crate::error::Result;
 
@@ -27,16 +27,6 @@ pub struct Exposure {
     pub sampling: f32,
     /// The forward decoder reads a second backward sweep, which is fed its own choices alone.
     pub own_backward: bool,
-}
-
-/// What a pass in training is to learn, and how.
-#[derive(Clone, Copy)]
-pub struct Lesson<'a> {
-    /// Each row's label.
-    pub gold: &'a [u32],
-    /// The weight of a row's loss.
-    pub scale: f32,
-    pub exposure: Exposure,
 }
 
 pub struct Decoders {
@@ -92,7 +82,9 @@ impl Decoders {
     }
 
     /// The labels and their logits. The backward sweep is greedy, and the forward one takes a beam of `beam`.
-    /// With `combine`, the answer is by the mean of the two decoders' log-probabilities.
+    /// With `combine`, the answer is by the mean of the two decoders' log-probabilities. A label's `bonus` is added
+    /// to each decoder's score for it when labels are chosen, but not to the logits returned.
+    #[expect(clippy::too_many_arguments, reason = "each is a different kind of thing")]
     pub fn decode<B: Backend>(
         &self,
         cx: &Context<B>,
@@ -101,26 +93,45 @@ impl Decoders {
         h: Mat<B>,
         beam: usize,
         combine: bool,
+        bonus: Option<&[f32]>,
     ) -> (B::Ints, Matrix<B>) {
         let free = vec![CHOOSE; h.rows()];
         let backward = self.backward.prime(cx, &tables.backward, sequences, h);
-        let backward_run = backward.run(&free, None, &self.backward_dropout);
+        let mut bonus = bonus.map(|bonus| {
+            let (table, mut repeated) =
+                (Matrix::from_host(cx.backend, 1, bonus.len(), bonus), cx.matrix(h.rows(), bonus.len()));
+            cx.backend.gather(
+                table.view(),
+                &cx.backend.upload_ints(&vec![0; h.rows()]),
+                Write::Set,
+                repeated.view_mut(),
+            );
+            repeated
+        });
+        let backward_run = backward.run(&free, bonus.as_ref().map(Matrix::view), &self.backward_dropout);
         // Logits serve as log-probabilities here: they differ by the same amount for every path.
         let backward_logits = combine.then(|| backward.logits(&backward_run));
-        let prior = backward_logits.as_ref().map(Matrix::view);
+        if let (Some(bonus), Some(backward_logits)) = (&mut bonus, &backward_logits) {
+            // The choice is by the sum of two scores, each with its bonus.
+            let mut sum = cx.matrix(bonus.rows(), bonus.cols());
+            cx.backend.copy(bonus.view(), 2.0, Write::Set, sum.view_mut());
+            cx.backend.copy(backward_logits.view(), 1.0, Write::Add, sum.view_mut());
+            *bonus = sum;
+        }
+        let prior = bonus.as_ref().or(backward_logits.as_ref()).map(Matrix::view);
 
         let forward = self.prime_forward(cx, tables, sequences, h, &backward_run);
         let run = if beam > 1 { forward.search(beam, prior) } else { forward.run(&free, prior, &self.forward_dropout) };
         let logits = forward.logits(&run);
-        let Some(prior) = prior else { return (run.labels, logits) };
+        let Some(backward_logits) = backward_logits else { return (run.labels, logits) };
         let mut mean = cx.matrix(logits.rows(), logits.cols());
         cx.backend.copy(logits.view(), 0.5, Write::Set, mean.view_mut());
-        cx.backend.copy(prior, 0.5, Write::Add, mean.view_mut());
+        cx.backend.copy(backward_logits.view(), 0.5, Write::Add, mean.view_mut());
         (run.labels, mean)
     }
 
     /// Forward and backward: adds `scale` times the mean of the two decoders' negative log-likelihoods to `loss`, and
-    /// returns the gradient of `h`.
+    /// returns the gradient of `h`. Where the lesson has a set, each decoder is fed its own choice.
     #[expect(clippy::too_many_arguments, reason = "each is a different kind of thing")]
     pub fn learn<B: Training>(
         &self,
@@ -129,12 +140,14 @@ impl Decoders {
         tables: &DecoderTables<B>,
         sequences: &Sequences<B>,
         h: Mat<B>,
-        Lesson { gold, scale, exposure }: Lesson,
+        lesson: Lesson,
         mut loss: MatMut<B>,
     ) -> Result<Matrix<B>> {
+        let (Lesson { gold, exposure, .. }, labels) = (lesson, self.backward_state_output.outputs as u32);
         let fed = |side: &str| -> Vec<u32> {
             let random = cx.noise.expect("training has randomness").named("sampling").named(side);
-            let sample = |(row, &label)| if random.unit(row) < exposure.sampling { CHOOSE } else { label };
+            let sample =
+                |(row, &label)| if label >= labels || random.unit(row) < exposure.sampling { CHOOSE } else { label };
             gold.iter().enumerate().map(sample).collect()
         };
         let backward = self.backward.prime(cx, &tables.backward, sequences, h);
@@ -145,9 +158,9 @@ impl Decoders {
         let forward = self.prime_forward(cx, tables, sequences, h, read);
         let forward_run = forward.run(&fed("forward"), None, &self.forward_dropout);
 
-        let gold = cx.backend.upload_ints(gold);
+        let half = Lesson { scale: 0.5 * lesson.scale, ..lesson };
         let [d_backward, d_forward] = [backward.logits(&taught), forward.logits(&forward_run)].map(|mut logits| {
-            softmax_loss(cx, logits.view_mut(), &gold, 0.5 * scale, loss.reborrow());
+            softmax_loss(cx, logits.view_mut(), half, loss.reborrow());
             logits
         });
 

@@ -52,7 +52,7 @@ impl<B: Training> Learner<B> {
             let cx = Context { backend, weights, noise: Some(random.child(pass)) };
             let sentences: Vec<&[&str]> = examples.iter().map(|example| &example.words[..]).collect();
             let gold: Vec<u32> = examples.iter().flat_map(|example| &example.labels).copied().collect();
-            let lesson = Lesson { gold: &gold, scale, exposure: moment.exposure };
+            let lesson = Lesson { gold: &gold, sets: &[], scale, exposure: moment.exposure };
             let batch = Batch::new(backend, blueprint, &sentences, cx.noise);
             network.learn(&cx, &mut self.gradients, &batch, lesson, totals.columns_mut(0..1))?;
         }

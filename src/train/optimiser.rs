@@ -1,4 +1,4 @@
-//! Adam and AdamW over parameter groups, with clipping by the gradient's norm.
+//! Adam, AdamW and Nadam over parameter groups, with clipping by the gradient's norm.
 
 use super::schedule::Moment;
 use super::settings::{OptimiserKind, TrainSettings};
@@ -31,7 +31,7 @@ impl<B: Training> Optimiser<B> {
     pub fn step(&mut self, backend: &B, weights: &mut Weights<B>, gradients: &mut Gradients<B>, update: Update) {
         let Update { settings, moment, step, gradient_norm } = update;
         let clipped = settings.clip > 0.0 && gradient_norm > settings.clip;
-        let correction = |beta: f64| (1.0 - beta.powf((step + 1) as f64)) as f32;
+        let correction = |beta: f64, steps: usize| (1.0 - beta.powf(steps as f64)) as f32;
         for segment in weights.segments.iter().filter(|segment| !segment.columns.is_empty()) {
             let rate = if segment.group == Group::Pretrained { settings.transformer_rate } else { settings.rate };
             let decay_if =
@@ -41,11 +41,12 @@ impl<B: Training> Optimiser<B> {
                 beta1: moment.beta1 as f32,
                 beta2: settings.beta2 as f32,
                 epsilon: settings.epsilon as f32,
-                correction1: correction(moment.beta1),
-                correction2: correction(settings.beta2),
+                correction1: correction(moment.beta1, step + 1),
+                correction2: correction(settings.beta2, step + 1),
                 gradient_scale: if clipped { (settings.clip / gradient_norm) as f32 } else { 1.0 },
-                l2: decay_if(OptimiserKind::Adam) as f32,
+                l2: (decay_if(OptimiserKind::Adam) + decay_if(OptimiserKind::Nadam)) as f32,
                 decay: decay_if(OptimiserKind::Adamw) as f32,
+                nesterov: (settings.optimiser == OptimiserKind::Nadam).then(|| correction(moment.beta1, step + 2)),
             };
             let [weights, gradients, first_moments, second_moments] =
                 [&mut weights.flat, &mut gradients.flat, &mut self.first_moments, &mut self.second_moments]

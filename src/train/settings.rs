@@ -33,6 +33,7 @@ pub struct TrainSettings {
 pub enum OptimiserKind {
     Adam,
     Adamw,
+    Nadam,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -14,6 +14,7 @@ const ADAM: AdamStep = AdamStep {
     gradient_scale: 0.7,
     l2: 0.0,
     decay: 0.0,
+    nesterov: None,
 };
 
 pub fn cases<B: Training>(table: &mut Table<B>) {

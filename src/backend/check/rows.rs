@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{CANCELLING, EXACT, POINTWISE, Rig, SUMMED, Table};
-use crate::backend::{Backend, Mat, Matrix, Norm, Shape, Training, Write};
+use crate::backend::{Backend, Mat, Matrix, Norm, Shape, Targets, Training, Write};
 
 /// Rows and columns. The last is large enough to be shared among threads.
 const SHAPES: [(usize, usize); 8] = [(0, 7), (1, 1), (7, 33), (33, 50), (50, 7), (3, 513), (5, 1540), (163, 250)];
@@ -133,9 +133,15 @@ fn gelu_backward<B: Training>(rig: &mut Rig<B>, rows: usize, cols: usize, scale:
 
 fn softmax_loss<B: Training>(rig: &mut Rig<B>, rows: usize, cols: usize, scale: f32) {
     let mut logits = rig.updated(rows, cols, scale);
-    let labels = rig.backend.upload_ints(&rig.indices(rows, cols));
+    // A set of all labels, then one of about half of them, then one of the last alone.
+    let halves = rig.indices(cols, 2);
+    let flag = |set, label| f32::from(set == 0 || label == cols - 1 || (set == 1 && halves[label] == 1));
+    let sets = rig.input_of(3, cols, &(0..3 * cols).map(|index| flag(index / cols, index % cols)).collect::<Vec<_>>());
+    let mut labels = rig.indices(rows, cols);
+    labels.iter_mut().skip(1).step_by(2).for_each(|label| *label = cols as u32 + *label % 3);
+    let labels = rig.backend.upload_ints(&labels);
     let mut losses = rig.output(rows, 1);
-    rig.backend.softmax_loss(logits.view_mut(), &labels, 1.7, losses.view_mut());
+    rig.backend.softmax_loss(logits.view_mut(), Targets { labels: &labels, sets: sets.view() }, 1.7, losses.view_mut());
     rig.compare("losses", &losses);
     rig.compare("logits", &logits);
 }

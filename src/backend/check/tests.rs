@@ -2,8 +2,8 @@
 
 use super::*;
 use crate::backend::{
-    BiGru, Choice, Convolution, Dropout, Epilogue, Lstm, Mat, MatMut, Norm, Rectifier, SelfAttention, Sequences, Shape,
-    Sweep, SweepOutput, Weight, Write,
+    BiGru, Biaffine, Chain, Choice, Convolution, Dropout, Epilogue, Lstm, Mat, MatMut, Norm, Rectifier, SelfAttention,
+    Sequences, Shape, Sweep, SweepOutput, Weight, Write,
 };
 use crate::error::Result;
 
@@ -117,6 +117,12 @@ impl Backend for Faulty {
     fn convolve(&self, _: &Convolution<Self>, _: Mat<Self>, _: &Rectifier<Self>, _: MatMut<Self>) {}
 
     fn max_pool(&self, _: Mat<Self>, _: &Sequences<Self>, _: MatMut<Self>) {}
+
+    fn crf_viterbi(&self, _: Chain<Self>, _: Mat<Self>, _: &mut Vec<u32>) {}
+
+    fn crf_marginals(&self, _: Chain<Self>, _: Mat<Self>, _: MatMut<Self>) {}
+
+    fn span_scores(&self, _: Biaffine<Self>, _: MatMut<Self>) {}
 
     fn decoder(&self, _: Sweep<Self>, _: Option<Choice<Self>>, _: &mut Vec<u32>, _: SweepOutput<Self>) {}
 

@@ -6,6 +6,7 @@
 mod arena;
 mod attention;
 mod convolution;
+mod crf;
 mod gemm;
 mod norm;
 mod optimiser;
@@ -14,6 +15,7 @@ mod recurrent;
 mod rows;
 mod seam;
 mod simd;
+mod spans;
 mod view;
 
 use arena::{Arena, Block};

@@ -3,7 +3,7 @@
 use super::Cpu;
 use super::simd::{Vector, for_lanes, math, with_simd};
 use super::view::{View, ViewMut};
-use crate::backend::{Dropout, Sequences, Write};
+use crate::backend::{Dropout, Sequences, Targets, Write};
 
 /// Values in a task: enough to pay for handing it to another thread.
 const TASK_VALUES: usize = 1 << 14;
@@ -82,14 +82,21 @@ impl Cpu {
         self.for_rows(d, |index, row| with_simd!(self.isa, gelu_backward(x.row(index), row)));
     }
 
-    pub(super) fn run_softmax_loss(&self, logits: ViewMut, labels: &[u32], scale: f32, losses: ViewMut) {
+    pub(super) fn run_softmax_loss(&self, logits: ViewMut, targets: Targets<Self>, scale: f32, losses: ViewMut) {
+        let (labels, sets) = (targets.labels, View::from(targets.sets));
+        assert_eq!(sets.cols(), logits.cols());
         assert_eq!((logits.rows(), losses.rows()), (labels.len(), labels.len()));
         let size = task_rows(logits.cols());
         self.pool.for_each(
             logits.row_chunks(size).zip(losses.row_chunks(size)),
             |((rows, mut logits), (_, mut out))| {
+                let mut scratch = vec![0.0; sets.cols()];
                 for (index, &label) in labels[rows].iter().enumerate() {
-                    out.row(index)[0] = with_simd!(self.isa, softmax_loss(logits.row(index), label as usize, scale));
+                    let logits = logits.row(index);
+                    out.row(index)[0] = match (label as usize).checked_sub(sets.cols()) {
+                        None => with_simd!(self.isa, softmax_loss(logits, label as usize, scale)),
+                        Some(set) => with_simd!(self.isa, set_loss(logits, sets.row(set), scale, &mut scratch)),
+                    };
                 }
             },
         );
@@ -135,6 +142,18 @@ fn softmax_loss<V: Vector>(logits: &mut [f32], label: usize, scale: f32) -> f32 
     let right = logits[label];
     let loss = math::softmax::<V>(logits, 1.0) - right;
     logits[label] -= 1.0;
+    math::scale::<V>(logits, scale);
+    scale * loss
+}
+
+/// The set has a softmax of its own, since its share of the whole may be too small for `f32`.
+#[inline(always)]
+fn set_loss<V: Vector>(logits: &mut [f32], set: &[f32], scale: f32, within: &mut [f32]) -> f32 {
+    for ((within, &logit), &flag) in within.iter_mut().zip(&*logits).zip(set) {
+        *within = if flag > 0.0 { logit } else { f32::NEG_INFINITY };
+    }
+    let loss = math::softmax::<V>(logits, 1.0) - math::softmax::<V>(within, 1.0);
+    math::add_scaled::<V>(logits, -1.0, within);
     math::scale::<V>(logits, scale);
     scale * loss
 }

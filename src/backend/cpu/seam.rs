@@ -104,6 +104,18 @@ impl Backend for Cpu {
         self.kernel("max_pool", || self.run_max_pool(x.into(), sequences, out.into()));
     }
 
+    fn crf_viterbi(&self, chain: Chain<Self>, emissions: Mat<Self>, labels: &mut Vec<u32>) {
+        self.kernel("crf_viterbi", || self.run_crf_viterbi(chain, emissions.into(), labels));
+    }
+
+    fn crf_marginals(&self, chain: Chain<Self>, emissions: Mat<Self>, out: MatMut<Self>) {
+        self.kernel("crf_marginals", || self.run_crf_marginals(chain, emissions.into(), out.into()));
+    }
+
+    fn span_scores(&self, biaffine: Biaffine<Self>, out: MatMut<Self>) {
+        self.kernel("span_scores", || self.run_span_scores(biaffine, out.into()));
+    }
+
     fn decoder(&self, sweep: Sweep<Self>, choice: Option<Choice<Self>>, labels: &mut Vec<u32>, out: SweepOutput<Self>) {
         self.kernel("decoder", || self.run_decoder(sweep, choice, labels, out));
     }
@@ -208,15 +220,46 @@ impl Training for Cpu {
         self.kernel("decoder_backward", || self.run_decoder_backward(sweep, saved.into(), gradients));
     }
 
-    fn softmax_loss(&self, logits: MatMut<Self>, labels: &Vec<u32>, scale: f32, losses: MatMut<Self>) {
-        self.kernel("softmax_loss", || self.run_softmax_loss(logits.into(), labels, scale, losses.into()));
+    fn softmax_loss(&self, logits: MatMut<Self>, targets: Targets<Self>, scale: f32, losses: MatMut<Self>) {
+        self.kernel("softmax_loss", || self.run_softmax_loss(logits.into(), targets, scale, losses.into()));
+    }
+
+    fn crf_loss(
+        &self,
+        chain: Chain<Self>,
+        emissions: MatMut<Self>,
+        targets: Targets<Self>,
+        scale: f32,
+        out: ChainOutput<Self>,
+    ) {
+        self.kernel("crf_loss", || self.run_crf_loss(chain, emissions.into(), targets, scale, out));
+    }
+
+    fn span_scores_backward(
+        &self,
+        biaffine: Biaffine<Self>,
+        d_out: Mat<Self>,
+        d_forms: MatMut<Self>,
+        d_ends: MatMut<Self>,
+    ) {
+        self.kernel("span_scores_backward", || {
+            self.run_span_scores_backward(biaffine, d_out.into(), d_forms.into(), d_ends.into());
+        });
     }
 
     fn sum_squares(&self, x: Mat<Self>, total: MatMut<Self>) {
         self.kernel("sum_squares", || ViewMut::from(total).row(0)[0] += self.run_sum_squares(View::from(x).row(0)));
     }
 
+    fn sum_squares_rows(&self, x: Mat<Self>, rows: &Vec<u32>, total: MatMut<Self>) {
+        self.kernel("sum_squares_rows", || ViewMut::from(total).row(0)[0] += self.run_sum_squares_rows(x.into(), rows));
+    }
+
     fn adam(&self, step: AdamStep, state: AdamState<Self>) {
         self.kernel("adam", || self.run_adam(step, state));
+    }
+
+    fn adam_rows(&self, step: AdamStep, rows: &Vec<u32>, state: AdamState<Self>) {
+        self.kernel("adam_rows", || self.run_adam_rows(step, rows, state));
     }
 }

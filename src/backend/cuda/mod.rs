@@ -22,8 +22,8 @@ use self::launch::Kernels;
 use self::linear::{NarrowMatrix, TensorFormat};
 use self::memory::Buffer;
 use super::{
-    Backend, BiGru, Choice, Convolution, Dropout, Epilogue, Lstm, Mat, MatMut, Norm, Precision, Rectifier,
-    SelfAttention, Sequences, Sweep, SweepOutput, Weight, Write,
+    Backend, BiGru, Biaffine, Chain, Choice, Convolution, Dropout, Epilogue, Lstm, Mat, MatMut, Norm, Precision,
+    Rectifier, SelfAttention, Sequences, Sweep, SweepOutput, Weight, Write,
 };
 use crate::error::{Error, Result};
 
@@ -171,6 +171,18 @@ impl Backend for Cuda {
 
     fn max_pool(&self, _: Mat<Self>, _: &Sequences<Self>, _: MatMut<Self>) {
         self.no_kernel("max_pool");
+    }
+
+    fn crf_viterbi(&self, _: Chain<Self>, _: Mat<Self>, _: &mut Self::Ints) {
+        self.no_kernel("the CRF");
+    }
+
+    fn crf_marginals(&self, _: Chain<Self>, _: Mat<Self>, _: MatMut<Self>) {
+        self.no_kernel("the CRF");
+    }
+
+    fn span_scores(&self, _: Biaffine<Self>, _: MatMut<Self>) {
+        self.no_kernel("the span head");
     }
 
     fn decoder(

@@ -66,6 +66,15 @@ pub fn gelu_slope(x: f64) -> f64 {
     normal_cdf(x) + x * (-0.5 * x * x).exp() / TAU.sqrt()
 }
 
+pub fn highest(scores: &[f64]) -> f64 {
+    scores.iter().copied().fold(f64::NEG_INFINITY, f64::max)
+}
+
+pub fn log_sum_exp(scores: &[f64]) -> f64 {
+    let shift = highest(scores).max(f64::MIN);
+    shift + scores.iter().map(|score| (score - shift).exp()).sum::<f64>().ln()
+}
+
 pub fn log_softmax(x: &[f64]) -> Vec<f64> {
     let highest = x.iter().copied().fold(f64::NEG_INFINITY, f64::max);
     let log_total = x.iter().map(|x| (x - highest).exp()).sum::<f64>().ln();

@@ -2,10 +2,12 @@
 
 mod attention;
 mod convolution;
+mod crf;
 mod decoding;
 mod lstm;
 mod math;
 mod recurrent;
+mod spans;
 #[cfg(test)]
 mod tests;
 mod training;
@@ -13,8 +15,8 @@ mod training;
 use math::{dot, gelu, normalized, row, row_mut, store};
 
 use super::{
-    Backend, BiGru, Choice, Convolution, Dropout, Epilogue, Lstm, Mat, MatMut, Norm, Rectifier, SelfAttention,
-    Sequences, Sweep, SweepOutput, Weight, Write,
+    Backend, BiGru, Biaffine, Chain, Choice, Convolution, Dropout, Epilogue, Lstm, Mat, MatMut, Norm, Rectifier,
+    SelfAttention, Sequences, Sweep, SweepOutput, Weight, Write,
 };
 use crate::error::Result;
 
@@ -136,6 +138,18 @@ impl Backend for Reference {
 
     fn max_pool(&self, x: Mat<Self>, sequences: &Sequences<Self>, out: MatMut<Self>) {
         convolution::max_pool(x, sequences, out);
+    }
+
+    fn crf_viterbi(&self, chain: Chain<Self>, emissions: Mat<Self>, labels: &mut Vec<u32>) {
+        crf::viterbi(chain, emissions, labels);
+    }
+
+    fn crf_marginals(&self, chain: Chain<Self>, emissions: Mat<Self>, out: MatMut<Self>) {
+        crf::marginals(chain, emissions, out);
+    }
+
+    fn span_scores(&self, biaffine: Biaffine<Self>, out: MatMut<Self>) {
+        spans::scores(biaffine, out);
     }
 
     fn decoder(&self, sweep: Sweep<Self>, choice: Option<Choice<Self>>, labels: &mut Vec<u32>, out: SweepOutput<Self>) {

@@ -6,7 +6,7 @@ use super::*;
 use crate::backend::random::Random;
 use crate::backend::{
     Attend, AttendGradients, CHOOSE, Direction, GRU_SAVED, MAX_BEAM, Matrix, Recurrent, SAVED_STATE, Shape,
-    SweepGradients, Training,
+    SweepGradients, Targets, Training,
 };
 
 type Plain = Matrix<Reference>;
@@ -107,7 +107,13 @@ fn layer_norm_gradients() {
 fn softmax_loss_gradient() {
     let run = |logits: &Plain| {
         let (mut logits, mut losses) = (Matrix { data: logits.data.clone(), shape: logits.shape }, unwritten(3, 1));
-        Reference.softmax_loss(logits.view_mut(), &vec![4, 0, 2], 0.7, losses.view_mut());
+        let sets = Matrix::from_host(&Reference, 1, 5, &[1.0, 0.0, 0.0, 1.0, 1.0]);
+        Reference.softmax_loss(
+            logits.view_mut(),
+            Targets { labels: &vec![4, 5, 2], sets: sets.view() },
+            0.7,
+            losses.view_mut(),
+        );
         (losses.data.iter().sum(), logits)
     };
     let logits = random("logits", 3, 5);

@@ -1,12 +1,12 @@
 //! The backward operations and the optimiser's step.
 
 use super::math::{
-    add_scaled, dot, gelu_slope, log_softmax, mean, normalized, row, row_mut, store, transposed_product,
+    add_scaled, dot, gelu_slope, log_sum_exp, mean, normalized, row, row_mut, softmax, store, transposed_product,
 };
-use super::{Reference, attention, convolution, decoding, lstm, recurrent};
+use super::{Reference, attention, convolution, crf, decoding, lstm, recurrent, spans};
 use crate::backend::{
-    AdamState, AdamStep, BiGru, Convolution, Lstm, Mat, MatMut, Norm, Rectifier, SelfAttention, Sequences, Sweep,
-    SweepGradients, Training, Write,
+    AdamState, AdamStep, BiGru, Biaffine, Chain, ChainOutput, Convolution, Lstm, Mat, MatMut, Norm, Rectifier,
+    SelfAttention, Sequences, Sweep, SweepGradients, Targets, Training, Write,
 };
 
 impl Training for Reference {
@@ -116,15 +116,41 @@ impl Training for Reference {
         decoding::backward(sweep, saved, gradients);
     }
 
-    fn softmax_loss(&self, mut logits: MatMut<Self>, labels: &Vec<u32>, scale: f32, mut losses: MatMut<Self>) {
-        assert_eq!((logits.rows(), losses.rows()), (labels.len(), labels.len()));
+    fn softmax_loss(&self, mut logits: MatMut<Self>, targets: Targets<Self>, scale: f32, mut losses: MatMut<Self>) {
+        assert_eq!((logits.rows(), losses.rows()), (targets.labels.len(), targets.labels.len()));
         let scale = f64::from(scale);
-        for (i, &label) in labels.iter().enumerate() {
-            let log_p = log_softmax(row(logits.view(), i));
-            row_mut(&mut losses, i)[0] = -scale * log_p[label as usize];
-            store(&mut logits, i, Write::Set, log_p.iter().map(|log_p| scale * log_p.exp()));
-            row_mut(&mut logits, i)[label as usize] -= scale;
+        for i in 0..logits.rows() {
+            let all = row(logits.view(), i).to_vec();
+            let agreeing = crf::agreeing(&all, &targets, i);
+            row_mut(&mut losses, i)[0] = scale * (log_sum_exp(&all) - log_sum_exp(&agreeing));
+            store(
+                &mut logits,
+                i,
+                Write::Set,
+                softmax(&all).iter().zip(softmax(&agreeing)).map(|(p, q)| scale * (p - q)),
+            );
         }
+    }
+
+    fn crf_loss(
+        &self,
+        chain: Chain<Self>,
+        emissions: MatMut<Self>,
+        targets: Targets<Self>,
+        scale: f32,
+        out: ChainOutput<Self>,
+    ) {
+        crf::loss(chain, emissions, targets, scale.into(), out);
+    }
+
+    fn span_scores_backward(
+        &self,
+        biaffine: Biaffine<Self>,
+        d_out: Mat<Self>,
+        d_forms: MatMut<Self>,
+        d_ends: MatMut<Self>,
+    ) {
+        spans::backward(biaffine, d_out, d_forms, d_ends);
     }
 
     fn sum_squares(&self, x: Mat<Self>, mut total: MatMut<Self>) {
@@ -132,19 +158,33 @@ impl Training for Reference {
         row_mut(&mut total, 0)[0] += dot(row(x, 0), row(x, 0));
     }
 
-    fn adam(&self, step: AdamStep, mut state: AdamState<Self>) {
+    fn sum_squares_rows(&self, x: Mat<Self>, rows: &Vec<u32>, mut total: MatMut<Self>) {
+        row_mut(&mut total, 0)[0] += rows.iter().map(|&i| dot(row(x, i as usize), row(x, i as usize))).sum::<f64>();
+    }
+
+    fn adam(&self, step: AdamStep, state: AdamState<Self>) {
         assert_eq!(state.weights.rows(), 1);
+        self.adam_rows(step, &vec![0], state);
+    }
+
+    fn adam_rows(&self, step: AdamStep, rows: &Vec<u32>, mut state: AdamState<Self>) {
         let [rate, beta1, beta2, epsilon] = [step.rate, step.beta1, step.beta2, step.epsilon].map(f64::from);
         let [correction1, correction2] = [step.correction1, step.correction2].map(f64::from);
         let [gradient_scale, l2, decay] = [step.gradient_scale, step.l2, step.decay].map(f64::from);
-        let (w, gradients) = (row_mut(&mut state.weights, 0), row_mut(&mut state.gradients, 0));
-        let (m, v) = (row_mut(&mut state.first_moments, 0), row_mut(&mut state.second_moments, 0));
-        for k in 0..w.len() {
-            let g = gradient_scale * gradients[k] + l2 * w[k];
-            m[k] = beta1 * m[k] + (1.0 - beta1) * g;
-            v[k] = beta2 * v[k] + (1.0 - beta2) * g * g;
-            w[k] = (1.0 - rate * decay) * w[k] - rate * (m[k] / correction1) / ((v[k] / correction2).sqrt() + epsilon);
+        for i in rows.iter().map(|&i| i as usize) {
+            let (w, gradients) = (row_mut(&mut state.weights, i), row_mut(&mut state.gradients, i));
+            let (m, v) = (row_mut(&mut state.first_moments, i), row_mut(&mut state.second_moments, i));
+            for k in 0..w.len() {
+                let g = gradient_scale * gradients[k] + l2 * w[k];
+                m[k] = beta1 * m[k] + (1.0 - beta1) * g;
+                v[k] = beta2 * v[k] + (1.0 - beta2) * g * g;
+                let momentum = match step.nesterov {
+                    Some(next) => beta1 * m[k] / f64::from(next) + (1.0 - beta1) * g / correction1,
+                    None => m[k] / correction1,
+                };
+                w[k] = (1.0 - rate * decay) * w[k] - rate * momentum / ((v[k] / correction2).sqrt() + epsilon);
+            }
+            gradients.fill(0.0);
         }
-        gradients.fill(0.0);
     }
 }
