@@ -8,14 +8,30 @@ use super::levels::{WordSpan, levels, outermost};
 use super::tags::{Slot, Tag, joint_name, parse_slot, read_level};
 use crate::error::{Error, Result};
 
-/// How a sentence's spans become one label for each word.
+/// How a sentence's spans become one label for each word, or for each byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Scheme {
     /// A BIO tag for each nesting level, which loses nothing.
     Joint,
     /// One BIO tag, for the outermost spans.
     Bio,
+    /// One IOBES tag, for the outermost spans.
+    Iobes,
+    /// An IOBES tag for each nesting level, which loses nothing.
+    JointIobes,
+}
+
+impl Scheme {
+    /// Whether its labels hold entities that overlap.
+    pub fn is_nested(self) -> bool {
+        matches!(self, Self::Joint | Self::JointIobes)
+    }
+
+    fn tags(self) -> TagsInUse {
+        let marks_ends = matches!(self, Self::Iobes | Self::JointIobes);
+        TagsInUse { begin: true, end: marks_ends, single: marks_ends }
+    }
 }
 
 /// A word's tags, innermost level first, without trailing `O` levels.
@@ -56,16 +72,27 @@ fn map_types<T, U>(label: &[Slot<T>], mut map: impl FnMut(&T) -> U) -> Label<U> 
 
 impl LabelSet {
     /// The labels that `sentences` need, each given as its word count and its spans. Label 0 is `O`.
+    ///
+    /// A flat scheme gets every tag of each type, seen or not.
     pub fn learn<'a>(scheme: Scheme, sentences: impl Iterator<Item = (usize, &'a [WordSpan])>) -> Self {
         let mut labels = BTreeSet::from([Label::new()]);
         let mut left_out = 0;
         for (words, spans) in sentences {
             let held = held_spans(scheme, spans);
             left_out += spans.len() - held.len();
-            labels.extend(levels(words, held));
+            if scheme.is_nested() {
+                let named = levels(words, held);
+                let spell =
+                    |slot: Option<(Tag, _, bool)>| slot.map(|(tag, kind, last)| (scheme.tags().spell(tag, last), kind));
+                labels.extend((0..words).map(|word| with_ends(&named, word).map(spell).collect()));
+            } else {
+                labels.extend(
+                    held.iter().flat_map(|span| scheme.tags().all().map(|tag| vec![Some((tag, &*span.label))])),
+                );
+            }
         }
         if left_out > 0 {
-            log::warn!("BIO labels leave out {left_out} entities that overlap another; joint labels would hold them");
+            log::warn!("flat labels leave out {left_out} entities that overlap another; joint labels would hold them");
         }
         Self::new(Some(scheme), &labels.iter().map(|label| map_types(label, ToString::to_string)).collect::<Vec<_>>())
     }
@@ -84,7 +111,7 @@ impl LabelSet {
         let types: Vec<String> = types.into_iter().cloned().collect();
         let index = |kind: &String| types.partition_point(|other| other < kind);
         let labels: Vec<Label<usize>> = named.iter().map(|label| map_types(label, index)).collect();
-        let mut tags = vec![TagsInUse::default(); types.len()];
+        let mut tags = vec![scheme.map_or_else(TagsInUse::default, Scheme::tags); types.len()];
         for &(tag, kind) in labels.iter().flatten().flatten() {
             tags[kind].begin |= tag == Tag::Begin;
             tags[kind].end |= tag == Tag::End;
@@ -92,6 +119,26 @@ impl LabelSet {
         }
         let numbers = labels.iter().cloned().zip(0..).collect();
         Self { scheme, types, labels, numbers, tags }
+    }
+
+    /// These labels under their own numbers, followed by the new ones of `other`, in the scheme of `other`.
+    pub fn extended(&self, other: &Self) -> Result<Self> {
+        let scheme = other.scheme.or(self.scheme);
+        let unfit = |cause: String| Error::new(format!("the model's labels do not fit the label scheme: {cause}"));
+        let differs = |(_, tags): &(_, &TagsInUse)| scheme.is_some_and(|scheme| scheme.tags() != **tags);
+        if let Some((kind, tags)) = self.types.iter().zip(&self.tags).find(differs) {
+            let tags: Vec<String> = tags.all().map(|tag| tag.to_string()).collect();
+            return Err(unfit(format!("it tags {kind} with {}", tags.join(", "))));
+        }
+        let mut labels = Stored::from(self.clone()).labels;
+        let known: BTreeSet<_> = labels.iter().cloned().collect();
+        labels.extend(Stored::from(other.clone()).labels.into_iter().filter(|label| !known.contains(label)));
+        Self::try_from(Stored { scheme, labels }).map_err(|error| unfit(error.to_string()))
+    }
+
+    /// `None` for an imported classifier's labels.
+    pub fn scheme(&self) -> Option<Scheme> {
+        self.scheme
     }
 
     /// The number of labels.
@@ -113,13 +160,12 @@ impl LabelSet {
     pub fn encode(&self, words: usize, spans: &[WordSpan]) -> Vec<u32> {
         let named = levels(words, held_spans(self.scheme.unwrap_or(Scheme::Bio), spans));
         let number = |word: usize| {
-            let slot = |(level, slot): (usize, &Slot<&str>)| {
-                let (tag, name) = (*slot)?;
+            let slot = |slot: Option<(Tag, &str, bool)>| {
+                let (tag, name, is_last) = slot?;
                 let kind = self.types.binary_search_by(|other| other.as_str().cmp(name)).ok()?;
-                let next = named.get(word + 1).and_then(|label| *label.get(level)?);
-                Some((self.tags[kind].spell(tag, next != Some((Tag::Inside, name))), kind))
+                Some((self.tags[kind].spell(tag, is_last), kind))
             };
-            let label: Label<usize> = named[word].iter().enumerate().map(slot).collect();
+            let label: Label<usize> = with_ends(&named, word).map(slot).collect();
             (0..=label.len()).rev().find_map(|depth| self.numbers.get(&label[..depth])).map_or(0, |&number| number)
         };
         (0..words).map(number).collect()
@@ -136,6 +182,33 @@ impl LabelSet {
             let may_start = continued.is_none_or(|kind| !self.tags[kind].begin);
             open == continued || (may_stop && may_start)
         })
+    }
+
+    /// Whether a sentence may end on `label`.
+    pub fn may_end(&self, label: u32) -> bool {
+        self.tags_of(label).all(|(tag, kind)| !(tag.leaves_open() && self.tags[kind].end))
+    }
+
+    /// How many entities start at `label`: its `B` and `S` tags.
+    pub fn begins(&self, label: u32) -> usize {
+        self.tags_of(label).filter(|(tag, _)| !tag.continues()).count()
+    }
+
+    /// How many entities `label` closes: its `E` and `S` tags.
+    pub fn ends(&self, label: u32) -> usize {
+        self.tags_of(label).filter(|(tag, _)| !tag.leaves_open()).count()
+    }
+
+    /// For each label, whether it is `label` with only tags of the open types added. Those are indexed as `types()`.
+    ///
+    /// An added entity may push others to another level, so tags are compared in their order and not by level.
+    pub fn agreeing(&self, label: u32, open_types: &[bool]) -> Vec<bool> {
+        let agrees = |other: u32| {
+            let mut wanted = self.tags_of(label).peekable();
+            let all_fit = self.tags_of(other).all(|tag| wanted.next_if_eq(&tag).is_some() || open_types[tag.1]);
+            all_fit && wanted.next().is_none()
+        };
+        (0..self.len() as u32).map(agrees).collect()
     }
 
     /// The spans that `labels` spell, by start and the longer first. `probabilities` is `[words, len()]`.
@@ -167,16 +240,31 @@ impl LabelSet {
     fn slot(&self, label: u32, level: usize) -> Slot<usize> {
         *self.labels[label as usize].get(level)?
     }
-}
 
-fn held_spans(scheme: Scheme, spans: &[WordSpan]) -> Vec<&WordSpan> {
-    match scheme {
-        Scheme::Joint => spans.iter().collect(),
-        Scheme::Bio => outermost(spans),
+    /// A label's tags other than `O`, innermost first.
+    fn tags_of(&self, label: u32) -> impl Iterator<Item = (Tag, usize)> {
+        self.labels[label as usize].iter().flatten().copied()
     }
 }
 
+/// A word's BIO tags and types by level, each with whether the word is its entity's last.
+fn with_ends<'a>(labels: &[Label<&'a str>], word: usize) -> impl Iterator<Item = Option<(Tag, &'a str, bool)>> {
+    labels[word].iter().enumerate().map(move |(level, slot)| {
+        let next = labels.get(word + 1).and_then(|label| *label.get(level)?);
+        slot.map(|(tag, kind)| (tag, kind, next != Some((Tag::Inside, kind))))
+    })
+}
+
+fn held_spans(scheme: Scheme, spans: &[WordSpan]) -> Vec<&WordSpan> {
+    if scheme.is_nested() { spans.iter().collect() } else { outermost(spans) }
+}
+
 impl TagsInUse {
+    fn all(self) -> impl Iterator<Item = Tag> {
+        let used = [(Tag::Begin, self.begin), (Tag::Inside, true), (Tag::End, self.end), (Tag::Single, self.single)];
+        used.into_iter().filter_map(|(tag, is_used)| is_used.then_some(tag))
+    }
+
     /// The tag that stands for a BIO tag.
     fn spell(self, tag: Tag, is_last: bool) -> Tag {
         match tag {
@@ -210,9 +298,9 @@ impl TryFrom<Stored> for LabelSet {
                 "has no type"
             } else if label.last().is_some_and(Option::is_none) {
                 "ends in an O level"
-            } else if scheme != Some(Scheme::Joint) && label.len() > 1 {
+            } else if !scheme.is_some_and(Scheme::is_nested) && label.len() > 1 {
                 "has several levels, but the labels are not joint"
-            } else if scheme.is_some() && slots.any(|(tag, _)| !tag.leaves_open()) {
+            } else if scheme.is_some_and(|scheme| !scheme.tags().end) && slots.any(|(tag, _)| !tag.leaves_open()) {
                 "has a tag other than B or I"
             } else if scheme.is_some() && !seen.insert(label) {
                 "is listed twice"

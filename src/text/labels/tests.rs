@@ -102,18 +102,80 @@ fn damaged_label_sets_are_refused() {
     }
 }
 
+fn names(set: &LabelSet, keep: impl Fn(u32) -> bool) -> String {
+    (0..set.len() as u32).filter(|&label| keep(label)).map(|label| set.name(label)).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn flat_schemes_have_every_tag_of_a_type() {
+    let spans = [span(0, 1, "x")];
+    assert_eq!(names(&learn(Scheme::Bio, 1, &spans), |_| true), "O B-x I-x");
+    let set = learn(Scheme::Iobes, 1, &spans);
+    assert_eq!(names(&set, |_| true), "O B-x I-x E-x S-x");
+    assert_eq!(encoded(&set, 5, &[span(0, 3, "x"), span(1, 2, "x"), span(3, 4, "x")]), "B-x I-x E-x S-x O");
+    assert_eq!(names(&set, |label| set.may_end(label)), "O E-x S-x");
+    assert_eq!(names(&set, |label| set.begins(label) == 1), "B-x S-x");
+    assert_eq!(names(&set, |label| set.ends(label) == 1), "E-x S-x");
+}
+
+#[test]
+fn an_extended_set_keeps_its_numbers() {
+    let new = learn(Scheme::Bio, 2, &[span(0, 1, "a"), span(1, 2, "x")]);
+    for old in [learn(Scheme::Bio, 1, &[span(0, 1, "x")]), imported("O B-x I-x")] {
+        let both = old.extended(&new).unwrap();
+        assert_eq!((names(&both, |_| true).as_str(), both.scheme()), ("O B-x I-x B-a I-a", Some(Scheme::Bio)));
+        assert_eq!(encoded(&both, 2, &[span(0, 2, "x")]), "B-x I-x");
+    }
+    let nested = learn(Scheme::Joint, 2, &[span(0, 1, "a"), span(0, 2, "x")]);
+    for (old, cause) in [
+        (imported("O B-x I-x E-x S-x"), "it tags x with B, I, E, S"),
+        (imported("O x"), "it tags x with I"),
+        (imported("B-x I-x O"), "first label is not O"),
+        (nested, "several levels"),
+    ] {
+        let message = old.extended(&new).unwrap_err().to_string();
+        assert!(message.contains(cause), "{message}");
+    }
+}
+
+#[test]
+fn labels_agree_whatever_the_open_types_add() {
+    let spans = [span(0, 1, "a"), span(0, 2, "x"), span(2, 4, "x"), span(4, 5, "a")];
+    let set = learn(Scheme::Joint, 5, &spans);
+    let agreeing = |name: &str, open: [bool; 2]| {
+        let agrees = set.agreeing((0..).find(|&label| set.name(label) == name).unwrap(), &open);
+        names(&set, |label| agrees[label as usize])
+    };
+    assert_eq!(agreeing("O", [true, false]), "O B-a");
+    assert_eq!(agreeing("B-x", [true, false]), "B-a+B-x B-x");
+    assert_eq!(agreeing("I-x", [true, false]), "O+I-x I-x");
+    assert_eq!(agreeing("B-a", [true, true]), "B-a B-a+B-x");
+    assert_eq!(agreeing("B-x", [false, false]), "B-x");
+}
+
+#[test]
+fn a_million_positions_go_there_and_back() {
+    let pair = |index: usize| [span(index * 50, index * 50 + 20, "x"), span(index * 50, index * 50 + 1, "y")];
+    let spans: Vec<_> = (0..20_000).flat_map(pair).collect();
+    let set = learn(Scheme::JointIobes, 1_000_000, &spans);
+    assert!(decoded(&set, &set.encode(1_000_000, &spans)) == spans);
+}
+
 proptest! {
     #![proptest_config(seeded())]
 
     #[test]
-    fn joint_labels_lose_nothing(drawn in prop::collection::vec((0..8usize, 1..5usize, "a|b|O|a\\+B-b"), 0..10)) {
+    fn joint_labels_lose_nothing(
+        scheme in prop::sample::select(&[Scheme::Joint, Scheme::JointIobes]),
+        drawn in prop::collection::vec((0..8usize, 1..5usize, "a|b|O|a\\+B-b"), 0..10),
+    ) {
         let mut spans: Vec<_> = drawn.iter().map(|(start, words, label)| span(*start, start + words, label)).collect();
-        let set = learn(Scheme::Joint, 12, &spans);
-        let labels = set.encode(12, &spans);
+        let set = learn(scheme, 11, &spans);
+        let labels = set.encode(11, &spans);
         spans.sort_by(|a, b| a.reading_order().cmp(&b.reading_order()));
         spans.dedup();
         prop_assert_eq!(decoded(&set, &labels), spans);
-        prop_assert!(set.may_follow(None, labels[0]));
+        prop_assert!(set.may_follow(None, labels[0]) && set.may_end(labels[10]));
         prop_assert!(labels.windows(2).all(|pair| set.may_follow(Some(pair[0]), pair[1])));
         prop_assert_eq!(&serde_json::from_str::<LabelSet>(&serde_json::to_string(&set).unwrap()).unwrap(), &set);
     }
