@@ -11,6 +11,7 @@ mod network;
 mod predictor;
 pub mod settings;
 mod softmax_head;
+mod sparse;
 pub mod store;
 #[cfg(feature = "cli")]
 mod summary;
@@ -21,6 +22,7 @@ pub use blueprint::{Blueprint, TransformerParts, check_format};
 pub use loaded::{Loaded, MODEL_FILE, checked_values};
 pub use network::Network;
 pub use predictor::{Model, Predict, Prediction, Predictor, split_by_words};
+pub use sparse::SparseFeatures;
 #[cfg(feature = "cli")]
 pub use summary::Summary;
 pub use vocabulary::{Alphabet, Lexicon};
