@@ -40,7 +40,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         threshold,
         |gold, tagged| {
             for (gold, tagged) in gold.iter().zip(tagged) {
-                score.add(&gold.entities, &tagged.entities);
+                score.add_document(gold, &tagged.entities);
                 unknown.extend(
                     gold.entities.iter().map(|entity| &entity.label).filter(|l| !tagger.types().contains(l)).cloned(),
                 );

@@ -10,7 +10,7 @@ use super::ReadOptions;
 use super::lines::Lines;
 use super::offsets::{OffsetMap, Offsets};
 use crate::error::{Error, Result};
-use crate::text::{Document, Entity};
+use crate::text::{Document, Entity, Span};
 
 const SHAPE: &str = r#"each line is one object, such as {"text": "IL-4 rose", "entities": [{"start": 0, "end": 4, "label": "protein"}]}"#;
 
@@ -21,6 +21,17 @@ struct Record {
     id: Option<String>,
     text: String,
     entities: Option<Vec<Mention>>,
+    unknown: Option<Vec<Stretch>>,
+    types: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an unknown stretch with `start` and `end`")]
+struct Stretch {
+    #[serde(deserialize_with = "whole_number")]
+    start: usize,
+    #[serde(deserialize_with = "whole_number")]
+    end: usize,
 }
 
 #[derive(Deserialize)]
@@ -70,42 +81,39 @@ fn parse(line: &str, options: ReadOptions) -> Result<Document> {
         return Err(Error::new("the line has no `entities`, and labelled data is needed")
             .help(r#"give a text that holds none `"entities": []`"#));
     }
-    let mut entities = Vec::new();
-    if let Some(mentions) = record.entities {
+    let (mut entities, mut unknown) = (Vec::new(), Vec::new());
+    if record.entities.is_some() || record.unknown.is_some() {
         let map = OffsetMap::new(&record.text, options.offsets);
-        for mention in mentions {
+        for mention in record.entities.into_iter().flatten() {
             entities.push(locate(mention, &record.text, &map, options.offsets)?);
         }
+        for Stretch { start, end } in record.unknown.into_iter().flatten() {
+            let span = map.bytes_of(start..end);
+            unknown.push(span.map_err(|fault| misplaced("unknown stretch", start..end, &fault, options.offsets))?);
+        }
     }
-    let mut document = Document { text: record.text, entities, id: record.id, sentences: None };
+    let labelled_types = record.types.map(|types| types.iter().map(|kind| kind.trim().to_owned()).collect());
+    let mut document = Document { entities, unknown, labelled_types, id: record.id, ..Document::new(record.text) };
     document.sort_entities();
     Ok(document)
 }
 
 fn locate(mention: Mention, text: &str, map: &OffsetMap, offsets: Offsets) -> Result<Entity> {
     let Mention { start, end, label, text: quoted, score } = mention;
-    let units = offsets.units();
-    let fault = |what: &str| Error::new(format!("the entity at {start}..{end} {what}"));
-    let misplaced = |what: &str| {
-        fault(what).help(format!("offsets count {units} from 0, end exclusive; --offsets chooses the unit"))
-    };
     if label.trim().is_empty() {
-        return Err(fault("has an empty label"));
+        return Err(Error::new(format!("the entity at {start}..{end} has an empty label")));
     }
-    if start >= end {
-        return Err(misplaced("does not end after its start"));
-    }
-    let length = map.offset_of(text.len());
-    if end > length {
-        return Err(misplaced(&format!("ends beyond the text, which has {length} {units}")));
-    }
-    let (Some(start), Some(end)) = (map.byte_at(start), map.byte_at(end)) else {
-        return Err(misplaced("starts or ends inside a character"));
-    };
+    let misplaced = |fault: String| misplaced("entity", start..end, &fault, offsets);
+    let Span { start, end } = map.bytes_of(start..end).map_err(misplaced)?;
     if let Some(quoted) = quoted.filter(|quoted| *quoted != text[start..end]) {
-        return Err(misplaced(&format!("covers {:?}, but its `text` is {quoted:?}", &text[start..end])));
+        return Err(misplaced(format!("covers {:?}, but its `text` is {quoted:?}", &text[start..end])));
     }
     Ok(Entity { start, end, label: label.trim().to_owned(), score })
+}
+
+fn misplaced(what: &str, span: Span, fault: &str, offsets: Offsets) -> Error {
+    Error::new(format!("the {what} at {span:?} {fault}"))
+        .help(format!("offsets count {} from 0, end exclusive; --offsets chooses the unit", offsets.units()))
 }
 
 pub fn write(out: &mut Vec<u8>, document: &Document, offsets: Offsets) -> std::io::Result<()> {
@@ -130,6 +138,16 @@ pub fn write(out: &mut Vec<u8>, document: &Document, offsets: Offsets) -> std::i
         }
         out.push(b'}');
     }
-    out.extend(b"]}\n");
+    out.push(b']');
+    if !document.unknown.is_empty() {
+        let stretch =
+            |span: &Span| format!(r#"{{"start": {}, "end": {}}}"#, map.offset_of(span.start), map.offset_of(span.end));
+        write!(out, r#", "unknown": [{}]"#, document.unknown.iter().map(stretch).collect::<Vec<_>>().join(", "))?;
+    }
+    if let Some(types) = &document.labelled_types {
+        let types: Vec<String> = types.iter().map(serde_json::to_string).collect::<Result<_, _>>()?;
+        write!(out, r#", "types": [{}]"#, types.join(", "))?;
+    }
+    out.extend(b"}\n");
     Ok(())
 }

@@ -9,7 +9,7 @@ use serde::{Serialize, Serializer};
 use super::table::write_table;
 use super::{ReadOptions, Reader};
 use crate::error::{Error, Result};
-use crate::text::Entity;
+use crate::text::{Document, Entity};
 
 /// How well predictions match gold entities: a match has the same start, end and type.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -28,13 +28,20 @@ struct Counts {
 
 impl Score {
     /// Counts one document. An entity that is listed twice counts once.
-    pub fn add(&mut self, gold: &[Entity], predicted: &[Entity]) {
+    ///
+    /// A prediction that is not gold is ignored if it lies in an unknown stretch, or its type was not labelled there.
+    pub fn add_document(&mut self, gold: &Document, predicted: &[Entity]) {
         fn distinct(entities: &[Entity]) -> BTreeSet<(usize, usize, &str)> {
             entities.iter().map(|entity| (entity.start, entity.end, entity.label.as_str())).collect()
         }
-        let (gold, predicted) = (distinct(gold), distinct(predicted));
-        for entity @ &(_, _, label) in gold.union(&predicted) {
+        let (unknown, types) = (gold.unknown_stretches(), &gold.labelled_types);
+        let (gold, predicted) = (distinct(&gold.entities), distinct(predicted));
+        for entity @ &(start, end, label) in gold.union(&predicted) {
             let (is_gold, is_predicted) = (gold.contains(entity), predicted.contains(entity));
+            let is_labelled = types.as_ref().is_none_or(|types| types.iter().any(|kind| kind == label));
+            if !is_gold && (!is_labelled || unknown.cover(&(start..end))) {
+                continue;
+            }
             for counts in [&mut self.total, self.per_type.entry(label.to_owned()).or_default()] {
                 counts.gold += usize::from(is_gold);
                 counts.predicted += usize::from(is_predicted);
@@ -117,7 +124,7 @@ pub fn score_predictions(gold: &Path, predictions: &Path, options: ReadOptions) 
         match (gold.next().transpose()?, predictions.next().transpose()?) {
             (None, None) => return Ok(score),
             (Some(expected), Some(found)) if expected.text == found.text => {
-                score.add(&expected.entities, &found.entities);
+                score.add_document(&expected, &found.entities);
                 documents += 1;
             }
             (Some(expected), Some(found)) => {

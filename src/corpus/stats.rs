@@ -18,6 +18,8 @@ pub struct CorpusStats {
     pub sentences: usize,
     /// As given, or as [`Splitter::Fine`] splits raw text for training.
     pub tokens: usize,
+    /// The tokens that nobody labelled.
+    pub unknown: usize,
     pub entities: usize,
     /// Entities that lie within another. Of two on the same span, one counts.
     pub nested: usize,
@@ -40,6 +42,8 @@ impl CorpusStats {
         self.documents += 1;
         self.sentences += sentences.len();
         self.tokens += sentences.iter().map(Vec::len).sum::<usize>();
+        let unknown = document.unknown_stretches();
+        self.unknown += sentences.iter().flatten().filter(|word| unknown.touch(word)).count();
         self.entities += document.entities.len();
 
         let mut open_ends = BinaryHeap::new();
@@ -60,12 +64,10 @@ impl CorpusStats {
 impl Display for CorpusStats {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let row = |name: &str, count: usize| [name.to_owned(), count.to_string()];
-        let mut rows = vec![
-            row("documents", self.documents),
-            row("sentences", self.sentences),
-            row("tokens", self.tokens),
-            row("entities", self.entities),
-        ];
+        let mut rows =
+            vec![row("documents", self.documents), row("sentences", self.sentences), row("tokens", self.tokens)];
+        rows.extend((self.unknown > 0).then(|| row("  unknown", self.unknown)));
+        rows.push(row("entities", self.entities));
         rows.extend(self.per_type.iter().map(|(label, &count)| row(&format!("  {label}"), count)));
         rows.extend([row("nested entities", self.nested), row("nesting depth", self.depth)]);
         write_table(f, &rows)

@@ -15,10 +15,16 @@ pub struct Document {
     pub text: String,
     /// The entities, which may nest or overlap.
     pub entities: Vec<Entity>,
+    /// Stretches of bytes that nobody labelled. Training learns nothing from them, rather than that they hold no entity.
+    pub unknown: Vec<Span>,
+    /// If given, only entities of these types were labelled.
+    pub(crate) labelled_types: Option<Vec<String>>,
     /// The input's identifier, as the JSON text it came in.
     pub(crate) id: Option<String>,
     /// The words of each sentence, where the input gave them.
     pub(crate) sentences: Option<Vec<Vec<Span>>>,
+    /// For each given word in order, its other columns, such as its part of speech. Empty if the input has none.
+    pub(crate) columns: Vec<Vec<String>>,
 }
 
 /// A labelled stretch of a text.
@@ -46,7 +52,7 @@ impl Document {
         words.iter().map(|word| &self.text[word.clone()]).collect()
     }
 
-    /// Fails on an entity that has no label or is not a stretch of the text.
+    /// Fails on an entity that has no label or is not a stretch of the text, and on such an unknown stretch.
     pub(crate) fn check_entities(&self) -> Result<()> {
         for Entity { start, end, label, .. } in &self.entities {
             if label.is_empty() {
@@ -57,12 +63,49 @@ impl Document {
                 )));
             }
         }
-        Ok(())
+        match self.unknown.iter().find(|&span| self.text.get(span.clone()).is_none()) {
+            Some(span) => Err(Error::new(format!("the unknown bytes {span:?} are not a stretch of whole characters"))),
+            None => Ok(()),
+        }
+    }
+
+    /// The stretches that nobody labelled, in a form that is quick to ask.
+    pub(crate) fn unknown_stretches(&self) -> Stretches {
+        let mut spans: Vec<Span> = self.unknown.iter().filter(|span| span.start < span.end).cloned().collect();
+        spans.sort_by_key(|span| span.start);
+        spans.dedup_by(|next, last| {
+            let joins = self.text.get(last.end..next.start).is_none_or(|gap| gap.trim_start().is_empty());
+            if joins {
+                last.end = last.end.max(next.end);
+            }
+            joins
+        });
+        Stretches(spans)
     }
 
     /// Sorts the entities by start, the longer first.
     pub(crate) fn sort_entities(&mut self) {
         self.entities.sort_by(|a, b| (a.start, Reverse(a.end), &a.label).cmp(&(b.start, Reverse(b.end), &b.label)));
+    }
+}
+
+/// Sorted stretches of a text, with more than white space between any two.
+pub struct Stretches(Vec<Span>);
+
+impl Stretches {
+    /// Whether any of `span` lies in a stretch.
+    pub fn touch(&self, span: &Span) -> bool {
+        self.first_ending_after(span.start).is_some_and(|stretch| stretch.start < span.end)
+    }
+
+    /// Whether all of `span` lies in a stretch.
+    pub fn cover(&self, span: &Span) -> bool {
+        self.first_ending_after(span.start)
+            .is_some_and(|stretch| stretch.start <= span.start && span.end <= stretch.end)
+    }
+
+    fn first_ending_after(&self, byte: usize) -> Option<&Span> {
+        self.0.get(self.0.partition_point(|stretch| stretch.end <= byte))
     }
 }
 

@@ -78,7 +78,7 @@ impl<B: Training> Run<'_, B> {
             let mut tagged = self.dev.to_vec();
             predictor.tag(&mut tagged)?;
             let mut score = Score::default();
-            self.dev.iter().zip(&tagged).for_each(|(gold, tagged)| score.add(&gold.entities, &tagged.entities));
+            self.dev.iter().zip(&tagged).for_each(|(gold, tagged)| score.add_document(gold, &tagged.entities));
             progress.dev_f1 = Some(score.f1());
         }
         drop(predictor);

@@ -14,20 +14,22 @@ pub struct Layout {
     pub word: usize,
     /// The columns that hold entity labels.
     pub levels: Vec<usize>,
+    /// The columns that describe the word, such as its part of speech.
+    pub extras: Vec<usize>,
     /// Whether spaces part columns even in rows that have a tab.
     splits_at_spaces: bool,
 }
 
 impl Layout {
-    /// Judges by the first sentences of a file, each a list of rows.
-    pub fn of(sentences: &[Vec<&str>]) -> Self {
+    /// Judges by the first sentences of a file, each a list of rows. `labelled` says that entities are expected.
+    pub fn of(sentences: &[Vec<&str>], labelled: bool) -> Self {
         let all = || sentences.iter().flatten().copied();
         let mut lines: Vec<&str> = all().filter(|line| !line.starts_with('#')).collect();
         if lines.is_empty() {
             lines = all().filter(|line| has_label(&cells(line))).collect();
         }
         let splits_at_spaces = lines.len() > 2 && lines.iter().all(|line| cells(line)[0].contains(' '));
-        let mut layout = Self { columns: 1, word: 0, levels: Vec::new(), splits_at_spaces };
+        let mut layout = Self { columns: 1, word: 0, levels: Vec::new(), extras: Vec::new(), splits_at_spaces };
 
         let mut rows: Vec<Vec<&str>> = lines.iter().map(|line| layout.cells(line)).collect();
         // A tie goes to the width whose rows have labels, and then to the narrower.
@@ -50,6 +52,10 @@ impl Layout {
         if layout.levels.first().is_some_and(|&first| first > 1) && are_numbered(sentences) {
             layout.word = 1;
         }
+        // In a file to be tagged, phrase chunks may be the last column.
+        let describes =
+            |&column: &usize| !layout.levels.contains(&column) || (!labelled && holds_phrases(rows, column));
+        layout.extras = (layout.word + 1..layout.columns).filter(describes).collect();
         layout
     }
 

@@ -12,6 +12,9 @@ use crate::text::tags::{Slot, parse_slot};
 /// The word that marks where a new article starts.
 pub const DOCUMENT_START: &str = "-DOCSTART-";
 
+/// The label of a word that nobody labelled.
+const UNKNOWN: &str = "?";
+
 /// How spreadsheets and pandas write the word `"`.
 const ESCAPED_QUOTE: &str = r#""""""#;
 
@@ -44,10 +47,15 @@ pub fn is_label(cell: &str) -> bool {
 }
 
 /// The levels of a label such as `B-protein+I-DNA`. A `+` or `|` joins levels only where a tag follows it.
+///
+/// [`UNKNOWN`] has no levels.
 fn parse_label(cell: &str) -> Option<Vec<Slot<&str>>> {
     const JOINERS: [char; 2] = ['+', '|'];
 
     let mut slots = Vec::new();
+    if cell == UNKNOWN {
+        return Some(slots);
+    }
     let mut start = 0;
     for (joiner, _) in cell.match_indices(JOINERS) {
         let rest = &cell[joiner + 1..];

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::layout::Layout;
-use super::{DOCUMENT_START, parse_label};
+use super::{DOCUMENT_START, UNKNOWN, parse_label};
 use crate::corpus::lines::{Line, Lines};
 use crate::error::{Error, Result};
 use crate::text::tags::{Slot, Tag, read_level};
@@ -61,7 +61,10 @@ impl ColumnReader {
             self.sampled.push_back(block);
         }
         let blocks = std::iter::once(first).chain(self.sampled.iter().map(Vec::as_slice));
-        Ok(Layout::of(&blocks.map(|block| block.iter().map(Line::content).collect()).collect::<Vec<_>>()))
+        Ok(Layout::of(
+            &blocks.map(|block| block.iter().map(Line::content).collect()).collect::<Vec<_>>(),
+            self.labelled,
+        ))
     }
 
     fn parse(&mut self, block: &[Line], layout: &Layout, lines: &Lines) -> Result<Document> {
@@ -91,6 +94,13 @@ impl ColumnReader {
             document.text.push_str(row[layout.word]);
             words.push(start..document.text.len());
             line_numbers.push(line.number);
+            if layout.levels.iter().any(|&column| row[column] == UNKNOWN) {
+                let before = document.unknown.pop_if(|stretch| stretch.end + 1 == start);
+                document.unknown.push(before.map_or(start, |stretch| stretch.start)..document.text.len());
+            }
+            if !layout.extras.is_empty() {
+                document.columns.push(layout.extras.iter().map(|&column| row[column].to_owned()).collect());
+            }
         }
         for labels in &columns {
             for level in 0..labels.iter().map(Vec::len).max().unwrap_or(0) {
@@ -130,7 +140,7 @@ impl ColumnReader {
 
 fn not_a_label(cell: &str) -> Error {
     Error::new(format!("{cell:?} is not a label"))
-        .help("a label is O, or a type after one of B- I- E- S- L- U-, such as B-protein")
+        .help("a label is O, ? for unknown, or a type after one of B- I- E- S- L- U-, such as B-protein")
 }
 
 /// The lines up to the next blank line or article mark.

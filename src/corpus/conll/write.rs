@@ -1,6 +1,6 @@
 //! Writing a word and its joint label on each line.
 
-use super::parse_label;
+use super::{UNKNOWN, parse_label};
 use crate::text::levels::levels;
 use crate::text::tags::{Tag, joint_name};
 use crate::text::{Document, Splitter, sentences, word_spans};
@@ -38,12 +38,14 @@ pub fn write(out: &mut Vec<u8>, document: &Document, losses: &mut Losses) {
     entities.sort_by_key(|entity| entity.start);
 
     let sentences = sentences(document, &|text| Splitter::Fine.words(text), usize::MAX, &entities);
+    let unknown = document.unknown_stretches();
     let mut written = 0;
     for words in &sentences {
         let spans = word_spans(words, &entities);
         written += spans.len();
         for (word, label) in words.iter().zip(levels(words.len(), &spans)) {
-            out.extend([&text[word.clone()], "\t", &joint_name(label), "\n"].into_iter().flat_map(str::bytes));
+            let label = if label.is_empty() && unknown.touch(word) { UNKNOWN.to_owned() } else { joint_name(label) };
+            out.extend([&text[word.clone()], "\t", &label, "\n"].into_iter().flat_map(str::bytes));
         }
         out.push(b'\n');
     }

@@ -51,6 +51,30 @@ fn chunks_are_entities_only_where_no_other_labels_follow() {
 }
 
 #[test]
+fn a_question_mark_labels_an_unknown_word() {
+    let file = "a\t?\nb\t?\nc\tB-x\nd\t?\n?\tO\n\n";
+    for options in [LABELLED, UNLABELLED] {
+        let documents = read(file, options).unwrap();
+        assert_eq!(documents[0].unknown, [0..3, 6..7]);
+        assert_eq!(written(&documents, OutputFormat::Conll, Offsets::Chars), file);
+    }
+}
+
+#[test]
+fn other_columns_are_kept_with_or_without_labels() {
+    for (file, options) in [
+        ("IL NN B-NP B-p\nrose VBD B-VP O\n", LABELLED),
+        ("IL NN B-NP B-p\nrose VBD B-VP O\n", UNLABELLED),
+        ("1 IL NN B-NP B-p\n2 rose VBD B-VP O\n", LABELLED),
+        ("IL NN B-NP\nrose VBD B-VP\n", AS_COLUMNS),
+    ] {
+        assert_eq!(read(file, options).unwrap()[0].columns, [["NN", "B-NP"], ["VBD", "B-VP"]], "{file:?}");
+    }
+    assert_eq!(read("IL NN B-NP\n", LABELLED).unwrap()[0].columns, [["NN"]]);
+    assert!(read("IL B-p\n", LABELLED).unwrap()[0].columns.is_empty());
+}
+
+#[test]
 fn words_may_look_like_other_things() {
     assert_eq!(shown("#\tO\n#tag\tB-x\nO\tO\nNew York\tB-y\n", LABELLED), "# [#tag|x] O [New York|y]\n");
     assert_eq!(shown("\" O\n\"a\" O\n\"\"\"\" O\n", LABELLED), r#"" "a" ""#.to_owned() + "\n");

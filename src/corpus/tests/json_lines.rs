@@ -29,6 +29,15 @@ fn offsets_count_the_unit_asked_for() {
 }
 
 #[test]
+fn partial_labelling_is_written_as_it_was_read() {
+    let line = r#"{"text": "é b", "entities": [], "unknown": [{"start": 2, "end": 3}], "types": ["x", "y"]}"#;
+    let documents = read(line, LABELLED).unwrap();
+    assert_eq!(documents[0].text[documents[0].unknown[0].clone()], *"b");
+    assert_eq!(written(&documents, OutputFormat::Jsonl, Offsets::Chars).trim_end(), line);
+    assert_refused(line.replace('3', "4"), LABELLED, "in:1: the unknown stretch at 2..4 ends beyond the text");
+}
+
+#[test]
 fn entities_come_out_sorted() {
     let documents =
         read(r#"{"text": "abc", "entities": [[1, 2.0, "x"], [0, 1, "x "], [0, 3, "x"]]}"#, LABELLED).unwrap();

@@ -9,8 +9,9 @@ fn only_the_same_span_and_type_match_and_only_once() {
         |list: &[(usize, &str)]| list.iter().map(|&(end, label)| Entity::new(0..end, label)).collect::<Vec<_>>();
     let mut score = Score::default();
     assert_eq!(score.f1(), 0.0);
-    score.add(&entities(&[(1, "x"), (1, "x"), (2, "x")]), &entities(&[(1, "x"), (1, "x"), (2, "y"), (3, "x")]));
-    score.add(&[], &entities(&[(2, "x")]));
+    let gold = Document { entities: entities(&[(1, "x"), (1, "x"), (2, "x")]), ..Document::new("abc") };
+    score.add_document(&gold, &entities(&[(1, "x"), (1, "x"), (2, "y"), (3, "x")]));
+    score.add_document(&Document::new("abc"), &entities(&[(2, "x")]));
     let expected = json!({
         "precision": 0.25, "recall": 0.5, "f1": 1.0 / 3.0, "gold": 2, "predicted": 4, "correct": 1,
         "per_type": {
@@ -20,6 +21,19 @@ fn only_the_same_span_and_type_match_and_only_once() {
     });
     assert_eq!(serde_json::to_value(&score).unwrap(), expected);
     assert_eq!(score.to_string().lines().last(), Some("all       25.00   50.00  33.33     2          4        1"));
+}
+
+#[test]
+fn what_nobody_labelled_is_not_held_against_a_prediction() {
+    let line = r#"{"text": "a b c d", "entities": [[2, 3, "x"]], "unknown": [[4, 5], [2, 3]], "types": ["x"]}"#;
+    let gold = read(line, LABELLED).unwrap().remove(0);
+    for (span, label, predicted) in [(2..3, "x", 1), (2..5, "x", 0), (2..7, "x", 1), (0..1, "x", 1), (0..1, "y", 0)] {
+        let mut score = Score::default();
+        score.add_document(&gold, &[Entity::new(span.clone(), label)]);
+        assert_eq!(serde_json::to_value(&score).unwrap()["predicted"], predicted, "{span:?} {label}");
+    }
+    let (lines, head) = Lines::new("in".to_owned(), line.as_bytes(), false).unwrap();
+    assert_eq!(CorpusStats::of(Reader::new(lines, &head, LABELLED).unwrap()).unwrap().unknown, 2);
 }
 
 #[test]
@@ -47,7 +61,7 @@ fn predictions_for_other_texts_are_refused() {
 fn the_samples_are_counted() {
     let stats = |name| CorpusStats::of(Reader::open(&sample(name), UNLABELLED).unwrap()).unwrap();
     let expected = json!({
-        "documents": 3, "sentences": 3, "tokens": 29, "entities": 7, "nested": 3, "depth": 2,
+        "documents": 3, "sentences": 3, "tokens": 29, "unknown": 0, "entities": 7, "nested": 3, "depth": 2,
         "per_type": {"DNA": 2, "cell_line": 1, "cell_type": 1, "protein": 3},
     });
     assert_eq!(serde_json::to_value(stats("nested.conll")).unwrap(), expected);
