@@ -1,0 +1,28 @@
+# Shared by `run` and `full`. All that they install or download stays under target/ci.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+work=$PWD/target/ci
+tools=$work/tools
+export SPANWISE_TEST_VENV=$tools
+export SPANWISE_CACHE=${SPANWISE_CACHE:-$work/cache}
+mkdir -p "$work"
+
+# Prints a command, runs it, and prints how long it took.
+show() {
+    local started=$SECONDS
+    echo "==> $*"
+    "$@"
+    echo "    $((SECONDS - started)) s"
+}
+
+# install_python VENV PIP_ARGUMENT…
+install_python() {
+    [[ -x $1/bin/pip ]] || python3 -m venv "$1"
+    show "$1/bin/pip" install --quiet --no-input --no-compile "${@:2}"
+}
+
+install_nvidia_tools() {
+    install_python "$tools" --no-deps -r tests/standin/requirements.txt
+}
