@@ -1,8 +1,50 @@
 //! The CUDA path on a machine without a GPU, as docs/gpu.md describes.
-#![cfg(all(feature = "cuda", feature = "cli", target_os = "linux"))]
+#![cfg(all(feature = "cuda", feature = "cli", feature = "transformers", target_os = "linux"))]
 
 #[path = "../standin/mod.rs"]
 mod standin;
 
+mod compiler;
+mod failures;
+mod kernels;
 mod planted_faults;
+mod tagging;
 mod witness;
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::process::{Command, Output};
+
+use standin::{ROOT, StandIn, files_in, succeed};
+
+const SPANWISE: &str = env!("CARGO_BIN_EXE_spanwise");
+/// A token classifier with random weights.
+const TINY_BERT: &str = "tests/fixtures/tiny-bert";
+
+/// The real binary under the stand-in, whose settings are named without their prefix.
+fn spanwise(standin: &StandIn, settings: &[(&str, &str)]) -> Command {
+    let mut command = standin.command(SPANWISE);
+    command.current_dir(ROOT).envs(settings.iter().map(|(name, value)| (format!("SPANWISE_STANDIN_{name}"), value)));
+    command
+}
+
+/// The least work that opens a device and uses it.
+fn tag_a_phrase(standin: &StandIn, settings: &[(&str, &str)], device: &str) -> Command {
+    let mut command = spanwise(standin, settings);
+    command.args(["tag", "--model", TINY_BERT, "--text", "IL-2 gene expression", "--device", device]);
+    command
+}
+
+/// Runs a command that must succeed, and also gives the kernels that it launched.
+#[track_caller]
+fn traced(command: &mut Command) -> (Output, BTreeSet<String>) {
+    let trace = tempfile::NamedTempFile::new().unwrap();
+    let output = succeed(command.env("SPANWISE_STANDIN_TRACE", trace.path()));
+    (output, fs::read_to_string(&trace).unwrap().lines().map(String::from).collect())
+}
+
+/// Every kernel in `kernels/`, so that a new one cannot escape the checks.
+fn kernel_names() -> BTreeSet<String> {
+    let source: String = files_in("kernels").iter().map(|file| fs::read_to_string(file).unwrap()).collect();
+    source.lines().filter_map(|line| Some(line.strip_prefix("KERNEL(")?.split_once(',')?.0.to_owned())).collect()
+}

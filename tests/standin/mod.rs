@@ -27,17 +27,10 @@ pub struct StandIn {
 }
 
 impl StandIn {
-    /// Says why and gives `None` if a tool is missing; under CI that fails the test.
+    /// Skips, and gives `None`, if a tool is missing.
     pub fn get() -> Option<&'static Self> {
         static BUILT: OnceLock<Result<StandIn, String>> = OnceLock::new();
-        let built = BUILT.get_or_init(|| find_tools().map(Self::build)).as_ref();
-        if let Err(why) = built {
-            assert!(env::var_os("CI").is_none(), "the GPU checks cannot run: {why}");
-            // Unlike `eprintln!`, this shows although the test passes.
-            io::Write::write_all(&mut io::stderr(), format!("skipped, since {why} (see docs/gpu.md)\n").as_bytes())
-                .ok();
-        }
-        built.ok()
+        BUILT.get_or_init(|| find_tools().map(Self::build)).as_ref().inspect_err(|why| skip(why)).ok()
     }
 
     /// A command that finds the stand-in in place of a driver, and the real NVRTC.
@@ -91,6 +84,13 @@ impl StandIn {
         succeed(self.compiler().args(options).arg("-c").arg(source).arg("-o").arg(&object));
         object
     }
+}
+
+/// Says why a test cannot run; under CI that fails it.
+pub fn skip(why: &str) {
+    assert!(env::var_os("CI").is_none(), "this check cannot run: {why}");
+    // Unlike `eprintln!`, this shows although the test passes.
+    let _ = io::Write::write_all(&mut io::stderr(), format!("skipped, since {why} (see docs/gpu.md)\n").as_bytes());
 }
 
 /// Runs a command that must succeed with no complaint from the stand-in.

@@ -1,0 +1,123 @@
+//! Each way in which a machine can be unfit gets a message under `--device cuda`, and the CPU under `--device auto`.
+
+use std::fs;
+use std::process::Command;
+
+use tempfile::tempdir;
+
+use crate::standin::{StandIn, files_in, skip, succeed};
+use crate::{tag_a_phrase, traced};
+
+#[track_caller]
+fn assert_fails(command: &mut Command, status: i32, cause: &str) {
+    let output = command.output().unwrap();
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(status) && output.stdout.is_empty(), "{}\n{stderr}", output.status);
+    assert!(stderr.contains(cause) && stderr.contains("help:") && !stderr.contains("stand-in:"), "{stderr}");
+}
+
+/// `command` takes the device.
+#[track_caller]
+fn assert_unfit(command: impl Fn(&str) -> Command, cause: &str) {
+    assert_fails(&mut command("cuda"), 1, cause);
+    let (fallen_back, launched) = traced(&mut command("auto"));
+    assert!(launched.is_empty());
+    assert_eq!(fallen_back.stdout, succeed(&mut command("cpu")).stdout);
+}
+
+/// Whether the machine has the library itself, in which case its absence cannot be staged.
+fn is_installed(library: &str) -> bool {
+    let listed = |ldconfig| Command::new(ldconfig).arg("-p").output().ok();
+    let list = listed("ldconfig").or_else(|| listed("/sbin/ldconfig"));
+    let installed = list.is_some_and(|list| String::from_utf8_lossy(&list.stdout).contains(library));
+    if installed {
+        skip(&format!("this machine has {library}"));
+    }
+    installed
+}
+
+#[test]
+fn auto_takes_a_fit_card() {
+    let Some(standin) = StandIn::get() else { return };
+    assert!(traced(&mut tag_a_phrase(standin, &[], "auto")).1.contains("self_attention"));
+}
+
+#[test]
+fn no_driver() {
+    let Some(standin) = StandIn::get().filter(|_| !is_installed("libcuda.so")) else { return };
+    let command = |device: &str| {
+        let mut command = tag_a_phrase(standin, &[], device);
+        command.env_remove("LD_LIBRARY_PATH");
+        command
+    };
+    assert_unfit(command, "no NVIDIA driver was found");
+    assert_eq!(String::from_utf8_lossy(&succeed(&mut command("auto")).stderr), "");
+}
+
+#[test]
+fn an_unfit_driver_or_card() {
+    let Some(standin) = StandIn::get() else { return };
+    for (setting, cause) in [
+        (("CARDS", "0"), "the NVIDIA driver shows no GPU"),
+        (("DRIVER", "11080"), "the NVIDIA driver is too old: it supports CUDA 11.8"),
+        (("DRIVER", "12040"), "is too new for the driver, which supports CUDA 12"),
+        (("CARD", "75"), "Stand-in GPU 0 has compute capability 7.5, which is too old"),
+        (("CARD", "250"), "is too old to compile for Stand-in GPU 0 (sm_250)"),
+    ] {
+        assert_unfit(|device| tag_a_phrase(standin, &[setting], device), cause);
+    }
+}
+
+#[test]
+fn the_ordinal_chooses_among_the_cards() {
+    let Some(standin) = StandIn::get() else { return };
+    succeed(&mut tag_a_phrase(standin, &[("CARDS", "2")], "cuda:1"));
+    assert_fails(&mut tag_a_phrase(standin, &[("CARDS", "2")], "cuda:2"), 1, "there is no GPU number 2");
+}
+
+#[test]
+fn int8_is_refused() {
+    let Some(standin) = StandIn::get() else { return };
+    assert_fails(tag_a_phrase(standin, &[], "cuda").args(["--precision", "int8"]), 2, "int8");
+}
+
+#[test]
+fn too_little_memory_for_the_model_or_for_its_work() {
+    let Some(standin) = StandIn::get() else { return };
+    assert_fails(&mut tag_a_phrase(standin, &[("MEMORY", "1000")], "cuda"), 1, "the GPU is out of memory");
+
+    let small_card = [("MEMORY", "150000")];
+    succeed(&mut tag_a_phrase(standin, &small_card, "cuda"));
+    let mut long_text = crate::spanwise(standin, &small_card);
+    long_text.args(["tag", "--model", crate::TINY_BERT, "--device", "cuda", "--text", &"the gene ".repeat(300)]);
+    assert_fails(&mut long_text, 1, "the GPU is out of memory");
+}
+
+#[test]
+fn nvrtc_is_needed_only_until_the_cache_is_whole() {
+    let Some(standin) = StandIn::get().filter(|_| !is_installed("libnvrtc.so")) else { return };
+    let cache = tempdir().unwrap();
+    let without_nvrtc = |device: &str| {
+        let mut command = tag_a_phrase(standin, &[], device);
+        command.env("SPANWISE_CACHE", cache.path()).env("LD_LIBRARY_PATH", &standin.folder);
+        command
+    };
+    let missing = "NVRTC, which compiles the GPU kernels on first use, was not found";
+    assert_unfit(without_nvrtc, missing);
+
+    let compiled = succeed(tag_a_phrase(standin, &[], "cuda").env("SPANWISE_CACHE", cache.path()));
+    assert_eq!(succeed(&mut without_nvrtc("cuda")).stdout, compiled.stdout);
+    assert_fails(without_nvrtc("cuda").env("SPANWISE_STANDIN_CARD", "80"), 1, missing);
+
+    let code = &files_in(cache.path().join("kernels"))[0];
+    fs::write(code, &fs::read(code).unwrap()[..5000]).unwrap();
+    assert_fails(&mut without_nvrtc("cuda"), 1, missing);
+}
+
+#[test]
+fn a_cache_that_cannot_be_written_is_only_a_warning() {
+    let Some(standin) = StandIn::get() else { return };
+    let not_a_folder = tempfile::NamedTempFile::new().unwrap();
+    let output = succeed(tag_a_phrase(standin, &[], "cuda").env("SPANWISE_CACHE", not_a_folder.path()));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("the GPU kernels cannot be cached"));
+}
