@@ -10,11 +10,15 @@ mod decoder;
 mod decoders;
 mod dropout;
 mod embedding;
+#[cfg(test)]
+pub mod gradient_check;
 mod gru;
 mod layer_norm;
 mod linear;
 mod loss;
 mod params;
+#[cfg(test)]
+mod tests;
 mod transitions;
 mod weights;
 

@@ -1,0 +1,225 @@
+//! Every layer's backward pass against finite differences.
+
+use super::gradient_check::{Differentiable, assert_gradients, slopes};
+use super::*;
+use crate::backend::{Sequences, Training, Write};
+
+const LENGTHS: [usize; 4] = [4, 0, 1, 3];
+const ROWS: usize = 8;
+const WIDTH: usize = 5;
+const GOLD: [u32; ROWS] = [0, 1, 2, 2, 1, 1, 2, 0];
+const LABELS: usize = 3;
+
+/// A layer from one matrix to another.
+trait Layer {
+    /// The output and the gradient of `x`.
+    fn both_ways<B: Training>(&self, cx: &Context<B>, grads: &mut Gradients<B>, x: Matrix<B>) -> [Matrix<B>; 2];
+}
+
+/// A layer whose input is a parameter, so that its gradient is checked with the rest.
+struct Fed<L>(L, Param);
+
+impl<L: Layer> Differentiable for Fed<L> {
+    fn run<B: Training>(&self, cx: &Context<B>, grads: &mut Gradients<B>) -> Matrix<B> {
+        let mut x = cx.matrix(ROWS, WIDTH);
+        cx.backend.copy(cx.values(self.1), 1.0, Write::Set, x.view_mut());
+        let [out, d_x] = self.0.both_ways(cx, grads, x);
+        cx.backend.copy(d_x.view(), 1.0, Write::Add, grads.of(self.1));
+        out
+    }
+}
+
+fn check_layer<L: Layer>(build: impl FnOnce(&mut Layout) -> L) {
+    let mut layout = Layout::default();
+    let subject = Fed(build(&mut layout), layout.add("x".into(), &[ROWS, WIDTH], Init::Uniform(1.0)));
+    assert_gradients(&layout, &subject);
+}
+
+fn check<D: Differentiable>(build: impl FnOnce(&mut Layout) -> D) {
+    let mut layout = Layout::default();
+    let subject = build(&mut layout);
+    assert_gradients(&layout, &subject);
+}
+
+impl Layer for Linear {
+    fn both_ways<B: Training>(&self, cx: &Context<B>, grads: &mut Gradients<B>, x: Matrix<B>) -> [Matrix<B>; 2] {
+        [self.forward(cx, x.view()), self.backward(cx, grads, x.view(), slopes(cx.backend, ROWS, self.outputs).view())]
+    }
+}
+
+#[test]
+fn dense() {
+    check_layer(|layout| Linear::new(layout, "dense", WIDTH, 7));
+    check_layer(|layout| Linear::unbiased(layout, "dense", WIDTH, 7));
+}
+
+/// A dense layer whose backward pass is a tenth of a percent off.
+struct Faulty(Linear);
+
+impl Layer for Faulty {
+    fn both_ways<B: Training>(&self, cx: &Context<B>, grads: &mut Gradients<B>, x: Matrix<B>) -> [Matrix<B>; 2] {
+        let ([out, d_x], mut wrong) = (self.0.both_ways(cx, grads, x), cx.matrix(ROWS, WIDTH));
+        cx.backend.copy(d_x.view(), 1.001, Write::Set, wrong.view_mut());
+        [out, wrong]
+    }
+}
+
+#[test]
+#[should_panic(expected = "x: ")]
+fn a_slightly_wrong_gradient_is_caught() {
+    check_layer(|layout| Faulty(Linear::new(layout, "dense", WIDTH, 7)));
+}
+
+impl Layer for DropoutLayer {
+    fn both_ways<B: Training>(&self, cx: &Context<B>, _: &mut Gradients<B>, x: Matrix<B>) -> [Matrix<B>; 2] {
+        [x, slopes(cx.backend, ROWS, WIDTH)].map(|mut matrix| {
+            self.apply(cx, matrix.view_mut());
+            matrix
+        })
+    }
+}
+
+#[test]
+fn dropout() {
+    check_layer(|_| DropoutLayer::new("dropout", 0.5));
+}
+
+impl Layer for LayerNorm {
+    fn both_ways<B: Training>(&self, cx: &Context<B>, grads: &mut Gradients<B>, x: Matrix<B>) -> [Matrix<B>; 2] {
+        [self.forward(cx, x.view()), self.backward(cx, grads, x.view(), slopes(cx.backend, ROWS, WIDTH).view())]
+    }
+}
+
+#[test]
+fn layer_norm() {
+    check_layer(|layout| LayerNorm::new(layout, "norm", WIDTH, 1e-3));
+}
+
+impl Layer for BiGruLayer {
+    fn both_ways<B: Training>(&self, cx: &Context<B>, grads: &mut Gradients<B>, x: Matrix<B>) -> [Matrix<B>; 2] {
+        let sequences = Sequences::new(cx.backend, LENGTHS);
+        let (states, saved) = self.forward(cx, x, &sequences);
+        let d_states = slopes(cx.backend, ROWS, self.outputs());
+        [states, self.backward(cx, grads, saved.unwrap(), &sequences, d_states.view())]
+    }
+}
+
+#[test]
+fn bigru() {
+    check_layer(|layout| BiGruLayer::new(layout, "gru", WIDTH, 3));
+}
+
+struct SoftmaxLoss;
+
+impl Layer for SoftmaxLoss {
+    fn both_ways<B: Training>(&self, cx: &Context<B>, _: &mut Gradients<B>, mut x: Matrix<B>) -> [Matrix<B>; 2] {
+        let mut loss = Matrix::zeros(cx.backend, 1, 1);
+        softmax_loss(cx, x.view_mut(), &cx.backend.upload_ints(&GOLD), 0.7, loss.view_mut());
+        [loss, x]
+    }
+}
+
+#[test]
+fn loss() {
+    check_layer(|_| SoftmaxLoss);
+}
+
+impl Layer for (Decoders, Exposure) {
+    fn both_ways<B: Training>(&self, cx: &Context<B>, grads: &mut Gradients<B>, h: Matrix<B>) -> [Matrix<B>; 2] {
+        let (decoders, exposure) = self;
+        // The labels are O, B and I.
+        let transitions =
+            Transitions::new(LABELS, |previous, next| next != 2 || previous.is_some_and(|label| label > 0));
+        let (tables, lesson) =
+            (decoders.tables(cx, &transitions), Lesson { gold: &GOLD, scale: 0.7, exposure: *exposure });
+        let (sequences, mut loss) = (Sequences::new(cx.backend, LENGTHS), Matrix::zeros(cx.backend, 1, 1));
+        let d_h = decoders.learn(cx, grads, &tables, &sequences, h.view(), lesson, loss.view_mut());
+        [loss, d_h.unwrap()]
+    }
+}
+
+fn check_decoders(attention: bool) {
+    for (sampling, own_backward, dropout) in
+        [(0.0, false, 0.0), (0.0, false, 0.3), (0.5, false, 0.3), (0.0, true, 0.3), (0.5, true, 0.3)]
+    {
+        let shape = DecodersShape { inputs: WIDTH, units: 4, labels: LABELS, label_size: 2, attention, dropout };
+        check_layer(|layout| (Decoders::new(layout, "head", &shape), Exposure { sampling, own_backward }));
+    }
+}
+
+#[test]
+fn decoders() {
+    check_decoders(false);
+}
+
+#[test]
+fn decoders_with_attention() {
+    check_decoders(true);
+}
+
+impl Differentiable for Embedding {
+    fn run<B: Training>(&self, cx: &Context<B>, grads: &mut Gradients<B>) -> Matrix<B> {
+        let (symbols, mut out) = (cx.backend.upload_ints(&GOLD), cx.matrix(ROWS, self.size));
+        self.forward_into(cx, &symbols, Write::Set, out.view_mut());
+        self.backward(cx, grads, &symbols, slopes(cx.backend, ROWS, self.size).view());
+        out
+    }
+}
+
+#[test]
+fn embedding() {
+    check(|layout| Embedding::new(layout, "table", LABELS + 1, WIDTH));
+}
+
+impl Differentiable for CharacterEncoder {
+    fn run<B: Training>(&self, cx: &Context<B>, grads: &mut Gradients<B>) -> Matrix<B> {
+        let spellings = Spellings::new(cx.backend, &[vec![1, 3, 1], vec![0], vec![2, 2, 4, 1, 0]], &GOLD);
+        let mut out = cx.matrix(ROWS, self.outputs());
+        let saved = self.forward_into(cx, &spellings, out.view_mut()).unwrap();
+        self.backward(cx, grads, saved, &spellings, slopes(cx.backend, ROWS, self.outputs()).view());
+        out
+    }
+}
+
+#[test]
+fn character_bigru() {
+    check(|layout| CharacterEncoder::new(layout, "characters", 5, 3, 4, 7));
+}
+
+impl Differentiable for Bert {
+    fn run<B: Training>(&self, cx: &Context<B>, grads: &mut Gradients<B>) -> Matrix<B> {
+        let word_rows = [1, 2, 4, 4, 7, 10, 11];
+        let input = BertInput::new(cx.backend, &[vec![0, 3, 4, 3, 6, 1], vec![0, 5, 1], vec![0, 2, 4, 1]], &word_rows);
+        let mut out = cx.matrix(word_rows.len(), self.outputs());
+        let saved = self.forward_into(cx, &input, out.view_mut());
+        self.backward(cx, grads, saved, &input, slopes(cx.backend, out.rows(), out.cols()).view());
+        out
+    }
+}
+
+#[test]
+fn bert() {
+    for (dropout, read_layers, pooling, frozen_layers) in [
+        (0.0, 1, Pooling::Mean, 0),
+        (0.2, 2, Pooling::Mean, 0),
+        (0.2, 3, Pooling::Concat, 0),
+        (0.2, 2, Pooling::Concat, 1),
+        (0.2, 3, Pooling::Mean, 2),
+    ] {
+        let shape = BertShape {
+            vocabulary: 7,
+            positions: 8,
+            token_types: 2,
+            width: 6,
+            heads: 2,
+            feed_forward: 11,
+            layers: 3,
+            epsilon: 1e-12,
+            dropout,
+            read_layers,
+            pooling,
+            frozen_layers,
+        };
+        check(|layout| Bert::new(layout, shape));
+    }
+}
