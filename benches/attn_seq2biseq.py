@@ -22,8 +22,16 @@ class Sizes:
     character_embedding: int = 30
     character_units: int = 50
     character_output: int = 50
+    encoder_units: int = 200
     label_embedding: int = 200
-    units: int = 200
+    decoder_units: int = 200
+
+
+@dataclass(frozen=True)
+class Dropouts:
+    features: float = 0.0
+    encoded: float = 0.0
+    states: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -68,9 +76,9 @@ class Batch:
 class Constraints:
     """0 where a label is allowed and minus infinity where it is not."""
 
-    #: `[previous, next]`, in reading order.
+    # `[previous, next]`, in reading order.
     follows: Tensor
-    #: For a sentence's first word.
+    # For a sentence's first word.
     starts: Tensor
 
 
@@ -93,30 +101,40 @@ class Decoder(nn.Module):
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
-        d = sizes.units
-        self.input_widths = [sizes.label_embedding, 2 * d, 2 * d]
+        d, width = sizes.decoder_units, 2 * sizes.encoder_units
+        # The last row is the boundary label.
+        self.labels = nn.Embedding(sizes.labels + 1, sizes.label_embedding)
+        self.input_widths = [sizes.label_embedding, width, width]
         self.gru = nn.GRUCell(sum(self.input_widths), d)
         self.query = nn.Linear(d, d, bias=False)
-        self.key = nn.Linear(2 * d, d, bias=False)
-        self.vector = nn.Linear(d, 1, bias=False)
+        self.key = nn.Linear(width, d, bias=False)
+        self.vector = nn.Parameter(torch.empty(d).uniform_(-(d**-0.5), d**-0.5))
+
+    def label_gates(self) -> Tensor:
+        return functional.linear(self.labels.weight, self.gru.weight_ih[:, : self.labels.embedding_dim])
+
+
+@dataclass(frozen=True)
+class GreedyTables:
+    """Rows by previous label, the boundary last."""
+
+    label_gates: Tensor
+    transitions: Tensor
 
 
 class Sweep:
     """One pass of a decoder over a batch. What does not depend on the state is computed here, once."""
 
-    def __init__(self, decoder: Decoder, label_table: Tensor, h: Tensor, batch: Batch) -> None:
+    def __init__(self, decoder: Decoder, h: Tensor, batch: Batch) -> None:
         d = decoder.gru.hidden_size
-        from_label, from_word, from_context = decoder.gru.weight_ih.split(decoder.input_widths, dim=1)
-        self.label_table, self.from_label, self.from_context = label_table, from_label, from_context.T
+        _, from_word, from_context = decoder.gru.weight_ih.split(decoder.input_widths, dim=1)
+        self.decoder, self.boundary, self.from_context = decoder, decoder.labels.num_embeddings - 1, from_context.T
         self.word_gates = functional.linear(h, from_word, decoder.gru.bias_ih)
-        self.h, self.keys, self.vector = h, decoder.key(h), decoder.vector.weight[0]
+        self.h, self.keys, self.vector = h, decoder.key(h), decoder.vector
         self.mask = None if batch.is_word.all() else batch.attention_mask
         self.query, self.recurrent, self.bias = decoder.query.weight.T, decoder.gru.weight_hh.T, decoder.gru.bias_hh
         self.blocks = [2 * d, d]
         self.state = h.new_zeros(len(h), d)
-
-    def label_gates(self) -> Tensor:
-        return functional.linear(self.label_table, self.from_label)
 
     def step(self, gates: Tensor) -> Tensor:
         """Advances the state, from the gates of a word and the label before it. Returns the context."""
@@ -131,16 +149,16 @@ class Sweep:
 
     def forced(self, labels: Tensor) -> tuple[Tensor, Tensor]:
         """The states and contexts under teacher forcing."""
-        previous = functional.pad(labels[:, :-1], (1, 0), value=len(self.label_table) - 1)
+        previous = functional.pad(labels[:, :-1], (1, 0), value=self.boundary)
         states, contexts = [], []
-        for gates in (self.word_gates + functional.embedding(previous, self.label_gates())).unbind(1):
+        for gates in (self.word_gates + functional.embedding(previous, self.decoder.label_gates())).unbind(1):
             contexts.append(self.step(gates))
             states.append(self.state)
         return torch.stack(states, 1), torch.stack(contexts, 1)
 
-    def greedy(self, base: Tensor, scorer: Tensor, tables: "GreedyTables") -> tuple[Tensor, Tensor, Tensor]:
+    def greedy(self, base: Tensor, scorer: Tensor, tables: GreedyTables) -> tuple[Tensor, Tensor, Tensor]:
         """The labels, states and contexts, where a step's logits are `base + [state ; context] scorer`."""
-        label = torch.full((len(base),), len(self.label_table) - 1)
+        label = torch.full((len(base),), self.boundary)
         labels, states, contexts = [], [], []
         for gates, logits in zip(self.word_gates.unbind(1), base.unbind(1), strict=True):
             context = self.step(gates + tables.label_gates.index_select(0, label))
@@ -152,47 +170,43 @@ class Sweep:
         return torch.stack(labels, 1), torch.stack(states, 1), torch.stack(contexts, 1)
 
 
-@dataclass(frozen=True)
-class GreedyTables:
-    """Rows by previous label, the boundary last."""
-
-    label_gates: Tensor
-    transitions: Tensor
-
-
 class AttnSeq2Biseq(nn.Module):
-    def __init__(self, sizes: Sizes, dropout: float = 0.0) -> None:
+    def __init__(self, sizes: Sizes, dropouts: Dropouts) -> None:
         super().__init__()
-        d = sizes.units
+        self.sizes, self.dropouts = sizes, dropouts
         self.words = nn.Embedding(sizes.words, sizes.word_embedding)
         self.characters = CharacterBiGru(sizes)
-        self.encoder = nn.GRU(sizes.word_embedding + sizes.character_output, d, batch_first=True, bidirectional=True)
-        self.dropout = nn.Dropout(dropout)
-        #: The last row is the boundary label.
-        self.labels = nn.Embedding(sizes.labels + 1, sizes.label_embedding)
+        features = sizes.word_embedding + sizes.character_output
+        self.encoder = nn.GRU(features, sizes.encoder_units, batch_first=True, bidirectional=True)
         self.backward_decoder, self.forward_decoder = Decoder(sizes), Decoder(sizes)
-        #: Over `[h ; s← ; c←]`.
-        self.backward_output = nn.Linear(5 * d, sizes.labels)
-        #: Over `[h ; s← ; c← ; s→ ; c→]`.
-        self.forward_output = nn.Linear(8 * d, sizes.labels)
+        d, width = sizes.decoder_units, 2 * sizes.encoder_units
+        # The first reads `[h ; s← ; c←]`, and the second `[h ; s← ; c← ; s→ ; c→]`.
+        self.output_widths = [width, d, width, d, width]
+        self.backward_output = nn.Linear(sum(self.output_widths[:3]), sizes.labels)
+        self.forward_output = nn.Linear(sum(self.output_widths), sizes.labels)
+
+    def dropout(self, x: Tensor, rate: float) -> Tensor:
+        return functional.dropout(x, rate) if self.training else x
 
     def encode(self, batch: Batch) -> Tensor:
-        x = self.dropout(torch.cat([self.words(batch.words), self.characters(batch)], 2))
+        x = self.dropout(torch.cat([self.words(batch.words), self.characters(batch)], 2), self.dropouts.features)
         if len(x) == 1:
             h = self.encoder(x)[0]
         else:
             packed = pack_padded_sequence(x, batch.lengths, batch_first=True, enforce_sorted=False)
             h = pad_packed_sequence(self.encoder(packed)[0], batch_first=True)[0]
-        encoded: Tensor = self.dropout(h)
-        return encoded
+        return self.dropout(h, self.dropouts.encoded)
+
+    def forced(self, decoder: Decoder, h: Tensor, labels: Tensor, batch: Batch) -> Tensor:
+        states, contexts = Sweep(decoder, h, batch).forced(labels)
+        return torch.cat([self.dropout(states, self.dropouts.states), contexts], 2)
 
     def loss(self, batch: Batch) -> Tensor:
         """The mean of the two decoders' negative log-likelihoods per word, under teacher forcing."""
         h = self.encode(batch)
-        backward = Sweep(self.backward_decoder, self.labels.weight, batch.mirrored(h), batch)
-        behind = batch.mirrored(torch.cat(backward.forced(batch.mirrored(batch.labels)), 2))
-        ahead = Sweep(self.forward_decoder, self.labels.weight, h, batch).forced(batch.labels)
-        features, gold = torch.cat([h, behind, *ahead], 2)[batch.is_word], batch.labels[batch.is_word]
+        behind = self.forced(self.backward_decoder, batch.mirrored(h), batch.mirrored(batch.labels), batch)
+        ahead = self.forced(self.forward_decoder, h, batch.labels, batch)
+        features, gold = torch.cat([h, batch.mirrored(behind), ahead], 2)[batch.is_word], batch.labels[batch.is_word]
         backward_logits = self.backward_output(features[:, : self.backward_output.in_features])
         forward_logits = self.forward_output(features)
         return (functional.cross_entropy(backward_logits, gold) + functional.cross_entropy(forward_logits, gold)) / 2
@@ -203,14 +217,11 @@ class GreedyTagger:
 
     @torch.inference_mode()
     def __init__(self, model: AttnSeq2Biseq, constraints: Constraints) -> None:
-        self.model, self.starts = model.eval(), constraints.starts
-
-        def tables(decoder: Decoder, transitions: Tensor, first: Tensor) -> GreedyTables:
-            label_gates = functional.linear(model.labels.weight, decoder.gru.weight_ih[:, : model.labels.embedding_dim])
-            return GreedyTables(label_gates, torch.cat([transitions, first[None]]))
-
-        self.backward = tables(model.backward_decoder, constraints.follows.T, torch.zeros_like(self.starts))
-        self.forward = tables(model.forward_decoder, constraints.follows, self.starts)
+        self.model, follows, starts = model.eval(), constraints.follows, constraints.starts[None]
+        self.backward = GreedyTables(
+            model.backward_decoder.label_gates(), torch.cat([follows.T, torch.zeros_like(starts)])
+        )
+        self.forward = GreedyTables(model.forward_decoder.label_gates(), torch.cat([follows, starts]))
 
     @staticmethod
     def _split(output: nn.Linear, known: Tensor) -> tuple[Tensor, Tensor]:
@@ -222,11 +233,10 @@ class GreedyTagger:
     def __call__(self, batch: Batch) -> list[list[int]]:
         model = self.model
         h = model.encode(batch)
-        base, scorer = self._split(model.backward_output, h)
-        base[:, 0] += self.starts
-        backward = Sweep(model.backward_decoder, model.labels.weight, batch.mirrored(h), batch)
-        _, states, contexts = backward.greedy(batch.mirrored(base), scorer, self.backward)
+        mirrored = batch.mirrored(h)
+        base, scorer = self._split(model.backward_output, mirrored)
+        _, states, contexts = Sweep(model.backward_decoder, mirrored, batch).greedy(base, scorer, self.backward)
 
         base, scorer = self._split(model.forward_output, torch.cat([h, *map(batch.mirrored, (states, contexts))], 2))
-        labels, _, _ = Sweep(model.forward_decoder, model.labels.weight, h, batch).greedy(base, scorer, self.forward)
+        labels, _, _ = Sweep(model.forward_decoder, h, batch).greedy(base, scorer, self.forward)
         return [row[:length] for row, length in zip(labels.tolist(), batch.lengths.tolist(), strict=True)]

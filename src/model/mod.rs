@@ -4,10 +4,14 @@ mod batch;
 pub mod bert_config;
 mod blueprint;
 mod features;
+#[cfg(all(test, feature = "train"))]
+mod gradient_tests;
 #[cfg(feature = "transformers")]
 pub mod import;
 mod loaded;
 mod network;
+#[cfg(all(test, feature = "train"))]
+mod parity_tests;
 mod predictor;
 pub mod settings;
 mod softmax_head;

@@ -1,0 +1,164 @@
+//! AttnSeq2Biseq against the PyTorch one, through what `tests/peers/attn_seq2biseq_outputs.py` wrote.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::Deserialize;
+
+use super::{Batch, Loaded, Model, Network, Predict, Predictor};
+use crate::backend::cpu::{Cpu, Isa};
+use crate::backend::random::Random;
+use crate::backend::{Backend, Matrix};
+use crate::files::path_variable;
+use crate::nn::gradient_check::relative_error;
+use crate::nn::{Context, Exposure, Gradients, Lesson, Weights};
+use crate::train::{Example, Learner, SettingsTable};
+
+const NAME: &str = "attn-seq2biseq-pytorch";
+const LIMIT: f32 = 1e-4;
+/// A weight's move is a small difference of two `f32` values, after steps that each build on the last.
+const MOVE_LIMIT: f32 = 1e-3;
+
+#[derive(Deserialize)]
+struct Outputs {
+    sentences: Vec<Vec<String>>,
+    gold: Vec<Vec<u32>>,
+    loss: f32,
+    greedy: Vec<Vec<u32>>,
+    /// For each of our tensors, the sizes of PyTorch's that are stacked in it.
+    blocks: BTreeMap<String, Vec<usize>>,
+    training: BTreeMap<String, serde_json::Value>,
+    /// By optimiser.
+    losses: BTreeMap<String, Vec<f32>>,
+}
+
+struct Peer<'a> {
+    folder: &'a Path,
+    outputs: Outputs,
+    /// Besides the model it holds the gradients and each optimiser's moves, under prefixed names.
+    loaded: Loaded,
+}
+
+fn open_model(folder: &Path) -> Loaded {
+    Loaded::open(Some(&folder.join(format!("{NAME}.safetensors")))).unwrap()
+}
+
+impl<'a> Peer<'a> {
+    fn open(folder: &'a Path) -> Self {
+        let outputs = serde_json::from_slice(&std::fs::read(folder.join(format!("{NAME}.json"))).unwrap()).unwrap();
+        Self { folder, outputs, loaded: open_model(folder) }
+    }
+
+    fn examples(&self) -> Vec<Example<'_>> {
+        let pairs = self.outputs.sentences.iter().zip(&self.outputs.gold);
+        pairs
+            .map(|(words, gold)| Example { words: words.iter().map(String::as_str).collect(), labels: gold.clone() })
+            .collect()
+    }
+
+    /// Holds each of PyTorch's tensors to its own largest value, so that a small one cannot hide behind a large one.
+    fn assert_close(&self, prefix: &str, ours: Vec<(&String, Vec<f32>)>, limit: f32) {
+        assert_eq!(ours.len(), self.outputs.blocks.len());
+        let mut errors = Vec::new();
+        for (name, values) in ours {
+            let theirs = self.loaded.file().unwrap().tensor(&format!("{prefix}.{name}")).unwrap();
+            let (mut values, mut theirs) = (&values[..], theirs.as_slice());
+            for &size in &self.outputs.blocks[name] {
+                let (values, theirs) = (values.split_off(..size).unwrap(), theirs.split_off(..size).unwrap());
+                errors.push((relative_error(values, theirs, 0.0), name));
+            }
+            assert!(values.is_empty(), "{name} is larger than PyTorch's");
+        }
+        let (error, name) = errors.iter().max_by(|a, b| a.0.abs().total_cmp(&b.0.abs())).unwrap();
+        println!("  {prefix}: the worst of {} tensors is off by {error:.1e}, in {name}", errors.len());
+        assert!(*error < limit, "{prefix}.{name} is off by {error:e}");
+    }
+
+    fn assert_gradients(&self, backend: &Cpu) {
+        let (blueprint, examples) = (&self.loaded.blueprint, self.examples());
+        let network = Network::new(blueprint);
+        let weights = Weights::trainable(backend, &network.layout, |spec| self.loaded.values(spec)).unwrap();
+        let (mut grads, mut loss) = (Gradients::zeros(backend, &weights), Matrix::zeros(backend, 1, 1));
+        let sentences: Vec<&[&str]> = examples.iter().map(|example| &example.words[..]).collect();
+        let gold = self.outputs.gold.concat();
+        let lesson = Lesson { gold: &gold, scale: 1.0 / gold.len() as f32, exposure: Exposure::default() };
+        let cx = Context { backend, weights: &weights, noise: Some(Random::new(1)) };
+        let batch = Batch::new(backend, blueprint, &sentences, cx.noise);
+        network.learn(&cx, &mut grads, &batch, lesson, loss.view_mut()).unwrap();
+
+        let error = relative_error(&backend.download(loss.view()).unwrap(), &[self.outputs.loss], 0.0);
+        println!("  loss over {} words: off by {error:.1e}", gold.len());
+        assert!(error < LIMIT, "the loss is off by {error:e}");
+        let ours = network
+            .layout
+            .params()
+            .map(|(param, spec)| (&spec.name, backend.download(grads.of(param).view()).unwrap()));
+        self.assert_close("gradient", ours.collect(), LIMIT);
+    }
+
+    fn assert_labels(&self, backend: Cpu) {
+        let model = Model::for_inference(backend, open_model(self.folder)).unwrap();
+        let examples = self.examples();
+        let sentences: Vec<&[&str]> = examples.iter().map(|example| &example.words[..]).collect();
+        assert_eq!(Predictor::new(&model).unwrap().predict(&sentences).unwrap().labels, self.outputs.greedy.concat());
+    }
+
+    fn assert_steps(&self, backend: Cpu, optimiser: &str) {
+        let mut table = SettingsTable::default();
+        for (key, value) in &self.outputs.training {
+            table.set(&format!("train.{key}"), &value.to_string()).unwrap();
+        }
+        table.set("train.optimiser", optimiser).unwrap();
+        let examples = self.examples();
+        // The batch goes through in several passes, whose gradients must add up to PyTorch's one.
+        table.set("train.pass_words", &(self.outputs.gold.concat().len() / 2).to_string()).unwrap();
+        let (blueprint, settings) = (open_model(self.folder).blueprint, table.validated().unwrap().1);
+        let mut learner = Learner::new(backend, blueprint, settings, |spec| self.loaded.values(spec)).unwrap();
+
+        let (expected, batch) = (&self.outputs.losses[optimiser], examples.iter().collect::<Vec<_>>());
+        let losses: Vec<f32> =
+            (0..expected.len()).map(|step| learner.step(&batch, step, expected.len()).unwrap()).collect();
+        assert!(relative_error(&losses, expected, 0.0) < LIMIT, "{optimiser}: losses {losses:?}, not {expected:?}");
+
+        let Model { backend, network, weights, .. } = &learner.model;
+        let moves = network.layout.params().map(|(param, spec)| {
+            let (before, after) =
+                (self.loaded.values(spec).unwrap(), backend.download(weights.get(param).values).unwrap());
+            (&spec.name, after.iter().zip((*before).as_ref()).map(|(after, before)| after - before).collect())
+        });
+        self.assert_close(optimiser, moves.collect(), MOVE_LIMIT);
+    }
+}
+
+fn assert_parity(folder: &Path) {
+    let peer = Peer::open(folder);
+    for isa in Isa::available() {
+        println!("{}", isa.name());
+        let cpu = || Cpu::with_isa(isa, Some(2)).unwrap();
+        peer.assert_gradients(&cpu());
+        peer.assert_labels(cpu());
+    }
+    for optimiser in ["adam", "adamw"] {
+        peer.assert_steps(Cpu::new(Some(2)).unwrap(), optimiser);
+    }
+}
+
+#[test]
+fn a_tiny_model_learns_and_tags_as_in_pytorch() {
+    assert_parity(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures"));
+}
+
+#[test]
+#[ignore = "needs the peer's outputs"]
+fn the_papers_model_learns_and_tags_as_in_pytorch() {
+    match path_variable("SPANWISE_PEER_OUTPUTS").filter(|folder| folder.join(format!("{NAME}.json")).is_file()) {
+        Some(folder) => assert_parity(&folder),
+        None => {
+            let why = format!(
+                "SPANWISE_PEER_OUTPUTS names no folder with {NAME}.json: run tests/peers/attn_seq2biseq_outputs.py"
+            );
+            assert!(std::env::var_os("CI").is_none(), "{why}");
+            eprintln!("skipped: {why}");
+        }
+    }
+}
