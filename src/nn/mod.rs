@@ -14,6 +14,8 @@ mod decoder;
 mod decoders;
 mod dropout;
 mod embedding;
+#[cfg(test)]
+pub mod gradient_check;
 mod gru;
 mod layer_norm;
 mod linear;
@@ -21,6 +23,8 @@ mod loss;
 mod lstm;
 mod params;
 mod span_head;
+#[cfg(test)]
+mod tests;
 mod transitions;
 mod weights;
 
