@@ -4,7 +4,8 @@ use std::path::Path;
 
 use crate::backend::{Backend, Precision};
 use crate::device::{Device, Opened};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::model::settings::require;
 use crate::model::{Loaded, Model, Predict, Predictor};
 use crate::text::{Document, Entity};
 
@@ -22,10 +23,16 @@ pub struct Options {
     pub beam: Option<usize>,
     /// Whether the answer is by both decoders' mean log-probability, if not as the model says.
     pub combine: Option<bool>,
+    /// The least score of an entity, from 0 to 1. A high one gives precision; one below a half gives recall, by a second
+    /// and more eager search.
+    pub threshold: Option<f32>,
 }
 
 /// A model ready to find entities. Threads may share one.
-pub struct Tagger(pub(crate) Box<dyn Predict + Send + Sync>);
+pub struct Tagger {
+    pub(crate) model: Box<dyn Predict + Send + Sync>,
+    threshold: Option<f32>,
+}
 
 impl Tagger {
     /// The model inside the library, trained on GENIA.
@@ -39,18 +46,29 @@ impl Tagger {
     }
 
     pub(crate) fn new(mut loaded: Loaded, options: &Options) -> Result<Self> {
-        fn on<B: Backend>(backend: B, loaded: Loaded) -> Result<Tagger> {
-            Ok(Tagger(Box::new(Predictor::new(Box::new(Model::for_inference(backend, loaded)?))?)))
+        fn on<B: Backend>(backend: B, loaded: Loaded) -> Result<Box<dyn Predict + Send + Sync>> {
+            Ok(Box::new(Predictor::new(Box::new(Model::for_inference(backend, loaded)?))?))
         }
         let settings = &mut loaded.blueprint.settings;
         settings.decoding.beam = options.beam.unwrap_or(settings.decoding.beam);
         settings.decoding.combine = options.combine.unwrap_or(settings.decoding.combine);
         settings.validate()?;
-        match options.device.open(options.precision, options.threads)? {
-            Opened::Cpu(cpu) => on(cpu, loaded),
+        options.threshold.map(|threshold| require("the threshold", threshold, 0.0..=1.0)).transpose()?;
+        let device = match (options.device, settings.cpu_only_part()) {
+            (Device::Cuda(_), Some(part)) => {
+                return Err(
+                    Error::new(format!("there are no CUDA kernels for this model's {part}")).help("use --device cpu")
+                );
+            }
+            (_, Some(_)) => Device::Cpu,
+            (device, None) => device,
+        };
+        let model = match device.open(options.precision, options.threads)? {
+            Opened::Cpu(cpu) => on(cpu, loaded)?,
             #[cfg(feature = "cuda")]
-            Opened::Cuda(cuda) => on(cuda, loaded),
-        }
+            Opened::Cuda(cuda) => on(cuda, loaded)?,
+        };
+        Ok(Self { model, threshold: options.threshold })
     }
 
     /// The entities in raw text of any length, sorted by start, the longer first.
@@ -63,11 +81,11 @@ impl Tagger {
 
     /// Replaces each document's entities by those found. It is faster than one call for each, with the same answers.
     pub fn tag_documents(&self, documents: &mut [Document]) -> Result<()> {
-        self.0.tag(documents)
+        self.model.tag(documents, self.threshold)
     }
 
     /// The entity types that the model knows, sorted.
     pub fn types(&self) -> &[String] {
-        self.0.blueprint().labels.types()
+        self.model.blueprint().labels.types()
     }
 }

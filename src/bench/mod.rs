@@ -9,7 +9,7 @@ use crate::backend::cpu::Cpu;
 use crate::backend::{Backend, KernelTime, Timings};
 use crate::error::{Error, Result};
 use crate::model::{Blueprint, Loaded};
-use crate::train::{Example, Learner, TrainSettings};
+use crate::train::{Example, Examples, Learner, TrainSettings, mark};
 use crate::{Document, Tagger};
 
 /// Sentences written for this purpose, enough for one batch in training.
@@ -51,13 +51,13 @@ const WARM_UP_DOCUMENTS: usize = 32;
 
 impl Measurements {
     pub fn of(tagger: &Tagger, documents: &[Document]) -> Result<Self> {
-        let sentences = documents.iter().flat_map(|document| tagger.0.blueprint().segment(document, &[]));
+        let sentences = documents.iter().flat_map(|document| tagger.model.blueprint().segment(document, &[]));
         let words = sentences.map(|words| words.len()).sum();
         if words == 0 {
             return Err(Error::new("there are no words to measure on"));
         }
         tagger.tag_documents(&mut documents[..documents.len().min(WARM_UP_DOCUMENTS)].to_vec())?;
-        let (device, documents) = (tagger.0.device_name(), documents.len());
+        let (device, documents) = (tagger.model.device_name(), documents.len());
         Ok(Self { device, documents, words, latency: None, throughput: None, training: None })
     }
 
@@ -73,7 +73,7 @@ impl Measurements {
     }
 
     fn repeat_tagging(&self, tagger: &Tagger, least: Duration, pass: impl FnMut() -> Result<()>) -> Result<Speed> {
-        let timings = tagger.0.timings().inspect(|timings| timings.start());
+        let timings = tagger.model.timings().inspect(|timings| timings.start());
         let speed = self.repeat(least, pass)?;
         Ok(Speed { kernels: timings.map(Timings::stop).unwrap_or_default(), ..speed })
     }
@@ -110,12 +110,12 @@ impl Measurements {
         documents: &[Document],
         least: Duration,
     ) -> Result<()> {
-        let examples = Example::for_model(&blueprint, documents);
-        let examples: Vec<&Example> = examples.iter().collect();
+        let Examples { list, sets } = Examples::new(&blueprint, mark(&blueprint, documents));
+        let examples: Vec<&Example> = list.iter().collect();
         let batches: Vec<_> = examples.chunks(settings.batch).collect();
         let mut learner = Learner::new(Cpu::new(threads)?, blueprint, settings, |spec| weights.values(spec))?;
         // Halfway through a long run, scheduled sampling is at its full rate.
-        let step = |learner: &mut Learner<Cpu>, batch| learner.step(batch, 5_000, 10_000).map(drop);
+        let step = |learner: &mut Learner<Cpu>, batch| learner.step(batch, &sets, 5_000, 10_000).map(drop);
         step(&mut learner, batches[0])?;
         learner.model.backend.timings().inspect(|timings| timings.start());
         let speed = self.repeat(least, || batches.iter().try_for_each(|batch| step(&mut learner, batch)))?;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::flags::{Input, ModelChoice, Report, probability};
+use super::flags::{Input, ModelChoice, Report};
 use super::tag::{read_ahead, tag_in_groups};
 use crate::corpus::{Score, score_predictions};
 use crate::error::{Error, InFile, Result};
@@ -16,9 +16,6 @@ pub struct Arguments {
     /// Score this file of the same documents, rather than a model
     #[arg(long, value_name = "FILE", conflicts_with_all = ["model", "beam", "combine", "threshold"])]
     predictions: Option<PathBuf>,
-    /// Leave out entities that score below P
-    #[arg(long, value_name = "P", value_parser = probability)]
-    threshold: Option<f32>,
     #[command(flatten)]
     input: Input,
     #[command(flatten)]
@@ -28,27 +25,22 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { gold, predictions, threshold, input, model, report } = arguments;
+    let Arguments { gold, predictions, input, model, report } = arguments;
     if let Some(predictions) = predictions {
         return report.print(&score_predictions(&gold, &predictions, input.options(true))?);
     }
     let tagger = model.open()?;
     let (mut score, mut count, mut unknown) = (Score::default(), 0, std::collections::BTreeSet::new());
-    tag_in_groups(
-        &tagger,
-        &read_ahead(Vec::new(), vec![gold.clone()], input.options(true)),
-        threshold,
-        |gold, tagged| {
-            for (gold, tagged) in gold.iter().zip(tagged) {
-                score.add_document(gold, &tagged.entities);
-                unknown.extend(
-                    gold.entities.iter().map(|entity| &entity.label).filter(|l| !tagger.types().contains(l)).cloned(),
-                );
-            }
-            count += gold.len();
-            Ok(())
-        },
-    )?;
+    tag_in_groups(&tagger, &read_ahead(Vec::new(), vec![gold.clone()], input.options(true)), |gold, tagged| {
+        for (gold, tagged) in gold.iter().zip(tagged) {
+            score.add_document(gold, &tagged.entities);
+            unknown.extend(
+                gold.entities.iter().map(|entity| &entity.label).filter(|l| !tagger.types().contains(l)).cloned(),
+            );
+        }
+        count += gold.len();
+        Ok(())
+    })?;
     if count == 0 {
         return Err(Error::new("the file holds no documents")).in_file(&gold);
     }

@@ -35,6 +35,9 @@ pub struct ModelChoice {
     /// A folder, a file or a Hugging Face name [default: the embedded GENIA model]
     #[arg(long, value_name = "M")]
     pub model: Option<PathBuf>,
+    /// Leave out entities that score below P; below 0.5, also look harder for more
+    #[arg(long, value_name = "P", value_parser = probability)]
+    threshold: Option<f32>,
     /// The width of the beam; 1 is greedy [default: the model's own]
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=MAX_BEAM as u64))]
     beam: Option<usize>,
@@ -48,7 +51,8 @@ pub struct ModelChoice {
 impl ModelChoice {
     pub fn open(&self) -> Result<Tagger> {
         let Hardware { device, precision, threads } = self.hardware;
-        let options = Options { device, precision, threads, beam: self.beam, combine: self.combine };
+        let options =
+            Options { device, precision, threads, beam: self.beam, combine: self.combine, threshold: self.threshold };
         Tagger::new(Loaded::open(self.model.as_deref())?, &options)
     }
 }
@@ -98,7 +102,7 @@ pub fn with_output(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> Re
     Ok(out.flush()?)
 }
 
-pub fn probability(text: &str) -> Result<f32, &'static str> {
+fn probability(text: &str) -> Result<f32, &'static str> {
     text.parse().ok().filter(|value| (0.0..=1.0).contains(value)).ok_or("expected a number from 0 to 1")
 }
 

@@ -6,7 +6,7 @@ use std::sync::mpsc::{Receiver, sync_channel};
 
 use clap::Args;
 
-use super::flags::{Input, ModelChoice, probability, with_output};
+use super::flags::{Input, ModelChoice, with_output};
 use crate::corpus::{OutputFormat, ReadOptions, Reader, Writer};
 use crate::error::Result;
 use crate::{Document, Tagger};
@@ -23,9 +23,6 @@ pub struct Arguments {
     /// Tag this text, as one document
     #[arg(long, conflicts_with = "files", allow_hyphen_values = true)]
     text: Vec<String>,
-    /// Leave out entities that score below P
-    #[arg(long, value_name = "P", value_parser = probability)]
-    threshold: Option<f32>,
     /// The format of the output [default: text on a terminal, else jsonl]
     #[arg(long, value_name = "F", value_enum, ignore_case = true)]
     format: Option<OutputFormat>,
@@ -39,7 +36,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { mut files, text, threshold, format, output, input, model } = arguments;
+    let Arguments { mut files, text, format, output, input, model } = arguments;
     let tagger = model.open()?;
     if files.is_empty() && text.is_empty() {
         if io::stdin().is_terminal() {
@@ -54,7 +51,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
 
     with_output(output.as_deref(), |out| {
         let mut writer = Writer::new(out, format, input.offsets, colour);
-        tag_in_groups(&tagger, &documents, threshold, |_, tagged| {
+        tag_in_groups(&tagger, &documents, |_, tagged| {
             tagged.iter().try_for_each(|document| writer.write(document))?;
             writer.flush()
         })?;
@@ -86,7 +83,6 @@ pub fn read_ahead(texts: Vec<String>, files: Vec<PathBuf>, options: ReadOptions)
 pub fn tag_in_groups(
     tagger: &Tagger,
     documents: &Receiver<Result<Document>>,
-    threshold: Option<f32>,
     mut done: impl FnMut(&[Document], &[Document]) -> Result<()>,
 ) -> Result<()> {
     while let Ok(first) = documents.recv() {
@@ -105,7 +101,6 @@ pub fn tag_in_groups(
         }
         let mut tagged = group.clone();
         tagger.tag_documents(&mut tagged)?;
-        tagged.iter_mut().for_each(|document| document.entities.retain(|entity| entity.score >= threshold));
         done(&group, &tagged)?;
         outcome?;
     }

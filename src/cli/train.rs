@@ -1,5 +1,6 @@
 //! `spanwise train`.
 
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -10,17 +11,24 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::flags::{Hardware, Input, key_and_value};
 use crate::corpus::read_all;
 use crate::error::{Error, InFile, Result};
+use crate::text::types_in;
 use crate::train::PRESETS;
 use crate::{Device, Document, Precision, Progress, Trainer};
 
 #[derive(Args)]
 pub struct Arguments {
-    /// attn-seq2biseq, seq2biseq or bert
-    #[arg(long, value_name = "P", default_value = PRESETS[0].0)]
-    preset: String,
+    /// The kind of model [default: attn-seq2biseq]
+    #[arg(long, value_name = "P", ignore_case = true, value_parser = PRESETS.map(|(name, _)| name))]
+    preset: Option<String>,
+    /// Go on from this trained model, adding new labels and keeping the old
+    #[arg(long, value_name = "M", conflicts_with = "transformer")]
+    init: Option<PathBuf>,
     /// The labelled corpus to learn from; may be given several times
     #[arg(long, value_name = "FILE", required = true)]
     train: Vec<PathBuf>,
+    /// Each corpus labels only the types that occur in it; any other may lie unmarked in its text
+    #[arg(long)]
+    partial: bool,
     /// A labelled corpus on which to choose the best epoch
     #[arg(long, value_name = "FILE")]
     dev: Vec<PathBuf>,
@@ -59,18 +67,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let trainer = trainer(&arguments)?;
-    let read = |paths: &[PathBuf]| -> Result<Vec<Document>> {
-        let mut documents = Vec::new();
-        for path in paths {
-            let read = read_all(path, arguments.input.options(true))?;
-            if read.iter().all(|document| document.entities.is_empty()) && paths.len() == 1 {
-                return Err(Error::new("the corpus has no entities")).in_file(path);
-            }
-            documents.extend(read);
-        }
-        Ok(documents)
-    };
-    let (train, dev) = (read(&arguments.train)?, read(&arguments.dev)?);
+    let (train, dev) = (read(&arguments, &arguments.train)?, read(&arguments, &arguments.dev)?);
     let mut display = Display { bar: None, last_line: Instant::now() };
     let outcome = trainer.train(train, dev, &arguments.out, |progress| display.show(progress));
     display.clear();
@@ -80,12 +77,37 @@ pub fn run(arguments: Arguments) -> Result<()> {
     Ok(())
 }
 
+fn read(arguments: &Arguments, paths: &[PathBuf]) -> Result<Vec<Document>> {
+    let (mut documents, mut type_lists) = (Vec::new(), BTreeSet::new());
+    for path in paths {
+        let mut read = read_all(path, arguments.input.options(true))?;
+        let types = types_in(&read);
+        if types.is_empty() && (paths.len() == 1 || arguments.partial) {
+            return Err(Error::new("the corpus has no entities")).in_file(path);
+        }
+        for document in read.iter_mut().filter(|_| arguments.partial) {
+            document.labelled_types.get_or_insert_with(|| types.clone());
+        }
+        if read.iter().any(|document| document.labelled_types.is_none()) {
+            type_lists.insert(types);
+        }
+        documents.extend(read);
+    }
+    if type_lists.len() > 1 {
+        log::warn!("the corpora have different types; if one leaves the others' types unmarked, add --partial");
+    }
+    Ok(documents)
+}
+
 /// Every setting is checked here, before any data is read.
 fn trainer(arguments: &Arguments) -> Result<Trainer> {
     if matches!(arguments.hardware.device, Device::Cuda(_)) || arguments.hardware.precision != Precision::F32 {
         return Err(Error::new("training runs on the CPU only, in f32").help("leave out --device and --precision"));
     }
-    let mut trainer = Trainer::new(&arguments.preset)?;
+    let mut trainer = match (&arguments.init, arguments.preset.as_deref()) {
+        (Some(model), preset) => Trainer::init(model, preset)?,
+        (None, preset) => Trainer::new(preset.unwrap_or(PRESETS[0].0))?,
+    };
     if let Some(path) = &arguments.config {
         trainer = trainer.config(path)?;
     }
@@ -122,10 +144,10 @@ const LINE_INTERVAL: Duration = Duration::from_secs(30);
 
 impl Display {
     fn show(&mut self, progress: &Progress) {
-        let Progress { epoch, epochs, step, steps, loss, words_per_second, .. } = progress;
+        let Progress { epoch, epochs, step, steps, loss, words_per_second, unit, .. } = progress;
         let left = progress.time_left.as_secs();
         let line = format!(
-            "epoch {epoch}/{epochs}  loss {loss:.4}  {words_per_second:.0} words/s  {}:{:02}:{:02} left",
+            "epoch {epoch}/{epochs}  loss {loss:.4}  {words_per_second:.0} {unit}/s  {}:{:02}:{:02} left",
             left / 3600,
             left / 60 % 60,
             left % 60

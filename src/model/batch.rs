@@ -1,37 +1,56 @@
-//! Sentences turned into the numbers that a network's features read.
+//! Passages turned into the numbers that a network's features read.
 
 use std::collections::HashMap;
 
-use super::{Alphabet, Blueprint, Lexicon, TransformerParts};
+use super::{Alphabet, Blueprint, Passage, SparseFeatures, TransformerParts};
 use crate::backend::random::Random;
 use crate::backend::{Backend, Sequences};
-use crate::nn::{BertInput, Spellings};
+use crate::nn::{BertInput, LanguageModelInput, Spellings, Symbols};
 use crate::text::windows::windows;
 
 pub struct Batch<B: Backend> {
-    /// A row for each word.
+    /// A row for each word or byte.
     pub sequences: Sequences<B>,
-    pub words: Option<B::Ints>,
+    /// One for each of [`Blueprint::tables`].
+    pub symbols: Vec<Symbols<B>>,
     pub spellings: Option<Spellings<B>>,
     pub pieces: Option<BertInput<B>>,
+    pub language_models: Vec<LanguageModelInput<B>>,
+    /// The active sparse features, and those of each row.
+    pub sparse: Option<(Symbols<B>, Sequences<B>)>,
 }
 
 impl<B: Backend> Batch<B> {
-    /// With `noise`, as in training, some words are taken for unknown ones.
-    pub fn new(backend: &B, blueprint: &Blueprint, sentences: &[&[&str]], noise: Option<Random>) -> Self {
-        let words = sentences.concat();
-        let word_dropout = noise.map(|noise| (noise.named("word dropout"), blueprint.settings.words.dropout));
-        let numbers = |lexicon: &Lexicon| -> Vec<u32> {
-            let dropped = |row| word_dropout.is_some_and(|(random, rate)| random.unit(row) < rate);
-            words.iter().enumerate().map(|(row, word)| if dropped(row) { 0 } else { lexicon.number(word) }).collect()
-        };
+    /// With `noise`, as in training, some words and bytes are hidden.
+    pub fn new(backend: &B, blueprint: &Blueprint, passages: &[&Passage], noise: Option<Random>) -> Self {
+        let sentences: Vec<&[&str]> = passages.iter().map(|passage| passage.words()).collect();
+        let symbols = blueprint.tables().into_iter().map(|table| {
+            let mut numbers = Vec::new();
+            passages.iter().for_each(|passage| table.numbers(passage, &mut numbers));
+            if let Some(noise) = noise.filter(|_| table.dropout > 0.0) {
+                let random = noise.named(if table.name == "words" { "word dropout" } else { table.name });
+                let dropped = numbers.iter_mut().enumerate().filter(|(row, _)| random.unit(*row) < table.dropout);
+                dropped.for_each(|(_, number)| *number = 0);
+            }
+            Symbols::new(backend, numbers)
+        });
         Self {
-            sequences: Sequences::new(backend, sentences.iter().map(|sentence| sentence.len())),
-            words: blueprint.lexicon.as_ref().map(|lexicon| backend.upload_ints(&numbers(lexicon))),
-            spellings: blueprint.alphabet.as_ref().map(|alphabet| spellings(backend, alphabet, &words)),
-            pieces: blueprint.transformer.as_ref().map(|transformer| pieces(backend, transformer, sentences)),
+            sequences: Sequences::new(backend, passages.iter().map(|passage| passage.rows())),
+            symbols: symbols.collect(),
+            spellings: blueprint.alphabet.as_ref().map(|alphabet| spellings(backend, alphabet, &sentences.concat())),
+            pieces: blueprint.transformer.as_ref().map(|transformer| pieces(backend, transformer, &sentences)),
+            language_models: blueprint.language_models.iter().map(|model| model.input(backend, &sentences)).collect(),
+            sparse: blueprint.sparse.as_ref().map(|features| sparse(backend, features, passages)),
         }
     }
+}
+
+fn sparse<B: Backend>(backend: &B, features: &SparseFeatures, passages: &[&Passage]) -> (Symbols<B>, Sequences<B>) {
+    let (mut numbers, mut counts) = (Vec::new(), Vec::new());
+    for passage in passages {
+        features.numbers(passage.words(), passage.columns(), &mut numbers, &mut counts);
+    }
+    (Symbols::new(backend, numbers), Sequences::new(backend, counts))
 }
 
 fn spellings<B: Backend>(backend: &B, alphabet: &Alphabet, words: &[&str]) -> Spellings<B> {

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::bert_config::BertConfig;
+use super::language_model::LanguageModelDescription;
 use super::settings::ModelSettings;
-use super::{Alphabet, Lexicon};
+use super::{Alphabet, BpeUnits, Lexicon, SparseFeatures};
 use crate::error::{Error, Result};
 use crate::text::pieces::WordPieces;
 use crate::text::{Document, Entity, LabelSet, Span, Splitter, sentences};
@@ -20,6 +21,11 @@ pub struct Blueprint {
     pub lexicon: Option<Lexicon>,
     pub alphabet: Option<Alphabet>,
     pub transformer: Option<TransformerParts>,
+    #[serde(default)]
+    pub language_models: Vec<LanguageModelDescription>,
+    pub bpe: Option<BpeUnits>,
+    pub pretrained_bpe: Option<BpeUnits>,
+    pub sparse: Option<SparseFeatures>,
     /// How the model was trained, for people and for `--resume`. Tagging never reads it.
     pub training: Option<serde_json::Value>,
 }
@@ -51,6 +57,24 @@ fn damaged(cause: impl std::fmt::Display) -> Error {
 impl Blueprint {
     pub const FORMAT: u32 = 1;
 
+    /// With no vocabulary yet.
+    pub fn bare(settings: ModelSettings, splitter: Option<Splitter>, labels: LabelSet) -> Self {
+        Self {
+            format: Self::FORMAT,
+            settings,
+            splitter,
+            labels,
+            lexicon: None,
+            alphabet: None,
+            transformer: None,
+            language_models: Vec::new(),
+            bpe: None,
+            pretrained_bpe: None,
+            sparse: None,
+            training: None,
+        }
+    }
+
     pub fn from_json(description: &str) -> Result<Self> {
         check_format(description, Self::FORMAT)?;
         let blueprint: Self = serde_json::from_str(description).map_err(damaged)?;
@@ -65,13 +89,21 @@ impl Blueprint {
     fn validate(&self) -> Result<()> {
         let settings = &self.settings;
         settings.validate()?;
-        let wanted = [settings.has_words(), settings.has_characters(), settings.has_transformer()];
-        if wanted != [self.lexicon.is_some(), self.alphabet.is_some(), self.transformer.is_some()]
-            || (self.is_imported() && self.transformer.is_none())
-        {
+        let parts = [
+            (settings.has_words(), self.lexicon.is_some()),
+            (settings.has_characters(), self.alphabet.is_some()),
+            (settings.has_transformer() || self.is_imported(), self.transformer.is_some()),
+            (settings.language_models.files.is_empty(), self.language_models.is_empty()),
+            (settings.bpe.size > 0, self.bpe.is_some()),
+            (settings.has_pretrained_bpe(), self.pretrained_bpe.is_some()),
+            (settings.sparse.enabled, self.sparse.is_some()),
+        ];
+        if parts.iter().any(|(wanted, present)| wanted != present) {
             return Err(Error::new("its vocabularies are not those that its settings call for"));
         }
-        if !(self.lexicon.iter().all(Lexicon::is_sorted) && self.alphabet.iter().all(Alphabet::is_sorted)) {
+        if !(self.tables().iter().filter_map(|table| table.lexicon()).all(Lexicon::is_sorted)
+            && self.alphabet.iter().all(Alphabet::is_sorted))
+        {
             return Err(Error::new("a vocabulary is out of order"));
         }
         let Some(TransformerParts { config, pieces }) = &self.transformer else { return Ok(()) };

@@ -1,22 +1,52 @@
-//! A word's input vector: `x = [transformer ; word table ; characters]`, whichever the model has.
+//! A unit's input vector: `x = [transformer ; language models ; tables ; characters]`, whichever the model has.
 
 use std::ops::Range;
 
-use super::{Batch, Blueprint};
+use super::settings::{self, CharactersKind};
+use super::{Batch, Blueprint, TransformerParts};
 use crate::backend::{Backend, Mat, Matrix, Training, Write};
-use crate::nn::{Bert, BertSaved, BertShape, CharacterEncoder, CharactersSaved, Context, Embedding, Gradients, Layout};
+use crate::nn::*;
 
 /// Each layer with its columns of `x`.
 pub struct Features {
     transformer: Option<(Bert, Range<usize>)>,
-    words: Option<(Embedding, Range<usize>)>,
-    characters: Option<(CharacterEncoder, Range<usize>)>,
+    language_models: Vec<(LanguageModel, Range<usize>)>,
+    tables: Vec<(Embedding, Range<usize>)>,
+    characters: Option<(Characters, Range<usize>)>,
     pub outputs: usize,
+}
+
+enum Characters {
+    Gru(CharacterEncoder),
+    Cnn(CharacterCnn),
 }
 
 pub struct FeaturesSaved<B: Backend> {
     transformer: Option<BertSaved<B>>,
-    characters: Option<CharactersSaved<B>>,
+    gru: Option<CharactersSaved<B>>,
+    cnn: Option<CharacterCnnSaved<B>>,
+}
+
+/// The name under which a model keeps its language model of this number.
+pub fn language_model_prefix(index: usize) -> String {
+    format!("language_models.{index}")
+}
+
+fn bert_shape(TransformerParts { config, .. }: &TransformerParts, settings: &settings::Transformer) -> BertShape {
+    BertShape {
+        vocabulary: config.vocabulary,
+        positions: config.positions,
+        token_types: config.token_types,
+        width: config.width,
+        heads: config.heads,
+        feed_forward: config.feed_forward,
+        layers: config.layers,
+        epsilon: config.epsilon,
+        dropout: settings.dropout,
+        read_layers: settings.layers.min(config.layers),
+        pooling: settings.pooling,
+        frozen_layers: if settings.fine_tune { settings.frozen_layers } else { config.layers },
+    }
 }
 
 impl Features {
@@ -28,48 +58,49 @@ impl Features {
             outputs - count..outputs
         };
         let transformer = blueprint.transformer.as_ref().map(|parts| {
-            let (config, settings) = (&parts.config, &settings.transformer);
-            let shape = BertShape {
-                vocabulary: config.vocabulary,
-                positions: config.positions,
-                token_types: config.token_types,
-                width: config.width,
-                heads: config.heads,
-                feed_forward: config.feed_forward,
-                layers: config.layers,
-                epsilon: config.epsilon,
-                dropout: settings.dropout,
-                read_layers: settings.layers.min(config.layers),
-                pooling: settings.pooling,
-                frozen_layers: if settings.fine_tune { settings.frozen_layers } else { config.layers },
-            };
-            let bert = Bert::new(layout, shape);
+            let bert = Bert::new(layout, bert_shape(parts, &settings.transformer));
             let columns = next_columns(bert.outputs());
             (bert, columns)
         });
-        let words = blueprint.lexicon.as_ref().map(|lexicon| {
-            (Embedding::new(layout, "words", lexicon.rows(), settings.words.size), next_columns(settings.words.size))
+        let language_models = blueprint.language_models.iter().enumerate().map(|(index, description)| {
+            let model = description.layer(layout, &language_model_prefix(index));
+            let columns = next_columns(model.outputs());
+            (model, columns)
         });
+        let language_models = language_models.collect();
+        let tables = blueprint.tables().iter().map(|table| (table.layer(layout), next_columns(table.size))).collect();
         let characters = blueprint.alphabet.as_ref().map(|alphabet| {
-            let sizes = &settings.characters;
-            let encoder =
-                CharacterEncoder::new(layout, "characters", alphabet.rows(), sizes.size, sizes.units, sizes.outputs);
-            (encoder, next_columns(sizes.outputs))
+            let settings::Characters { kind, size, units, outputs, width } = settings.characters;
+            let (name, rows) = ("characters", alphabet.rows());
+            let layer = match kind {
+                CharactersKind::Bigru => {
+                    Characters::Gru(CharacterEncoder::new(layout, name, rows, size, units, outputs))
+                }
+                CharactersKind::Cnn => Characters::Cnn(CharacterCnn::new(layout, name, rows, size, outputs, width)),
+            };
+            (layer, next_columns(outputs))
         });
-        Self { transformer, words, characters, outputs }
+        Self { transformer, language_models, tables, characters, outputs }
     }
 
     pub fn forward<B: Backend>(&self, cx: &Context<B>, batch: &Batch<B>) -> (Matrix<B>, FeaturesSaved<B>) {
         let mut x = cx.matrix(batch.sequences.rows(), self.outputs);
-        let mut saved = FeaturesSaved { transformer: None, characters: None };
+        let mut saved = FeaturesSaved { transformer: None, gru: None, cnn: None };
         if let (Some((bert, columns)), Some(pieces)) = (&self.transformer, &batch.pieces) {
             saved.transformer = Some(bert.forward_into(cx, pieces, x.columns_mut(columns.clone())));
         }
-        if let (Some((table, columns)), Some(words)) = (&self.words, &batch.words) {
-            table.forward_into(cx, words, Write::Set, x.columns_mut(columns.clone()));
+        for ((model, columns), input) in self.language_models.iter().zip(&batch.language_models) {
+            model.forward_into(&Context::inference(cx.backend, cx.weights), input, x.columns_mut(columns.clone()));
         }
-        if let (Some((encoder, columns)), Some(spellings)) = (&self.characters, &batch.spellings) {
-            saved.characters = encoder.forward_into(cx, spellings, x.columns_mut(columns.clone()));
+        for ((table, columns), symbols) in self.tables.iter().zip(&batch.symbols) {
+            table.forward_into(cx, &symbols.device, Write::Set, x.columns_mut(columns.clone()));
+        }
+        if let (Some((layer, columns)), Some(spellings)) = (&self.characters, &batch.spellings) {
+            let out = x.columns_mut(columns.clone());
+            match layer {
+                Characters::Gru(gru) => saved.gru = gru.forward_into(cx, spellings, out),
+                Characters::Cnn(cnn) => saved.cnn = cnn.forward_into(cx, spellings, out),
+            }
         }
         (x, saved)
     }
@@ -87,13 +118,16 @@ impl Features {
         {
             bert.backward(cx, grads, saved, pieces, d_x.columns(columns.clone()));
         }
-        if let (Some((table, columns)), Some(words)) = (&self.words, &batch.words) {
-            table.backward(cx, grads, words, d_x.columns(columns.clone()));
+        for ((table, columns), symbols) in self.tables.iter().zip(&batch.symbols) {
+            table.backward_by_rows(cx, grads, symbols, d_x.columns(columns.clone()));
         }
-        if let (Some((encoder, columns)), Some(spellings), Some(saved)) =
-            (&self.characters, &batch.spellings, saved.characters)
-        {
-            encoder.backward(cx, grads, saved, spellings, d_x.columns(columns.clone()));
+        if let (Some((layer, columns)), Some(spellings)) = (&self.characters, &batch.spellings) {
+            let d_out = d_x.columns(columns.clone());
+            match (layer, saved.gru, saved.cnn) {
+                (Characters::Gru(gru), Some(saved), _) => gru.backward(cx, grads, saved, spellings, d_out),
+                (Characters::Cnn(cnn), _, Some(saved)) => cnn.backward(cx, grads, saved, spellings, d_out),
+                _ => unreachable!("a pass in training saves its characters"),
+            }
         }
     }
 }

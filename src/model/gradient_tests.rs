@@ -1,6 +1,6 @@
 //! Each preset's whole network against finite differences, with its dropout on.
 
-use super::{Alphabet, Batch, Blueprint, Lexicon, Network, TransformerParts};
+use super::{Alphabet, Answers, Batch, Blueprint, Lexicon, Network, Passage, TransformerParts};
 use crate::backend::{Matrix, Training};
 use crate::nn::gradient_check::{Differentiable, assert_gradients};
 use crate::nn::{Context, Exposure, Gradients, Lesson};
@@ -28,10 +28,11 @@ struct Subject {
 
 impl Differentiable for Subject {
     fn run<B: Training>(&self, cx: &Context<B>, grads: &mut Gradients<B>) -> Matrix<B> {
-        let batch = Batch::new(cx.backend, &self.blueprint, &SENTENCES, cx.noise);
-        let lesson = Lesson { gold: &self.gold, scale: 1.0 / self.gold.len() as f32, exposure: self.exposure };
+        let batch = Batch::new(cx.backend, &self.blueprint, &SENTENCES.map(Passage::from).each_ref(), cx.noise);
+        let lesson =
+            Lesson { gold: &self.gold, sets: &[], scale: 1.0 / self.gold.len() as f32, exposure: self.exposure };
         let mut loss = Matrix::zeros(cx.backend, 1, 1);
-        self.network.learn(cx, grads, &batch, lesson, loss.view_mut()).unwrap();
+        self.network.learn(cx, grads, &batch, Answers::Labels(lesson), loss.view_mut()).unwrap();
         loss
     }
 }
@@ -53,14 +54,10 @@ fn check(preset: &str, changes: &[(&str, &str)], transformer: Option<Transformer
     let gold = labelled().flat_map(|(words, spans)| labels.encode(words, spans)).collect();
     let words = || SENTENCES.concat().into_iter();
     let blueprint = Blueprint {
-        format: Blueprint::FORMAT,
-        splitter: Some(Splitter::Fine),
-        labels,
         lexicon: settings.has_words().then(|| Lexicon::learn(words(), settings.words.min_count)),
         alphabet: settings.has_characters().then(|| Alphabet::learn(words())),
         transformer,
-        settings,
-        training: None,
+        ..Blueprint::bare(settings, Some(Splitter::Fine), labels)
     };
     let exposure = Exposure { sampling: training.sampling as f32, own_backward: training.own_backward };
     let subject = Subject { network: Network::new(&blueprint), blueprint, gold, exposure };

@@ -29,9 +29,11 @@ enum Source {
 }
 
 impl Loaded {
-    /// A folder, a file or a Hugging Face name; or with none, the embedded model.
+    /// A folder, a file or a Hugging Face name; or with none, or the name `embedded`, the embedded model.
     pub fn open(name: Option<&Path>) -> Result<Self> {
-        let Some(name) = name else { return Self::own(TensorFile::from_static("the embedded model", EMBEDDED)?) };
+        let Some(name) = name.filter(|name| *name != Path::new("embedded") || name.exists()) else {
+            return Self::own(TensorFile::from_static("the embedded model", EMBEDDED)?);
+        };
         let path = if name.is_dir() { name.join(MODEL_FILE) } else { name.to_owned() };
         let published = path.with_file_name("config.json").is_file();
         if !path.is_file() {
@@ -63,16 +65,9 @@ impl Loaded {
             Error::new("this transformer is not a token classifier, so it has no labels to give")
                 .help(format!("train it first: spanwise train --preset bert --transformer {name} …"))
         });
-        let blueprint = Blueprint {
-            format: Blueprint::FORMAT,
-            settings: super::settings::ModelSettings::token_classifier(name.clone()),
-            splitter: None,
-            labels: labels.and_then(|names| crate::text::LabelSet::from_names(&names)).in_file(path)?,
-            lexicon: None,
-            alphabet: None,
-            transformer: Some(super::TransformerParts { config, pieces }),
-            training: None,
-        };
+        let labels = labels.and_then(|names| crate::text::LabelSet::from_names(&names)).in_file(path)?;
+        let bare = Blueprint::bare(super::settings::ModelSettings::token_classifier(name.clone()), None, labels);
+        let blueprint = Blueprint { transformer: Some(super::TransformerParts { config, pieces }), ..bare };
         Ok(Self { blueprint, name, source: Source::Imported(weights) })
     }
 

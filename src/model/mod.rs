@@ -3,6 +3,7 @@
 mod batch;
 pub mod bert_config;
 mod blueprint;
+mod encoder;
 mod features;
 #[cfg(all(test, feature = "train"))]
 mod gradient_tests;
@@ -12,21 +13,28 @@ mod loaded;
 mod network;
 #[cfg(all(test, feature = "train"))]
 mod parity_tests;
+mod passage;
 mod predictor;
+mod scorer;
 pub mod settings;
 mod softmax_head;
 mod sparse;
+mod stitch;
 pub mod store;
 #[cfg(feature = "cli")]
 mod summary;
+mod tables;
 mod vocabulary;
 
 pub use batch::Batch;
 pub use blueprint::{Blueprint, TransformerParts, check_format};
+pub use features::language_model_prefix;
 pub use loaded::{Loaded, MODEL_FILE, checked_values};
-pub use network::Network;
-pub use predictor::{Model, Predict, Prediction, Predictor, split_by_words};
+pub use network::{Answers, Network, Search};
+pub use passage::Passage;
+pub use predictor::{Model, Predict, Predictor, split_by_rows};
 pub use sparse::SparseFeatures;
 #[cfg(feature = "cli")]
 pub use summary::Summary;
+pub use tables::{BpeUnits, bpe_units};
 pub use vocabulary::{Alphabet, Lexicon};

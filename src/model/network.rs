@@ -1,27 +1,56 @@
 //! features → encoder → head, forward and backward.
 
+use super::encoder::{Encoder, EncoderSaved};
 use super::features::{Features, FeaturesSaved};
-use super::settings::{Decoding, EncoderKind, HeadKind};
-use super::{Batch, Blueprint, Prediction, softmax_head};
-use crate::backend::{Backend, MatMut, Matrix, Training};
-use crate::error::Result;
+use super::scorer::Scorer;
+use super::settings::{Decoding, HeadKind};
+use super::{Batch, Blueprint, softmax_head};
+use crate::backend::{Backend, MatMut, Matrix, Sequences, Training};
+use crate::error::{Error, Result};
 use crate::nn::*;
-use crate::text::LabelSet;
+use crate::text::{LabelSet, WordSpan};
 
 pub struct Network {
     pub layout: Layout,
     features: Features,
-    encoder: Option<(DropoutLayer, BiGruLayer)>,
+    encoder: Encoder,
     head_dropout: DropoutLayer,
     head: Head,
     labels: LabelSet,
+    nested: bool,
     /// An imported classifier answers as it does at home, word by word, with no constraint.
     constrained: bool,
 }
 
 enum Head {
-    Softmax(Linear),
+    /// A softmax over each unit's scores, or a CRF.
+    Scores(Scorer, Option<Crf>),
     Decoders(Box<Decoders>, Transitions),
+    Spans(Box<SpanHead>),
+}
+
+/// For each row of a batch, its label and the logits from which it was chosen. A CRF's are its log-marginals.
+pub struct Prediction {
+    pub labels: Vec<u32>,
+    pub logits: Vec<f32>,
+}
+
+/// Each sequence's entities, with their scores.
+pub type Found = Vec<Vec<(WordSpan, f32)>>;
+
+/// How to choose labels.
+#[derive(Clone, Copy)]
+pub struct Search {
+    pub decoding: Decoding,
+    /// Added to a path's log-probability for each entity on it. It never enters an entity's score.
+    pub bonus: f32,
+}
+
+/// A batch's right answers, as either kind of head learns them.
+#[derive(Clone, Copy)]
+pub enum Answers<'a> {
+    Labels(Lesson<'a>),
+    Spans(SpanLesson<'a>),
 }
 
 impl Network {
@@ -29,87 +58,148 @@ impl Network {
         let (settings, labels) = (&blueprint.settings, &blueprint.labels);
         let mut layout = Layout::default();
         let features = Features::new(&mut layout, blueprint);
-        let encoder = (settings.encoder.kind == EncoderKind::Bigru).then(|| {
-            let gru = BiGruLayer::new(&mut layout, "encoder", features.outputs, settings.encoder.units);
-            (DropoutLayer::new("encoder", settings.encoder.dropout), gru)
-        });
-        let inputs = encoder.as_ref().map_or(features.outputs, |(_, gru)| gru.outputs());
+        let encoder = Encoder::new(&mut layout, settings, features.outputs);
+        let (inputs, units, dropout) = (encoder.outputs, settings.head.units, settings.head.state_dropout);
         let head = match settings.head.kind {
-            HeadKind::Softmax => Head::Softmax(Linear::new(&mut layout, "classifier", inputs, labels.len())),
-            HeadKind::Decoders => {
-                let shape = DecodersShape {
-                    inputs,
-                    units: settings.head.units,
-                    labels: labels.len(),
-                    label_size: settings.head.label_size,
-                    attention: settings.head.attention,
-                    dropout: settings.head.state_dropout,
+            HeadKind::Softmax => Head::Scores(Scorer::new(&mut layout, blueprint, inputs), None),
+            HeadKind::Crf => {
+                let scorer = Scorer::new(&mut layout, blueprint, inputs);
+                let allowed = |previous: Option<u32>, next: Option<u32>| match next {
+                    Some(next) => labels.may_follow(previous, next),
+                    None => previous.is_none_or(|last| labels.may_end(last)),
                 };
+                Head::Scores(scorer, Some(Crf::new(&mut layout, "crf", labels.len(), allowed)))
+            }
+            HeadKind::Decoders => {
+                let (label_size, attention) = (settings.head.label_size, settings.head.attention);
+                let shape = DecodersShape { inputs, units, labels: labels.len(), label_size, attention, dropout };
                 let transitions = Transitions::new(labels.len(), |previous, next| labels.may_follow(previous, next));
                 Head::Decoders(Box::new(Decoders::new(&mut layout, "decoders", &shape)), transitions)
             }
+            HeadKind::Spans => {
+                let (types, max_width) = (labels.types().len(), settings.head.max_width);
+                let shape = SpanShape { inputs, size: units, types, max_width, dropout };
+                Head::Spans(Box::new(SpanHead::new(&mut layout, "spans", shape)))
+            }
         };
-        let head_dropout = DropoutLayer::new("head", settings.head.dropout);
-        let constrained = !blueprint.is_imported();
-        Self { layout, features, encoder, head_dropout, head, labels: labels.clone(), constrained }
+        Self {
+            layout,
+            features,
+            encoder,
+            head_dropout: DropoutLayer::new("head", settings.head.dropout),
+            head,
+            labels: labels.clone(),
+            nested: settings.labels.scheme.is_nested(),
+            constrained: !blueprint.is_imported(),
+        }
     }
 
     /// What `predict` needs that depends on the weights but not on the text.
     pub fn tables<B: Backend>(&self, cx: &Context<B>) -> Option<DecoderTables<B>> {
-        match &self.head {
-            Head::Softmax(_) => None,
-            Head::Decoders(decoders, transitions) => Some(decoders.tables(cx, transitions)),
-        }
+        let Head::Decoders(decoders, transitions) = &self.head else { return None };
+        Some(decoders.tables(cx, transitions))
     }
 
-    fn encode<B: Backend>(
-        &self,
-        cx: &Context<B>,
-        batch: &Batch<B>,
-    ) -> (Matrix<B>, FeaturesSaved<B>, Option<BiGruSaved<B>>) {
-        let (mut h, features_saved) = self.features.forward(cx, batch);
-        let mut encoder_saved = None;
-        if let Some((dropout, gru)) = &self.encoder {
-            dropout.apply(cx, h.view_mut());
-            (h, encoder_saved) = gru.forward(cx, h, &batch.sequences);
-        }
+    fn encode<B: Backend>(&self, cx: &Context<B>, batch: &Batch<B>) -> (Matrix<B>, FeaturesSaved<B>, EncoderSaved<B>) {
+        let (x, features_saved) = self.features.forward(cx, batch);
+        let (mut h, encoder_saved) = self.encoder.forward(cx, x, &batch.sequences);
         self.head_dropout.apply(cx, h.view_mut());
         (h, features_saved, encoder_saved)
     }
 
+    /// Each row's label scores. Only a softmax or a CRF head has them.
+    pub fn scores<B: Backend>(&self, cx: &Context<B>, batch: &Batch<B>) -> Result<Vec<f32>> {
+        let Head::Scores(scorer, _) = &self.head else { unreachable!("this head has no scores of its own") };
+        finite(cx.backend.download(scorer.forward(cx, batch, self.encode(cx, batch).0.view()).view())?)
+    }
+
+    /// Chooses labels by `scores`, which may have been stitched together from several batches.
+    pub fn choose<B: Backend>(
+        &self,
+        cx: &Context<B>,
+        scores: Vec<f32>,
+        sequences: &Sequences<B>,
+        search: Search,
+    ) -> Result<Prediction> {
+        let count = self.labels.len();
+        let favoured: Option<Vec<f32>> = self
+            .bonuses(search)
+            .map(|bonuses| scores.iter().zip(bonuses.iter().cycle()).map(|(score, bonus)| score + bonus).collect());
+        let Head::Scores(_, Some(crf)) = &self.head else {
+            let may_follow = |previous, next| !self.constrained || self.labels.may_follow(previous, next);
+            let chosen_by = favoured.as_ref().unwrap_or(&scores);
+            let labels = sequences.ranges().flat_map(|rows| {
+                softmax_head::search(
+                    &chosen_by[rows.start * count..rows.end * count],
+                    count,
+                    search.decoding.beam,
+                    may_follow,
+                )
+            });
+            return Ok(Prediction { labels: labels.collect(), logits: scores });
+        };
+        let upload = |scores: &[f32]| Matrix::from_host(cx.backend, sequences.rows(), count, scores);
+        let (emissions, favoured) = (upload(&scores), favoured.as_deref().map(upload));
+        let labels = crf.viterbi(cx, favoured.as_ref().unwrap_or(&emissions).view(), sequences);
+        let mut logits = finite(cx.backend.download(crf.marginals(cx, emissions.view(), sequences).view())?)?;
+        logits.iter_mut().for_each(|marginal| *marginal = marginal.max(f32::MIN_POSITIVE).ln());
+        Ok(Prediction { labels: cx.backend.download_ints(&labels)?, logits })
+    }
+
+    fn bonuses(&self, search: Search) -> Option<Vec<f32>> {
+        let of_label = |label| search.bonus * self.labels.begins(label) as f32;
+        (search.bonus != 0.0).then(|| (0..self.labels.len() as u32).map(of_label).collect())
+    }
+
+    /// The labels of any head but the span head.
     pub fn predict<B: Backend>(
         &self,
         cx: &Context<B>,
         tables: Option<&DecoderTables<B>>,
         batch: &Batch<B>,
-        decoding: Decoding,
+        search: Search,
     ) -> Result<Prediction> {
+        let (Head::Decoders(decoders, _), Some(tables)) = (&self.head, tables) else {
+            return self.choose(cx, self.scores(cx, batch)?, &batch.sequences, search);
+        };
+        let (Decoding { beam, combine }, bonuses) = (search.decoding, self.bonuses(search));
         let (h, ..) = self.encode(cx, batch);
-        match &self.head {
-            Head::Softmax(classifier) => {
-                let logits = cx.backend.download(classifier.forward(cx, h.view()).view())?;
-                let count = self.labels.len();
-                let may_follow = |previous, next| !self.constrained || self.labels.may_follow(previous, next);
-                let labels = batch.sequences.ranges().flat_map(|rows| {
-                    softmax_head::search(
-                        &logits[rows.start * count..rows.end * count],
-                        count,
-                        decoding.beam,
-                        may_follow,
-                    )
-                });
-                Ok(Prediction { labels: labels.collect(), logits })
-            }
-            Head::Decoders(decoders, _) => {
-                let tables = tables.expect("decoders have tables");
-                let (labels, logits) =
-                    decoders.decode(cx, tables, &batch.sequences, h.view(), decoding.beam, decoding.combine, None);
-                Ok(Prediction {
-                    labels: cx.backend.download_ints(&labels)?,
-                    logits: cx.backend.download(logits.view())?,
-                })
-            }
-        }
+        let (labels, logits) =
+            decoders.decode(cx, tables, &batch.sequences, h.view(), beam, combine, bonuses.as_deref());
+        Ok(Prediction {
+            labels: cx.backend.download_ints(&labels)?,
+            logits: finite(cx.backend.download(logits.view())?)?,
+        })
+    }
+
+    pub fn find<B: Backend>(
+        &self,
+        cx: &Context<B>,
+        tables: Option<&DecoderTables<B>>,
+        batch: &Batch<B>,
+        search: Search,
+    ) -> Result<Found> {
+        let Head::Spans(head) = &self.head else {
+            return Ok(self.spans_of(self.predict(cx, tables, batch, search)?, &batch.sequences));
+        };
+        let named = |(units, kind, score): (std::ops::Range<usize>, u32, f32)| {
+            (WordSpan { start: units.start, end: units.end, label: self.labels.types()[kind as usize].clone() }, score)
+        };
+        let found = head.decode(cx, self.encode(cx, batch).0.view(), &batch.sequences, search.bonus, self.nested)?;
+        Ok(found.into_iter().map(|spans| spans.into_iter().map(named).collect()).collect())
+    }
+
+    pub fn spans_of<B: Backend>(
+        &self,
+        Prediction { labels, mut logits }: Prediction,
+        sequences: &Sequences<B>,
+    ) -> Found {
+        let count = self.labels.len();
+        logits.chunks_mut(count).for_each(softmax_head::softmax);
+        let of_rows = |rows: std::ops::Range<usize>| {
+            self.labels.decode(&labels[rows.clone()], &logits[rows.start * count..rows.end * count])
+        };
+        sequences.ranges().map(of_rows).collect()
     }
 
     /// One pass forward and backward. It adds to `grads`, and to the 1×1 `loss`.
@@ -118,32 +208,36 @@ impl Network {
         cx: &Context<B>,
         grads: &mut Gradients<B>,
         batch: &Batch<B>,
-        lesson: Lesson,
+        answers: Answers,
         loss: MatMut<B>,
     ) -> Result<()> {
+        let sequences = &batch.sequences;
         let (h, features_saved, encoder_saved) = self.encode(cx, batch);
-        let mut d = match &self.head {
-            Head::Softmax(classifier) => {
-                let mut logits = classifier.forward(cx, h.view());
-                softmax_loss(cx, logits.view_mut(), lesson, loss);
-                classifier.backward(cx, grads, h.view(), logits.view())
+        let mut d_h = match (&self.head, answers) {
+            (Head::Scores(scorer, crf), Answers::Labels(lesson)) => {
+                let mut scores = scorer.forward(cx, batch, h.view());
+                match crf {
+                    Some(crf) => crf.learn(cx, grads, scores.view_mut(), sequences, lesson, loss),
+                    None => softmax_loss(cx, scores.view_mut(), lesson, loss),
+                }
+                scorer.backward(cx, grads, batch, h.view(), scores.view())
             }
-            Head::Decoders(decoders, transitions) => decoders.learn(
-                cx,
-                grads,
-                &decoders.tables(cx, transitions),
-                &batch.sequences,
-                h.view(),
-                lesson,
-                loss,
-            )?,
+            (Head::Decoders(decoders, transitions), Answers::Labels(lesson)) => {
+                decoders.learn(cx, grads, &decoders.tables(cx, transitions), sequences, h.view(), lesson, loss)?
+            }
+            (Head::Spans(head), Answers::Spans(lesson)) => head.learn(cx, grads, h.view(), sequences, lesson, loss)?,
+            _ => unreachable!("the answers are of the head's kind"),
         };
-        self.head_dropout.apply(cx, d.view_mut());
-        if let (Some((dropout, gru)), Some(saved)) = (&self.encoder, encoder_saved) {
-            d = gru.backward(cx, grads, saved, &batch.sequences, d.view());
-            dropout.apply(cx, d.view_mut());
-        }
-        self.features.backward(cx, grads, features_saved, batch, d.view());
+        self.head_dropout.apply(cx, d_h.view_mut());
+        let d_x = self.encoder.backward(cx, grads, encoder_saved, sequences, d_h);
+        self.features.backward(cx, grads, features_saved, batch, d_x.view());
         Ok(())
     }
+}
+
+fn finite(scores: Vec<f32>) -> Result<Vec<f32>> {
+    if scores.iter().all(|score| score.is_finite()) {
+        return Ok(scores);
+    }
+    Err(Error::new("the model's scores are not finite: its weights are damaged or have diverged"))
 }

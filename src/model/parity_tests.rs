@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::{Batch, Loaded, Model, Network, Predict, Predictor};
+use super::{Answers, Batch, Loaded, Model, Network, Passage, Predictor};
 use crate::backend::cpu::{Cpu, Isa};
 use crate::backend::random::Random;
 use crate::backend::{Backend, Matrix};
@@ -52,7 +52,11 @@ impl<'a> Peer<'a> {
     fn examples(&self) -> Vec<Example<'_>> {
         let pairs = self.outputs.sentences.iter().zip(&self.outputs.gold);
         pairs
-            .map(|(words, gold)| Example { words: words.iter().map(String::as_str).collect(), labels: gold.clone() })
+            .map(|(words, gold)| Example {
+                passage: Passage::from(&words.iter().map(String::as_str).collect::<Vec<_>>()[..]),
+                gold: gold.clone(),
+                spans: Vec::new(),
+            })
             .collect()
     }
 
@@ -79,12 +83,12 @@ impl<'a> Peer<'a> {
         let network = Network::new(blueprint);
         let weights = Weights::trainable(backend, &network.layout, |spec| self.loaded.values(spec)).unwrap();
         let (mut grads, mut loss) = (Gradients::zeros(backend, &weights), Matrix::zeros(backend, 1, 1));
-        let sentences: Vec<&[&str]> = examples.iter().map(|example| &example.words[..]).collect();
+        let sentences: Vec<&Passage> = examples.iter().map(|example| &example.passage).collect();
         let gold = self.outputs.gold.concat();
-        let lesson = Lesson { gold: &gold, scale: 1.0 / gold.len() as f32, exposure: Exposure::default() };
+        let lesson = Lesson { gold: &gold, sets: &[], scale: 1.0 / gold.len() as f32, exposure: Exposure::default() };
         let cx = Context { backend, weights: &weights, noise: Some(Random::new(1)) };
         let batch = Batch::new(backend, blueprint, &sentences, cx.noise);
-        network.learn(&cx, &mut grads, &batch, lesson, loss.view_mut()).unwrap();
+        network.learn(&cx, &mut grads, &batch, Answers::Labels(lesson), loss.view_mut()).unwrap();
 
         let error = relative_error(&backend.download(loss.view()).unwrap(), &[self.outputs.loss], 0.0);
         println!("  loss over {} words: off by {error:.1e}", gold.len());
@@ -99,7 +103,7 @@ impl<'a> Peer<'a> {
     fn assert_labels(&self, backend: Cpu) {
         let model = Model::for_inference(backend, open_model(self.folder)).unwrap();
         let examples = self.examples();
-        let sentences: Vec<&[&str]> = examples.iter().map(|example| &example.words[..]).collect();
+        let sentences: Vec<&[&str]> = examples.iter().map(|example| example.passage.words()).collect();
         assert_eq!(Predictor::new(&model).unwrap().predict(&sentences).unwrap().labels, self.outputs.greedy.concat());
     }
 
@@ -117,7 +121,7 @@ impl<'a> Peer<'a> {
 
         let (expected, batch) = (&self.outputs.losses[optimiser], examples.iter().collect::<Vec<_>>());
         let losses: Vec<f32> =
-            (0..expected.len()).map(|step| learner.step(&batch, step, expected.len()).unwrap()).collect();
+            (0..expected.len()).map(|step| learner.step(&batch, &[], step, expected.len()).unwrap()).collect();
         assert!(relative_error(&losses, expected, 0.0) < LIMIT, "{optimiser}: losses {losses:?}, not {expected:?}");
 
         let Model { backend, network, weights, .. } = &learner.model;

@@ -1,84 +1,43 @@
 //! Documents in, entities out: splitting, batching, the network, and spans over the untouched text.
 
 use std::ops::Deref;
+use std::sync::Once;
 
-use super::{Batch, Blueprint, Loaded, Network};
+use super::settings::Unit;
+use super::{Batch, Blueprint, Loaded, Network, Passage, Search, stitch};
 use crate::backend::{Backend, Timings};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::nn::{Context, DecoderTables, Weights};
-use crate::text::{Document, Entity, Span};
+use crate::text::{Document, Entity};
 
 /// Words in a batch: enough to fill the kernels, few enough that activations stay in the cache.
 const BATCH_WORDS: usize = 1024;
-
-/// For each word of a batch, its label and the logits from which it was chosen.
-pub struct Prediction {
-    pub labels: Vec<u32>,
-    pub logits: Vec<f32>,
-}
+/// A threshold below this looks no harder for entities; it only lets more of them through.
+const MOST_EAGER: f32 = 0.01;
 
 /// A model on some back end.
 pub trait Predict {
     fn blueprint(&self) -> &Blueprint;
     fn device_name(&self) -> String;
     fn timings(&self) -> Option<&Timings>;
-    fn predict(&self, sentences: &[&[&str]]) -> Result<Prediction>;
 
     /// Replaces each document's entities by those that the model finds.
-    fn tag(&self, documents: &mut [Document]) -> Result<()> {
-        let blueprint = self.blueprint();
-        let mut sentences: Vec<(usize, Vec<Span>)> = Vec::new();
-        for (index, document) in documents.iter().enumerate() {
-            sentences.extend(blueprint.segment(document, &[]).into_iter().map(|words| (index, words)));
-        }
-        // Sequences of a like length end together, which keeps the recurrent layers' products full.
-        sentences.sort_by_key(|(_, words)| words.len());
-
-        let mut found = vec![Vec::new(); documents.len()];
-        for batch in split_by_words(&sentences, |(_, words)| words.len(), BATCH_WORDS) {
-            let texts: Vec<Vec<&str>> = batch.iter().map(|(index, words)| documents[*index].words(words)).collect();
-            let Prediction { labels, mut logits } =
-                self.predict(&texts.iter().map(Vec::as_slice).collect::<Vec<_>>())?;
-            if !logits.iter().all(|logit| logit.is_finite()) {
-                return Err(Error::new("the model's scores are not finite: its weights are damaged or have diverged"));
-            }
-            let count = blueprint.labels.len();
-            logits.chunks_mut(count).for_each(softmax);
-            let mut start = 0;
-            for (index, words) in batch {
-                let end = start + words.len();
-                for (span, score) in blueprint.labels.decode(&labels[start..end], &logits[start * count..end * count]) {
-                    let entity = Entity::new(words[span.start].start..words[span.end - 1].end, span.label);
-                    found[*index].push(Entity { score: Some(score), ..entity });
-                }
-                start = end;
-            }
-        }
-        for (document, entities) in documents.iter_mut().zip(found) {
-            document.entities = entities;
-            document.sort_entities();
-        }
-        Ok(())
-    }
+    ///
+    /// A `threshold` drops those that score less. Below one half it also adds the entities of a second search, which
+    /// takes one whose odds are as low as the threshold's.
+    fn tag(&self, documents: &mut [Document], threshold: Option<f32>) -> Result<()>;
 }
 
-/// Cuts `items` into runs of at most `budget` words; a longer item is a run of its own.
-pub fn split_by_words<T>(mut items: &[T], words: impl Fn(&T) -> usize, budget: usize) -> impl Iterator<Item = &[T]> {
+/// Cuts `items` into runs of at most `budget` rows; a longer item is a run of its own.
+pub fn split_by_rows<T>(mut items: &[T], rows: impl Fn(&T) -> usize, budget: usize) -> impl Iterator<Item = &[T]> {
     std::iter::from_fn(move || {
         let mut total = 0;
         let fitting = items.iter().take_while(|item| {
-            total += words(item);
+            total += rows(item);
             total <= budget
         });
         items.split_off(..fitting.count().max(1))
     })
-}
-
-fn softmax(logits: &mut [f32]) {
-    let highest = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
-    logits.iter_mut().for_each(|logit| *logit = (*logit - highest).exp());
-    let total: f32 = logits.iter().sum();
-    logits.iter_mut().for_each(|logit| *logit /= total);
 }
 
 /// A network with its weights on a back end.
@@ -101,6 +60,7 @@ impl<B: Backend> Model<B> {
 pub struct Predictor<B: Backend, M> {
     tables: Option<DecoderTables<B>>,
     model: M,
+    missing_columns: Once,
 }
 
 impl<B: Backend, M: Deref<Target = Model<B>>> Predictor<B, M> {
@@ -108,7 +68,57 @@ impl<B: Backend, M: Deref<Target = Model<B>>> Predictor<B, M> {
         let tables = model.network.tables(&Context::inference(&model.backend, &model.weights));
         // A device reports failures at a download, and a model that does not fit should fail here.
         model.backend.download_ints(&model.backend.upload_ints(&[0]))?;
-        Ok(Self { tables, model })
+        Ok(Self { tables, model, missing_columns: Once::new() })
+    }
+
+    fn find(&self, documents: &[Document], bonus: f32) -> Result<Vec<Vec<Entity>>> {
+        let Model { backend, blueprint, network, weights } = &*self.model;
+        let search = Search { decoding: blueprint.settings.decoding, bonus };
+        if blueprint.settings.text.unit == Unit::Byte {
+            return stitch::find(&self.model, documents, search);
+        }
+        let mut sentences = Vec::new();
+        for (index, document) in documents.iter().enumerate() {
+            let words = blueprint.segment(document, &[]);
+            let passages = Passage::of_sentences(document, &words);
+            sentences.extend(passages.into_iter().zip(words).map(|(passage, words)| (index, passage, words)));
+        }
+        let trained_with = blueprint.sparse.as_ref().map_or(0, |features| features.columns());
+        if sentences
+            .iter()
+            .any(|(_, passage, _)| passage.columns().first().map_or(0, |extra| extra.len()) < trained_with)
+        {
+            let warn =
+                || log::warn!("the model was trained with {trained_with} extra columns, and does worse without them");
+            self.missing_columns.call_once(warn);
+        }
+        // Sequences of a like length end together, which keeps the recurrent layers' products full.
+        sentences.sort_by_key(|(_, passage, _)| passage.rows());
+
+        let (cx, mut found) = (Context::inference(backend, weights), vec![Vec::new(); documents.len()]);
+        for sentences in split_by_rows(&sentences, |(_, passage, _)| passage.rows(), BATCH_WORDS) {
+            let passages: Vec<&Passage> = sentences.iter().map(|(_, passage, _)| passage).collect();
+            let batch = Batch::new(backend, blueprint, &passages, None);
+            for ((index, _, words), spans) in
+                sentences.iter().zip(network.find(&cx, self.tables.as_ref(), &batch, search)?)
+            {
+                found[*index].extend(spans.into_iter().map(|(span, score)| Entity {
+                    score: Some(score),
+                    ..Entity::new(words[span.start].start..words[span.end - 1].end, span.label)
+                }));
+            }
+        }
+        Ok(found)
+    }
+
+    /// The labels and logits of sentences, for comparing with a peer's.
+    #[cfg(test)]
+    pub fn predict(&self, sentences: &[&[&str]]) -> Result<super::network::Prediction> {
+        let Model { backend, blueprint, network, weights } = &*self.model;
+        let passages: Vec<Passage> = sentences.iter().map(|&words| words.into()).collect();
+        let batch = Batch::new(backend, blueprint, &passages.iter().collect::<Vec<_>>(), None);
+        let search = Search { decoding: blueprint.settings.decoding, bonus: 0.0 };
+        network.predict(&Context::inference(backend, weights), self.tables.as_ref(), &batch, search)
     }
 }
 
@@ -125,14 +135,16 @@ impl<B: Backend, M: Deref<Target = Model<B>>> Predict for Predictor<B, M> {
         self.model.backend.timings()
     }
 
-    fn predict(&self, sentences: &[&[&str]]) -> Result<Prediction> {
-        let Model { backend, blueprint, network, weights } = &*self.model;
-        let batch = Batch::new(backend, blueprint, sentences, None);
-        network.predict(
-            &Context::inference(backend, weights),
-            self.tables.as_ref(),
-            &batch,
-            blueprint.settings.decoding,
-        )
+    fn tag(&self, documents: &mut [Document], threshold: Option<f32>) -> Result<()> {
+        let likely = self.find(documents, 0.0)?;
+        let bonus = threshold.filter(|&p| p < 0.5).map(|p| (1.0 / p.max(MOST_EAGER) - 1.0).ln());
+        let mut eager = bonus.map(|bonus| self.find(documents, bonus)).transpose()?.into_iter().flatten();
+        let nested = self.model.blueprint.settings.labels.scheme.is_nested();
+        for (document, entities) in documents.iter_mut().zip(likely) {
+            document.entities = entities;
+            document.add_where_free(eager.next().unwrap_or_default(), nested);
+            document.entities.retain(|entity| entity.score >= threshold);
+        }
+        Ok(())
     }
 }

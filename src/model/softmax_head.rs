@@ -32,6 +32,13 @@ pub fn search(logits: &[f32], count: usize, width: usize, may_follow: impl Fn(Op
     path
 }
 
+pub fn softmax(logits: &mut [f32]) {
+    let highest = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+    logits.iter_mut().for_each(|logit| *logit = (*logit - highest).exp());
+    let total: f32 = logits.iter().sum();
+    logits.iter_mut().for_each(|logit| *logit /= total);
+}
+
 #[test]
 fn a_beam_finds_the_path_that_greedy_steps_miss() {
     // O, B, I: the first word slightly prefers O, and the second strongly prefers I.

@@ -1,6 +1,7 @@
 //! The words and characters that have vectors of their own. Number 0 stands for all others.
 
-use std::collections::BTreeMap;
+use std::borrow::Borrow;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -11,8 +12,17 @@ fn frequent<T: Ord>(symbols: impl Iterator<Item = T>, min_count: usize) -> Vec<T
     counts.into_iter().filter(|&(_, count)| count >= min_count).map(|(symbol, _)| symbol).collect()
 }
 
-fn number<T: Ord>(sorted: &[T], symbol: &T) -> u32 {
-    sorted.binary_search(symbol).map_or(0, |index| index as u32 + 1)
+fn number<T: Ord + Borrow<K>, K: Ord + ?Sized>(sorted: &[T], symbol: &K) -> Option<u32> {
+    sorted.binary_search_by(|other| other.borrow().cmp(symbol)).ok().map(|index| index as u32 + 1)
+}
+
+fn merged<T: Ord + Clone>(sorted: &[T], more: impl Iterator<Item = T>) -> Vec<T> {
+    sorted.iter().cloned().chain(more).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+/// Each number of `old`, 0 included, in `new`, which holds all of its symbols.
+fn renumbered<T: Ord>(old: &[T], new: &[T]) -> Vec<usize> {
+    [0].into_iter().chain(old.iter().map(|symbol| number(new, symbol).unwrap_or(0) as usize)).collect()
 }
 
 /// Publishers' hyphens, dashes and quotes as the ASCII that corpora use.
@@ -25,16 +35,29 @@ fn plain(c: char) -> char {
     }
 }
 
-/// Lower-cased words. Being sorted, the list needs no index built when a model opens.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// Words or BPE units. Being sorted, the list needs no index built when a model opens.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Lexicon(Vec<String>);
 
 impl Lexicon {
+    /// The frequent words, in lower case.
     pub fn learn<'a>(words: impl Iterator<Item = &'a str>, min_count: usize) -> Self {
         Self(frequent(words.map(Self::key), min_count))
     }
 
-    fn key(word: &str) -> String {
+    pub fn with(&self, words: impl Iterator<Item = String>) -> Self {
+        Self(merged(&self.0, words))
+    }
+
+    pub fn numbers_in(&self, larger: &Self) -> Vec<usize> {
+        renumbered(&self.0, &larger.0)
+    }
+
+    pub fn words(&self) -> &[String] {
+        &self.0
+    }
+
+    pub fn key(word: &str) -> String {
         word.chars().map(plain).flat_map(char::to_lowercase).collect()
     }
 
@@ -42,8 +65,9 @@ impl Lexicon {
         self.0.len() + 1
     }
 
+    /// The word as it is written, or else in lower case.
     pub fn number(&self, word: &str) -> u32 {
-        number(&self.0, &Self::key(word))
+        number(&self.0, word).or_else(|| number(&self.0, &Self::key(word))).unwrap_or(0)
     }
 
     pub fn is_sorted(&self) -> bool {
@@ -67,8 +91,16 @@ impl Alphabet {
         self.0.len() + 1
     }
 
+    pub fn with(&self, other: &Self) -> Self {
+        Self(merged(&self.0, other.0.iter().copied()))
+    }
+
+    pub fn numbers_in(&self, larger: &Self) -> Vec<usize> {
+        renumbered(&self.0, &larger.0)
+    }
+
     pub fn spell(&self, word: &str) -> Vec<u32> {
-        let mut spelling: Vec<u32> = word.chars().map(|c| number(&self.0, &plain(c))).collect();
+        let mut spelling: Vec<u32> = word.chars().map(|c| number(&self.0, &plain(c)).unwrap_or(0)).collect();
         if spelling.len() > LONGEST_SPELLING {
             spelling.drain(LONGEST_SPELLING / 2..spelling.len() - LONGEST_SPELLING / 2);
         }

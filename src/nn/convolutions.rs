@@ -7,10 +7,11 @@ use super::{Context, DropoutLayer, Gradients, Layout};
 use crate::backend::{Backend, Mat, Matrix, Sequences, Training, Write};
 
 /// What joins the layers, with `y_l = relu(conv(x_l))`. The stack's output is what one more layer would read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Wiring {
     /// `x_2 = dropout(y_1)`, then `x_{l+1} = x_l + dropout(y_l) / √layers`.
+    #[default]
     Scaled,
     /// `x_2 = dropout(y_1)`, then `x_{l+1} = dropout(y_l) + y_{l−1}`.
     Authors,

@@ -11,7 +11,10 @@ pub struct Embedding {
 impl Embedding {
     pub fn new(layout: &mut Layout, name: &str, symbols: usize, size: usize) -> Self {
         // Vectors start at a length of about 1.
-        let init = Init::Uniform((3.0 / size as f32).sqrt());
+        Self::with_init(layout, name, symbols, size, Init::Uniform((3.0 / size as f32).sqrt()))
+    }
+
+    pub fn with_init(layout: &mut Layout, name: &str, symbols: usize, size: usize, init: Init) -> Self {
         Self { table: layout.add(format!("{name}.weight"), &[symbols, size], init), size }
     }
 
@@ -21,5 +24,30 @@ impl Embedding {
 
     pub fn backward<B: Training>(&self, cx: &Context<B>, grads: &mut Gradients<B>, symbols: &B::Ints, d_out: Mat<B>) {
         cx.backend.scatter_add(d_out, symbols, grads.of(self.table));
+    }
+
+    /// The backward pass of a table that may be frozen, or updated by rows.
+    pub fn backward_by_rows<B: Training>(
+        &self,
+        cx: &Context<B>,
+        grads: &mut Gradients<B>,
+        symbols: &Symbols<B>,
+        d_out: Mat<B>,
+    ) {
+        if grads.touch(self.table, &symbols.host) {
+            self.backward(cx, grads, &symbols.device, d_out);
+        }
+    }
+}
+
+/// Row numbers of a table, on the host as well, where the optimiser learns which rows were read.
+pub struct Symbols<B: Backend> {
+    host: Vec<u32>,
+    pub device: B::Ints,
+}
+
+impl<B: Backend> Symbols<B> {
+    pub fn new(backend: &B, host: Vec<u32>) -> Self {
+        Self { device: backend.upload_ints(&host), host }
     }
 }

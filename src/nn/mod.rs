@@ -36,14 +36,14 @@ pub use convolutions::{Convolutions, ConvolutionsSaved, ConvolutionsShape, Wirin
 pub use crf::Crf;
 pub use decoders::{DecoderTables, Decoders, DecodersShape, Exposure};
 pub use dropout::DropoutLayer;
-pub use embedding::Embedding;
+pub use embedding::{Embedding, Symbols};
 pub use gru::{BiGruLayer, BiGruSaved};
 pub use layer_norm::LayerNorm;
 pub use linear::Linear;
 pub use loss::{Lesson, softmax_loss};
 pub use lstm::{LstmLayer, LstmSaved};
 pub use params::{Group, Init, Layout, Param, ParamSpec};
-pub use span_head::{ScoredSpan, SpanHead, SpanLesson, SpanShape};
+pub use span_head::{SpanHead, SpanLesson, SpanShape};
 pub use transitions::Transitions;
 pub use weights::{Gradients, Weights};
 

@@ -10,9 +10,11 @@ pub struct Param(pub(super) usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Group {
     Fresh,
+    /// A large table at the fresh rate, of which a step updates only the rows that it read.
+    Rows,
     /// Comes from a transformer, and is fine-tuned.
     Pretrained,
-    /// Comes from a transformer, and stays as it is.
+    /// Pretrained, and stays as it is.
     Frozen,
 }
 

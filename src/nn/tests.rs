@@ -114,7 +114,12 @@ struct SoftmaxLoss;
 impl Layer for SoftmaxLoss {
     fn both_ways<B: Training>(&self, cx: &Context<B>, _: &mut Gradients<B>, mut x: Matrix<B>) -> [Matrix<B>; 2] {
         let mut loss = Matrix::zeros(cx.backend, 1, 1);
-        softmax_loss(cx, x.view_mut(), &cx.backend.upload_ints(&GOLD), 0.7, loss.view_mut());
+        softmax_loss(
+            cx,
+            x.view_mut(),
+            Lesson { gold: &GOLD, sets: &[], scale: 0.7, exposure: Exposure::default() },
+            loss.view_mut(),
+        );
         [loss, x]
     }
 }
@@ -131,7 +136,7 @@ impl Layer for (Decoders, Exposure) {
         let transitions =
             Transitions::new(LABELS, |previous, next| next != 2 || previous.is_some_and(|label| label > 0));
         let (tables, lesson) =
-            (decoders.tables(cx, &transitions), Lesson { gold: &GOLD, scale: 0.7, exposure: *exposure });
+            (decoders.tables(cx, &transitions), Lesson { gold: &GOLD, sets: &[], scale: 0.7, exposure: *exposure });
         let (sequences, mut loss) = (Sequences::new(cx.backend, LENGTHS), Matrix::zeros(cx.backend, 1, 1));
         let d_h = decoders.learn(cx, grads, &tables, &sequences, h.view(), lesson, loss.view_mut());
         [loss, d_h.unwrap()]

@@ -20,6 +20,8 @@ pub struct Weights<B: Backend> {
     /// One row, with all that is trained.
     pub flat: Matrix<B>,
     pub segments: Vec<Segment>,
+    /// Those of [`Group::Rows`], which lie last in `flat`.
+    tables: Vec<Param>,
 }
 
 /// A stretch of the flat buffer that the optimiser treats alike.
@@ -42,7 +44,7 @@ impl<B: Backend> Weights<B> {
         layout: &Layout,
         source: impl Fn(&ParamSpec) -> Result<SharedFloats>,
     ) -> Result<Self> {
-        Self::load(backend, layout, &[Group::Fresh, Group::Pretrained], source)
+        Self::load(backend, layout, &[Group::Fresh, Group::Pretrained, Group::Rows], source)
     }
 
     fn load(
@@ -72,6 +74,7 @@ impl<B: Backend> Weights<B> {
             slots: slots.collect::<Result<_>>()?,
             flat: Matrix::from_host(backend, 1, flat.len(), &flat),
             segments,
+            tables: layout.params().filter(|(_, spec)| spec.group == Group::Rows).map(|(param, _)| param).collect(),
         })
     }
 
@@ -87,12 +90,46 @@ impl<B: Backend> Weights<B> {
 pub struct Gradients<B: Backend> {
     shapes: Vec<Option<Shape>>,
     pub flat: Matrix<B>,
+    tables: Vec<Touched>,
+}
+
+/// The rows of a [`Group::Rows`] table that have gradients.
+struct Touched {
+    param: Param,
+    /// A bit for each row.
+    rows: Vec<u64>,
 }
 
 impl<B: Backend> Gradients<B> {
     pub fn zeros(backend: &B, weights: &Weights<B>) -> Self {
         let shapes = weights.slots.iter().map(|slot| if let Slot::Trained(shape) = slot { Some(*shape) } else { None });
-        Self { shapes: shapes.collect(), flat: Matrix::zeros(backend, 1, weights.flat.cols()) }
+        let untouched =
+            |&param: &Param| Touched { param, rows: vec![0; weights.get(param).values.rows().div_ceil(64)] };
+        let flat = Matrix::zeros(backend, 1, weights.flat.cols());
+        Self { shapes: shapes.collect(), flat, tables: weights.tables.iter().map(untouched).collect() }
+    }
+
+    /// Notes that these rows of a table are about to get gradients, and says whether the table is trained at all.
+    pub fn touch(&mut self, param: Param, rows: &[u32]) -> bool {
+        if let Some(table) = self.tables.iter_mut().find(|table| table.param == param) {
+            rows.iter().for_each(|&row| table.rows[row as usize / 64] |= 1 << (row % 64));
+        }
+        self.shapes[param.0].is_some()
+    }
+
+    /// Each [`Group::Rows`] table's place in the flat buffers, and its rows touched since the last call, in order.
+    pub fn take_touched(&mut self) -> Vec<(Shape, Vec<u32>)> {
+        let take = |table: &mut Touched| {
+            let mut rows = Vec::new();
+            for (word, bits) in (0..).zip(&mut table.rows) {
+                while *bits != 0 {
+                    rows.push(64 * word + bits.trailing_zeros());
+                    *bits &= *bits - 1;
+                }
+            }
+            Some((self.shapes[table.param.0]?, rows))
+        };
+        self.tables.iter_mut().filter_map(take).collect()
     }
 
     pub fn of(&mut self, param: Param) -> MatMut<'_, B> {

@@ -1,6 +1,7 @@
 //! The one currency of readers, models, the scorer and writers: spans over untouched text.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use crate::error::{Error, Result};
@@ -47,9 +48,24 @@ impl Document {
         Self { text: text.into(), ..Self::default() }
     }
 
-    /// The text of each of `words`.
-    pub(crate) fn words(&self, words: &[Span]) -> Vec<&str> {
-        words.iter().map(|word| &self.text[word.clone()]).collect()
+    /// Adds those of `extra` that clash with no entity already here, sorts them all, and counts those added.
+    /// To overlap is to clash, unless entities are `nested` and one lies strictly within the other.
+    pub(crate) fn add_where_free(&mut self, mut extra: Vec<Entity>, nested: bool) -> usize {
+        self.sort_entities();
+        let longest = self.entities.iter().map(|entity| entity.end - entity.start).max().unwrap_or(0);
+        extra.retain(|new| {
+            let from = self.entities.partition_point(|old| old.start + longest <= new.start);
+            let mut near = self.entities[from..].iter().take_while(|old| old.start < new.end);
+            near.all(|old| {
+                let (holds, within) =
+                    (old.start <= new.start && new.end <= old.end, new.start <= old.start && old.end <= new.end);
+                old.end <= new.start || (nested && holds != within)
+            })
+        });
+        let added = extra.len();
+        self.entities.extend(extra);
+        self.sort_entities();
+        added
     }
 
     /// Fails on an entity that has no label or is not a stretch of the text, and on such an unknown stretch.
@@ -107,6 +123,13 @@ impl Stretches {
     fn first_ending_after(&self, byte: usize) -> Option<&Span> {
         self.0.get(self.0.partition_point(|stretch| stretch.end <= byte))
     }
+}
+
+/// The entity types that occur in `documents`, sorted.
+pub fn types_in(documents: &[Document]) -> Vec<String> {
+    let types: BTreeSet<&String> =
+        documents.iter().flat_map(|document| &document.entities).map(|entity| &entity.label).collect();
+    types.into_iter().cloned().collect()
 }
 
 impl Entity {

@@ -1,85 +1,118 @@
-//! A corpus as sentences of labelled words, and the blueprint that it calls for.
+//! A corpus cut into the passages that a model learns from, with their right answers.
 
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::byte_windows::byte_windows;
 use crate::backend::random::Random;
-use crate::error::{Error, Result};
-use crate::model::settings::{ModelSettings, SplitterChoice};
-use crate::model::{Alphabet, Blueprint, Lexicon, TransformerParts};
-use crate::text::{Document, LabelSet, Span, Splitter, WordSpan, sentences, word_spans};
+use crate::model::settings::{HeadKind, Unit};
+use crate::model::{Blueprint, Passage};
+use crate::text::{Document, LabelSet, Span, WordSpan, word_spans};
+
+/// A passage with its entities, before there are labels to write them in.
+pub struct Marked<'a> {
+    pub passage: Passage<'a>,
+    pub spans: Vec<WordSpan>,
+    /// For each unit, whether it lies in an unknown stretch.
+    unknown: Vec<bool>,
+    labelled_types: Option<&'a [String]>,
+}
+
+/// Cuts documents, whose entities must be sorted, as `blueprint` reads text, but never inside an entity.
+pub fn mark<'a>(blueprint: &Blueprint, documents: &'a [Document]) -> Vec<Marked<'a>> {
+    let mut marked = Vec::new();
+    for document in documents {
+        let stretches = document.unknown_stretches();
+        let mut add = |passage: Passage<'a>, units: &[Span]| {
+            let unknown = units.iter().map(|unit| stretches.touch(unit)).collect();
+            let (spans, labelled_types) = (word_spans(units, &document.entities), document.labelled_types.as_deref());
+            marked.push(Marked { passage, spans, unknown, labelled_types });
+        };
+        if blueprint.settings.text.unit == Unit::Byte {
+            for range in byte_windows(document, blueprint.settings.text.window) {
+                let bytes: Vec<Span> = range.clone().map(|byte| byte..byte + 1).collect();
+                add(Passage::Bytes { text: &document.text, range }, &bytes);
+            }
+        } else {
+            let sentences = blueprint.segment(document, &document.entities);
+            Passage::of_sentences(document, &sentences)
+                .into_iter()
+                .zip(&sentences)
+                .for_each(|(one, words)| add(one, words));
+        }
+    }
+    marked
+}
 
 pub struct Example<'a> {
-    pub words: Vec<&'a str>,
-    pub labels: Vec<u32>,
+    pub passage: Passage<'a>,
+    /// For each unit: its label, or its set of labels; for the span head, its open types or [`FULLY_LABELLED`].
+    pub gold: Vec<u32>,
+    /// For the span head: the units and the type of each entity.
+    pub spans: Vec<(Range<usize>, u32)>,
 }
 
-type Labelled<'a> = (Vec<&'a str>, Vec<WordSpan>);
+pub const FULLY_LABELLED: u32 = u32::MAX;
 
-fn labelled<'a>(documents: &'a [Document], segment: impl Fn(&Document) -> Vec<Vec<Span>>) -> Vec<Labelled<'a>> {
-    let of_document = |document: &'a Document| {
-        segment(document).into_iter().map(|words| (document.words(&words), word_spans(&words, &document.entities)))
-    };
-    documents.iter().flat_map(of_document).collect()
+pub struct Examples<'a> {
+    pub list: Vec<Example<'a>>,
+    /// What the examples refer to where they are partly labelled: sets of labels, or for the span head sets of types.
+    pub sets: Vec<Vec<bool>>,
 }
 
-fn encode<'a>(sentences: Vec<Labelled<'a>>, labels: &LabelSet) -> Vec<Example<'a>> {
-    sentences.into_iter().map(|(words, spans)| Example { labels: labels.encode(words.len(), &spans), words }).collect()
+/// Numbers things in the order in which they are first seen.
+fn intern<K: std::hash::Hash + Eq>(numbers: &mut HashMap<K, u32>, key: K, new: impl FnOnce(&K)) -> u32 {
+    let next = numbers.len() as u32;
+    *numbers.entry(key).or_insert_with_key(|key| {
+        new(key);
+        next
+    })
 }
 
-impl<'a> Example<'a> {
-    /// The documents as an existing model splits and labels them.
-    #[cfg(feature = "cli")]
-    pub fn for_model(blueprint: &Blueprint, documents: &'a [Document]) -> Vec<Self> {
-        encode(labelled(documents, |document| blueprint.segment(document, &document.entities)), &blueprint.labels)
+impl<'a> Examples<'a> {
+    pub fn new(blueprint: &Blueprint, marked: Vec<Marked<'a>>) -> Self {
+        let (labels, types) = (&blueprint.labels, blueprint.labels.types());
+        let for_spans = blueprint.settings.head.kind == HeadKind::Spans;
+        let (mut open_numbers, mut open_types) = (HashMap::new(), Vec::new());
+        let (mut set_numbers, mut sets) = (HashMap::new(), Vec::new());
+        let example = |Marked { passage, spans, unknown, labelled_types }: Marked<'a>| {
+            let unlabelled = types.iter().map(|kind| labelled_types.is_some_and(|labelled| !labelled.contains(kind)));
+            let [elsewhere, in_unknown] = [unlabelled.collect(), vec![true; types.len()]].map(|open: Vec<bool>| {
+                open.contains(&true).then(|| intern(&mut open_numbers, open, |open| open_types.push(open.clone())))
+            });
+            let open_at = |unit: usize| if unknown[unit] { in_unknown } else { elsewhere };
+            if for_spans {
+                let gold = (0..passage.rows()).map(|unit| open_at(unit).unwrap_or(FULLY_LABELLED)).collect();
+                return Example {
+                    passage,
+                    gold,
+                    spans: typed(labels, spans, blueprint.settings.labels.scheme.is_nested()),
+                };
+            }
+            let mut gold = labels.encode(passage.rows(), &spans);
+            for (unit, label) in gold.iter_mut().enumerate() {
+                let Some(open) = open_at(unit) else { continue };
+                let add_set = |_: &_| sets.push(labels.agreeing(*label, &open_types[open as usize]));
+                *label = labels.len() as u32 + intern(&mut set_numbers, (*label, open), add_set);
+            }
+            Example { passage, gold, spans: Vec::new() }
+        };
+        let list = marked.into_iter().map(example).collect();
+        Self { list, sets: if for_spans { open_types } else { sets } }
+    }
+
+    /// An epoch's order. Batches need no padding, so nothing is gained by sorting them by length.
+    pub fn shuffled(&self, random: Random) -> Vec<&Example<'a>> {
+        let mut order: Vec<_> = self.list.iter().collect();
+        for last in (1..order.len()).rev() {
+            order.swap(last, random.below(last, last + 1));
+        }
+        order
     }
 }
 
-/// A new model's labels and vocabularies, and its examples. Each document's entities must be sorted.
-pub fn study(
-    settings: ModelSettings,
-    transformer: Option<TransformerParts>,
-    documents: &[Document],
-) -> Result<(Blueprint, Vec<Example<'_>>)> {
-    let splitter = match settings.text.splitter {
-        SplitterChoice::Auto => Splitter::closest_to(documents),
-        SplitterChoice::Fine => Splitter::Fine,
-        SplitterChoice::Coarse => Splitter::Coarse,
-    };
-    let max_words = settings.text.max_words;
-    let sentences = labelled(documents, |document| {
-        sentences(document, &|text| splitter.words(text), max_words, &document.entities)
-    });
-    let held: usize = sentences.iter().map(|(_, spans)| spans.len()).sum();
-    if held == 0 {
-        return Err(Error::new("the training corpus has no entities to learn from"));
-    }
-    let lost = documents.iter().map(|document| document.entities.len()).sum::<usize>().saturating_sub(held);
-    if lost > 0 {
-        log::warn!(
-            "{lost} training entities are not learned: they repeat another, hold no word, or span two sentences"
-        );
-    }
-    let words = || sentences.iter().flat_map(|(words, _)| words.iter().copied());
-    let blueprint = Blueprint {
-        format: Blueprint::FORMAT,
-        splitter: Some(splitter),
-        labels: LabelSet::learn(
-            settings.labels.scheme,
-            sentences.iter().map(|(words, spans)| (words.len(), &spans[..])),
-        ),
-        lexicon: settings.has_words().then(|| Lexicon::learn(words(), settings.words.min_count)),
-        alphabet: settings.has_characters().then(|| Alphabet::learn(words())),
-        transformer,
-        settings,
-        training: None,
-    };
-    let examples = encode(sentences, &blueprint.labels);
-    Ok((blueprint, examples))
-}
-
-/// An epoch's order. Batches need no padding, so nothing is gained by sorting them by length.
-pub fn shuffled<'e, 'a>(examples: &'e [Example<'a>], random: Random) -> Vec<&'e Example<'a>> {
-    let mut order: Vec<_> = examples.iter().collect();
-    for last in (1..order.len()).rev() {
-        order.swap(last, random.below(last, last + 1));
-    }
-    order
+fn typed(labels: &LabelSet, spans: Vec<WordSpan>, nested: bool) -> Vec<(Range<usize>, u32)> {
+    let held = if nested { spans.iter().collect() } else { crate::text::levels::outermost(&spans) };
+    let kind = |span: &WordSpan| labels.types().binary_search(&span.label).ok();
+    held.into_iter().filter_map(|span| Some((span.start..span.end, kind(span)? as u32))).collect()
 }

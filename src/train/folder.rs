@@ -136,7 +136,7 @@ impl Folder {
                 let now = &self.recipe[section][key];
                 if now != then {
                     let change = match section.as_str() {
-                        "data" => format!("another --{key} corpus"),
+                        "data" => format!("another --{key}"),
                         _ => format!("{section}.{key} = {then}, not {now}"),
                     };
                     return Err(Error::new(format!("that run was made with {change}"))

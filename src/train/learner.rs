@@ -1,14 +1,15 @@
 //! A model in training, and one step of it.
 
 use super::Example;
-use super::optimiser::{Optimiser, Update};
+use super::optimiser::{Optimiser, Touched, Update};
 use super::schedule::Moment;
 use super::settings::TrainSettings;
 use crate::backend::random::Random;
 use crate::backend::{Matrix, SharedFloats, Training};
 use crate::error::{Error, Result};
-use crate::model::{Batch, Blueprint, Model, Network, split_by_words};
-use crate::nn::{Context, Gradients, Lesson, ParamSpec, Weights};
+use crate::model::settings::HeadKind;
+use crate::model::{Answers, Batch, Blueprint, Model, Network, split_by_rows};
+use crate::nn::{Context, Gradients, Lesson, ParamSpec, SpanLesson, Weights};
 
 pub struct Learner<B: Training> {
     pub model: Model<B>,
@@ -36,33 +37,44 @@ impl<B: Training> Learner<B> {
         (&self.model.backend, [&mut self.model.weights.flat, first_moments, second_moments])
     }
 
-    /// Takes `step`, counted from 0, of a run of `steps`, and returns the batch's loss for each word.
+    /// Takes `step`, counted from 0, of a run of `steps`, and returns the batch's loss for each word or byte.
+    /// `sets` are those of the batch's [`Examples`](super::Examples).
     /// If the loss or the gradient is not finite it fails, and the weights stay as they were.
-    pub fn step(&mut self, batch: &[&Example], step: usize, steps: usize) -> Result<f32> {
+    pub fn step(&mut self, batch: &[&Example], sets: &[Vec<bool>], step: usize, steps: usize) -> Result<f32> {
         let Model { backend, blueprint, network, weights } = &mut self.model;
         let moment = Moment::at(&self.settings, step, steps);
         let random = Random::new(self.settings.seed).named("steps").child(step as u64);
-        let scale = 1.0 / batch.iter().map(|example| example.words.len()).sum::<usize>() as f32;
+        let rows = |example: &&Example| example.passage.rows();
+        let scale = 1.0 / batch.iter().map(rows).sum::<usize>() as f32;
 
         // The loss, then the gradient's squared norm.
         let mut totals = Matrix::zeros(backend, 1, 2);
-        for (pass, examples) in
-            (0..).zip(split_by_words(batch, |example| example.words.len(), self.settings.pass_words))
-        {
+        for (pass, examples) in (0..).zip(split_by_rows(batch, rows, self.settings.pass_words)) {
             let cx = Context { backend, weights, noise: Some(random.child(pass)) };
-            let sentences: Vec<&[&str]> = examples.iter().map(|example| &example.words[..]).collect();
-            let gold: Vec<u32> = examples.iter().flat_map(|example| &example.labels).copied().collect();
-            let lesson = Lesson { gold: &gold, sets: &[], scale, exposure: moment.exposure };
-            let batch = Batch::new(backend, blueprint, &sentences, cx.noise);
-            network.learn(&cx, &mut self.gradients, &batch, lesson, totals.columns_mut(0..1))?;
+            let passages: Vec<_> = examples.iter().map(|example| &example.passage).collect();
+            let batch = Batch::new(backend, blueprint, &passages, cx.noise);
+            let (mut gold, mut spans) = (Vec::new(), Vec::new());
+            for example in examples {
+                let first = gold.len();
+                spans.extend(example.spans.iter().map(|(units, kind)| (first + units.start..first + units.end, *kind)));
+                gold.extend(&example.gold);
+            }
+            let answers = match blueprint.settings.head.kind {
+                HeadKind::Spans => {
+                    Answers::Spans(SpanLesson { spans: &spans, unlabelled: &gold, open_types: sets, scale })
+                }
+                _ => Answers::Labels(Lesson { gold: &gold, sets, scale, exposure: moment.exposure }),
+            };
+            network.learn(&cx, &mut self.gradients, &batch, answers, totals.columns_mut(0..1))?;
         }
-        backend.sum_squares(self.gradients.flat.view(), totals.columns_mut(1..2));
+        let touched = Touched::take(backend, &mut self.gradients);
+        touched.sum_squares(backend, weights, &self.gradients, totals.columns_mut(1..2));
         let totals = backend.download(totals.view())?;
         if let Some((what, _)) = ["loss", "gradient"].iter().zip(&totals).find(|(_, total)| !total.is_finite()) {
             return Err(Error::new(format!("the {what} is not finite at step {}", step + 1)));
         }
         let update = Update { settings: &self.settings, moment, step, gradient_norm: f64::from(totals[1]).sqrt() };
-        self.optimiser.step(backend, weights, &mut self.gradients, update);
+        self.optimiser.step(backend, weights, &mut self.gradients, &touched, update);
         Ok(totals[0])
     }
 }

@@ -1,7 +1,10 @@
 //! Training: settings, the loop, the optimiser and its schedule, and checkpoints.
 
+mod byte_windows;
 mod examples;
 mod folder;
+mod fresh;
+mod init;
 mod learner;
 mod optimiser;
 mod presets;
@@ -9,9 +12,10 @@ mod progress;
 mod run;
 mod schedule;
 mod settings;
+mod shortfall;
 mod trainer;
 
-pub use examples::Example;
+pub use examples::{Example, Examples, mark};
 pub use learner::Learner;
 pub use presets::{PRESETS, SettingsTable};
 pub use progress::{Progress, Trained};

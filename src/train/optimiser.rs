@@ -2,7 +2,7 @@
 
 use super::schedule::Moment;
 use super::settings::{OptimiserKind, TrainSettings};
-use crate::backend::{AdamState, AdamStep, Matrix, Training};
+use crate::backend::{AdamState, AdamStep, Mat, MatMut, Matrix, Shape, Training};
 use crate::nn::{Gradients, Group, Weights};
 
 /// The moments, laid out as the flat weights are.
@@ -21,6 +21,25 @@ pub struct Update<'a> {
     pub gradient_norm: f64,
 }
 
+/// The tables that are updated by rows: where each lies in the flat buffers, and the rows that this step read.
+pub struct Touched<B: Training>(Vec<(Shape, B::Ints)>);
+
+impl<B: Training> Touched<B> {
+    pub fn take(backend: &B, gradients: &mut Gradients<B>) -> Self {
+        Self(gradients.take_touched().into_iter().map(|(shape, rows)| (shape, backend.upload_ints(&rows))).collect())
+    }
+
+    /// Adds the squared norm of all gradients to `total`, without a pass over the rows that have none.
+    pub fn sum_squares(&self, backend: &B, weights: &Weights<B>, gradients: &Gradients<B>, mut total: MatMut<B>) {
+        let dense = weights.segments.iter().filter(|segment| segment.group != Group::Rows);
+        let dense_end = dense.map(|segment| segment.columns.end).max().unwrap_or(0);
+        backend.sum_squares(gradients.flat.columns(0..dense_end), total.reborrow());
+        for (shape, rows) in &self.0 {
+            backend.sum_squares_rows(Mat { data: &gradients.flat.data, shape: *shape }, rows, total.reborrow());
+        }
+    }
+}
+
 impl<B: Training> Optimiser<B> {
     pub fn new(backend: &B, weights: &Weights<B>) -> Self {
         let zeros = || Matrix::zeros(backend, 1, weights.flat.cols());
@@ -28,7 +47,14 @@ impl<B: Training> Optimiser<B> {
     }
 
     /// Moves the weights, and leaves the gradients at zero.
-    pub fn step(&mut self, backend: &B, weights: &mut Weights<B>, gradients: &mut Gradients<B>, update: Update) {
+    pub fn step(
+        &mut self,
+        backend: &B,
+        weights: &mut Weights<B>,
+        gradients: &mut Gradients<B>,
+        touched: &Touched<B>,
+        update: Update,
+    ) {
         let Update { settings, moment, step, gradient_norm } = update;
         let clipped = settings.clip > 0.0 && gradient_norm > settings.clip;
         let correction = |beta: f64, steps: usize| (1.0 - beta.powf(steps as f64)) as f32;
@@ -48,10 +74,19 @@ impl<B: Training> Optimiser<B> {
                 decay: decay_if(OptimiserKind::Adamw) as f32,
                 nesterov: (settings.optimiser == OptimiserKind::Nadam).then(|| correction(moment.beta1, step + 2)),
             };
-            let [weights, gradients, first_moments, second_moments] =
-                [&mut weights.flat, &mut gradients.flat, &mut self.first_moments, &mut self.second_moments]
-                    .map(|flat| flat.columns_mut(segment.columns.clone()));
-            backend.adam(step, AdamState { weights, gradients, first_moments, second_moments });
+            let mut flats = [&mut weights.flat, &mut gradients.flat, &mut self.first_moments, &mut self.second_moments];
+            if segment.group == Group::Rows {
+                touched.0.iter().for_each(|(shape, rows)| backend.adam_rows(step, rows, state(&mut flats, *shape)));
+            } else {
+                backend.adam(step, state(&mut flats, Shape::dense(segment.columns.start, 1, segment.columns.len())));
+            }
         }
     }
+}
+
+/// The same part of the weights, the gradients and the two moments.
+fn state<'a, B: Training>(flats: &'a mut [&mut Matrix<B>; 4], shape: Shape) -> AdamState<'a, B> {
+    let [weights, gradients, first_moments, second_moments] =
+        flats.each_mut().map(|flat| MatMut { data: &mut flat.data, shape });
+    AdamState { weights, gradients, first_moments, second_moments }
 }

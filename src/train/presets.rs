@@ -9,13 +9,20 @@ use toml::{Table, Value};
 
 use super::settings::TrainSettings;
 use crate::error::{Error, InFile, Result};
+use crate::model::Blueprint;
 use crate::model::settings::ModelSettings;
 
 /// The first lists every setting.
-pub const PRESETS: [(&str, &str); 3] = [
+pub const PRESETS: [(&str, &str); 9] = [
     ("attn-seq2biseq", include_str!("../../presets/attn-seq2biseq.toml")),
     ("seq2biseq", include_str!("../../presets/seq2biseq.toml")),
     ("bert", include_str!("../../presets/bert.toml")),
+    ("bert-bilstm", include_str!("../../presets/bert-bilstm.toml")),
+    ("bert-bilstm-crf", include_str!("../../presets/bert-bilstm-crf.toml")),
+    ("byte-ner", include_str!("../../presets/byte-ner.toml")),
+    ("byte-ner-small", include_str!("../../presets/byte-ner-small.toml")),
+    ("word-nn", include_str!("../../presets/word-nn.toml")),
+    ("word-crf", include_str!("../../presets/word-crf.toml")),
 ];
 
 /// Every setting, each of the right type.
@@ -39,6 +46,16 @@ impl SettingsTable {
             table.apply(name, text)?;
         }
         Ok(table)
+    }
+
+    /// Takes all but the `[train]` table from a model, and with `training` also what its training is known to have used.
+    pub fn adopt(&mut self, blueprint: &Blueprint, training: bool) -> Result<()> {
+        self.0.extend(Table::try_from(&blueprint.settings).map_err(Error::new)?);
+        let used = blueprint.training.as_ref().and_then(|record| record["recipe"]["train"].as_object());
+        for (key, value) in used.filter(|_| training).into_iter().flatten() {
+            self.set_value(&format!("train.{key}"), Value::try_from(value).map_err(Error::new)?)?;
+        }
+        Ok(())
     }
 
     pub fn apply_file(&mut self, path: &Path) -> Result<()> {
@@ -78,10 +95,17 @@ impl SettingsTable {
         Ok(())
     }
 
-    /// Sets `section.key` to a TOML value. A string needs no quotes.
+    /// Sets `section.key` to a TOML value. A string needs no quotes, and a list no brackets.
     pub fn set(&mut self, key: &str, text: &str) -> Result<()> {
         let (key, text) = (key.trim(), text.trim());
         let wants_string = self.slot(key)?.is_str();
+        if self.slot(key)?.is_array() && !text.starts_with('[') {
+            let item = |item: &str| item.parse::<f64>().map_or_else(|_| item.into(), Value::from);
+            return self.set_value(
+                key,
+                Value::Array(text.split(',').map(str::trim).filter(|s| !s.is_empty()).map(item).collect()),
+            );
+        }
         let parsed = text.parse::<Value>().ok().filter(|value| value.is_str() || !wants_string);
         self.set_value(key, parsed.unwrap_or_else(|| text.into()))
     }
@@ -142,11 +166,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_preset_is_valid_given_a_transformer() {
+    fn every_preset_is_valid_but_those_on_bert_need_a_transformer() {
         for (name, _) in PRESETS {
             let mut table = SettingsTable::preset(name).unwrap();
+            assert_eq!(table.validated().is_err(), name.starts_with("bert"), "{name}");
             table.set("transformer.name", "2024").unwrap();
-            assert_eq!(table.validated().unwrap().0.head.attention, name != "seq2biseq");
+            assert_eq!(table.validated().is_err(), name.starts_with("byte"), "{name}");
         }
     }
 

@@ -16,7 +16,9 @@ pub struct Progress {
     pub steps: usize,
     /// The mean loss of this epoch's steps so far.
     pub loss: f64,
-    /// Words trained on in a second, in this epoch.
+    /// What the model labels: `words` or `bytes`.
+    pub unit: &'static str,
+    /// Words, or bytes, trained on in a second in this epoch.
     pub words_per_second: f64,
     /// An estimate for the rest of the run.
     pub time_left: Duration,

@@ -2,9 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::examples::shuffled;
 use super::folder::{Folder, Position};
-use super::{Example, Learner, Progress, Trained};
+use super::{Examples, Learner, Progress, Trained};
 use crate::backend::Training;
 use crate::backend::random::Random;
 use crate::corpus::Score;
@@ -16,28 +15,33 @@ pub struct Run<'a, B: Training> {
     pub learner: Learner<B>,
     pub folder: Folder,
     pub position: Position,
-    pub examples: &'a [Example<'a>],
+    pub examples: &'a Examples<'a>,
     pub dev: &'a [Document],
+    /// Without a dev set, tagging this shows whether an epoch's last step left a model that still works.
+    pub probe: &'a Document,
     pub checkpoint_interval: Duration,
 }
 
 impl<B: Training> Run<'_, B> {
     pub fn finish(mut self, report: &mut dyn FnMut(&Progress)) -> Result<Trained> {
         let (batch_size, epochs) = (self.learner.settings.batch, self.learner.settings.epochs);
-        let epoch_steps = self.examples.len().div_ceil(batch_size);
+        let epoch_steps = self.examples.list.len().div_ceil(batch_size);
         let steps = epochs * epoch_steps;
         let (started, first_step) = (Instant::now(), self.position.step);
         let mut last_checkpoint = started;
 
         for epoch in first_step / epoch_steps..epochs {
             let order =
-                shuffled(self.examples, Random::new(self.learner.settings.seed).named("order").child(epoch as u64));
+                self.examples.shuffled(Random::new(self.learner.settings.seed).named("order").child(epoch as u64));
             let (epoch_started, mut words) = (Instant::now(), 0);
             for (index, batch) in order.chunks(batch_size).enumerate().skip(self.position.step % epoch_steps) {
-                let loss = self.learner.step(batch, self.position.step, steps).map_err(|error| self.stopped(error))?;
+                let loss = self
+                    .learner
+                    .step(batch, &self.examples.sets, self.position.step, steps)
+                    .map_err(|error| self.stopped(error))?;
                 self.position.step += 1;
                 self.position.epoch_loss += f64::from(loss);
-                words += batch.iter().map(|example| example.words.len()).sum::<usize>();
+                words += batch.iter().map(|example| example.passage.rows()).sum::<usize>();
 
                 let step = self.position.step;
                 let mut progress = Progress {
@@ -46,6 +50,7 @@ impl<B: Training> Run<'_, B> {
                     step,
                     steps,
                     loss: self.position.epoch_loss / (index + 1) as f64,
+                    unit: self.learner.model.blueprint.settings.text.unit.plural(),
                     words_per_second: words as f64 / epoch_started.elapsed().as_secs_f64(),
                     time_left: started.elapsed().mul_f64((steps - step) as f64 / (step - first_step) as f64),
                     epoch_ended: index + 1 == epoch_steps,
@@ -72,11 +77,10 @@ impl<B: Training> Run<'_, B> {
     fn end_epoch(&mut self, progress: &mut Progress) -> Result<()> {
         let predictor = Predictor::new(&self.learner.model)?;
         if self.dev.is_empty() {
-            // Tagging anything shows whether the last step left a model that still works.
-            predictor.tag(&mut [Document::new(self.examples[0].words.join(" "))])?;
+            predictor.tag(&mut [self.probe.clone()], None)?;
         } else {
             let mut tagged = self.dev.to_vec();
-            predictor.tag(&mut tagged)?;
+            predictor.tag(&mut tagged, None)?;
             let mut score = Score::default();
             self.dev.iter().zip(&tagged).for_each(|(gold, tagged)| score.add_document(gold, &tagged.entities));
             progress.dev_f1 = Some(score.f1());

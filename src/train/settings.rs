@@ -26,6 +26,8 @@ pub struct TrainSettings {
     pub clip: f64,
     pub sampling: f64,
     pub own_backward: bool,
+    pub init_rate_factor: f64,
+    pub old_types: OldTypes,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,6 +46,18 @@ pub enum Decay {
     None,
 }
 
+/// Under `--init`: what a type of the old model's means where the corpus does not label it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OldTypes {
+    /// The old model labels it.
+    Fill,
+    /// It is left out of the loss.
+    Unknown,
+    /// It really does not occur.
+    Absent,
+}
+
 impl TrainSettings {
     pub fn validate(&self) -> Result<()> {
         require("train.epochs", self.epochs, 1..=1_000_000)?;
@@ -53,6 +67,7 @@ impl TrainSettings {
             ("train.rate", self.rate),
             ("train.transformer_rate", self.transformer_rate),
             ("train.epsilon", self.epsilon),
+            ("train.init_rate_factor", self.init_rate_factor),
         ] {
             require(key, value, (Excluded(0.0), Excluded(f64::INFINITY)))?;
         }

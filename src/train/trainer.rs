@@ -1,24 +1,21 @@
 //! The way in to training.
 
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::examples::study;
 use super::folder::{Existing, Folder, Position, Start, restore};
+use super::init::{Transfer, grow, settle_old_types};
 use super::run::Run;
-use super::{Learner, Progress, SettingsTable, Trained};
+use super::{Examples, Learner, PRESETS, Progress, SettingsTable, Trained, fresh, shortfall};
+use crate::backend::Backend;
 use crate::backend::cpu::Cpu;
 use crate::backend::random::Random;
-use crate::backend::{Backend, SharedFloats};
 use crate::error::{Error, Result};
-use crate::model::settings::ModelSettings;
-use crate::model::store::Tensor;
-use crate::model::{TransformerParts, checked_values};
-use crate::nn::{Group, ParamSpec};
+use crate::model::Loaded;
 use crate::text::Document;
+use crate::{Device, Options, Tagger};
 
 /// Trains a model on the CPU. The same data and settings give the same bytes, whatever the number of threads.
 ///
@@ -34,16 +31,33 @@ use crate::text::Document;
 #[derive(Clone, Debug)]
 pub struct Trainer {
     pub(crate) settings: SettingsTable,
+    /// The model to go on from.
+    init: Option<PathBuf>,
     existing: Existing,
     threads: Option<usize>,
     checkpoint_interval: Duration,
 }
 
 impl Trainer {
-    /// Starts from a preset: `attn-seq2biseq`, `seq2biseq` or `bert`.
+    /// Starts from a preset, such as `attn-seq2biseq`, `bert`, `byte-ner` or `word-crf`.
     pub fn new(preset: &str) -> Result<Self> {
         let settings = SettingsTable::preset(preset)?;
-        Ok(Self { settings, existing: Existing::Refuse, threads: None, checkpoint_interval: Duration::from_secs(300) })
+        Ok(Self {
+            settings,
+            init: None,
+            existing: Existing::Refuse,
+            threads: None,
+            checkpoint_interval: Duration::from_secs(300),
+        })
+    }
+
+    /// Goes on from a trained model, adding the corpus's new labels and words to its own. The model keeps its shape.
+    /// The `train.*` settings start from `preset`, or without one from those that the model was trained with.
+    pub fn init(model: impl AsRef<Path>, preset: Option<&str>) -> Result<Self> {
+        let blueprint = Loaded::open(Some(model.as_ref()))?.blueprint;
+        let mut trainer = Self::new(preset.unwrap_or(if blueprint.is_imported() { "bert" } else { PRESETS[0].0 }))?;
+        trainer.settings.adopt(&blueprint, preset.is_none())?;
+        Ok(Self { init: Some(model.as_ref().to_owned()), ..trainer })
     }
 
     /// Applies the settings in a TOML file.
@@ -86,7 +100,7 @@ impl Trainer {
         out: impl AsRef<Path>,
         mut report: impl FnMut(&Progress),
     ) -> Result<Trained> {
-        let (model_settings, settings) = self.settings.validated()?;
+        let (model_settings, mut settings) = self.settings.validated()?;
         for (name, documents) in [("training", &mut train), ("dev", &mut dev)] {
             for (number, document) in (1..).zip(documents) {
                 document.check_entities().map_err(|error| error.within(format_args!("{name} document {number}")))?;
@@ -97,15 +111,27 @@ impl Trainer {
         recipe["train"] = serde_json::to_value(&settings).map_err(Error::new)?;
         recipe["data"] = json!({"train": fingerprint(&train), "dev": fingerprint(&dev)});
 
-        let (transformer, pretrained) = open_transformer(&model_settings)?.unzip();
-        let (blueprint, examples) = study(model_settings, transformer, &train)?;
-        let random = Random::new(settings.seed).named("first values");
-        let first_values = |spec: &ParamSpec| match &pretrained {
-            Some(tensor) if spec.group != Group::Fresh => checked_values(spec, tensor(&spec.name)?),
-            _ => Ok(Arc::new(spec.first_values(random)) as SharedFloats),
+        let (cpu, random) = (Cpu::new(self.threads)?, Random::new(settings.seed).named("first values"));
+        let (mut learner, marked) = if let Some(path) = &self.init {
+            let options = Options { device: Device::Cpu, threads: self.threads, ..Options::default() };
+            settle_old_types(&Tagger::open(path, &options)?, settings.old_types, &mut train, &mut dev)?;
+            let old = Loaded::open(Some(path))?;
+            recipe["data"]["init"] = fingerprint(&[Document::new(old.blueprint.to_json())]);
+            settings.rate *= settings.init_rate_factor;
+            settings.transformer_rate *= settings.init_rate_factor;
+            let (blueprint, marked) = grow(&old, model_settings, &train)?;
+            let transfer = Transfer::new(&old, &blueprint);
+            (Learner::new(cpu, blueprint, settings, |spec| transfer.values(spec, random))?, marked)
+        } else {
+            recipe["data"]["init"] = Value::Null;
+            let (blueprint, marked, seeds) = fresh::study(model_settings, &train)?;
+            (Learner::new(cpu, blueprint, settings, |spec| seeds.values(spec, random))?, marked)
         };
-        let mut learner = Learner::new(Cpu::new(self.threads)?, blueprint, settings, first_values)?;
-        drop(pretrained);
+        shortfall::report(&learner.model.blueprint, &train, &marked);
+        let examples = Examples::new(&learner.model.blueprint, marked);
+        let with_text = train.iter().filter(|document| !document.text.trim().is_empty());
+        let probe = with_text.min_by_key(|document| document.text.len()).filter(|_| !examples.list.is_empty());
+        let probe = probe.ok_or_else(|| Error::new("the training corpus has no text"))?;
 
         let folder = Folder::open(out.as_ref(), recipe)?;
         let position = match folder.start(self.existing)? {
@@ -122,14 +148,15 @@ impl Trainer {
         };
         let model = &learner.model;
         log::info!(
-            "training {:.1} million parameters on {} sentences with {} labels, on {}",
+            "training {:.1} million parameters on {} sequences with {} labels, on {}",
             model.weights.flat.cols() as f64 / 1e6,
-            examples.len(),
+            examples.list.len(),
             model.blueprint.labels.len(),
             model.backend.name()
         );
         let checkpoint_interval = self.checkpoint_interval;
-        Run { learner, folder, position, examples: &examples, dev: &dev, checkpoint_interval }.finish(&mut report)
+        Run { learner, folder, position, examples: &examples, dev: &dev, probe, checkpoint_interval }
+            .finish(&mut report)
     }
 }
 
@@ -144,28 +171,12 @@ fn fingerprint(documents: &[Document]) -> Value {
         for word in document.sentences.iter().flatten().flatten() {
             hash = hash.child(word.end as u64);
         }
+        for stretch in &document.unknown {
+            hash = hash.child(stretch.start as u64).child(stretch.end as u64);
+        }
+        for text in document.labelled_types.iter().chain(&document.columns).flatten() {
+            hash = hash.named(text);
+        }
     }
     format!("{:016x}", hash.bits(0)).into()
-}
-
-/// Gives a pretrained tensor by its name.
-type PretrainedTensors = Box<dyn Fn(&str) -> Result<Tensor>>;
-
-fn open_transformer(settings: &ModelSettings) -> Result<Option<(TransformerParts, PretrainedTensors)>> {
-    if !settings.has_transformer() {
-        return Ok(None);
-    }
-    #[cfg(not(feature = "transformers"))]
-    return Err(Error::new("this build lacks the `transformers` feature"));
-    #[cfg(feature = "transformers")]
-    {
-        use crate::model::import::Pretrained;
-        let Pretrained { config, pieces, weights, .. } = Pretrained::open(settings.transformer.name.as_ref())?;
-        crate::model::settings::require(
-            "transformer.frozen_layers",
-            settings.transformer.frozen_layers,
-            ..=config.layers,
-        )?;
-        Ok(Some((TransformerParts { config, pieces }, Box::new(move |name| weights.tensor(name)))))
-    }
 }

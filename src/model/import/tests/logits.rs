@@ -1,6 +1,7 @@
 //! The whole way from published files to logits, on the tiny fixtures.
 
 use super::*;
+use crate::model::Predict;
 use crate::text::Document;
 
 /// The saved logits have five decimals.
@@ -34,7 +35,7 @@ fn past_the_position_limit_each_word_is_read_in_its_most_central_window() {
 fn a_long_sentence_is_tagged_to_its_end() {
     let (model, text) = (predictor(&fixture("tiny-bert")), "the gene binds protein in the cell and ".repeat(200));
     let mut documents = [Document::new(&text)];
-    model.tag(&mut documents).unwrap();
+    model.tag(&mut documents, None).unwrap();
     // Four labels in five are entities, so random weights leave no long stretch without one.
     let ends = documents[0].entities.iter().flat_map(|entity| [entity.start, entity.end]);
     let edges: Vec<_> = [0].into_iter().chain(ends).chain([text.len()]).collect();

@@ -18,7 +18,7 @@ use tempfile::TempDir;
 use super::source::{Source, read_json};
 use super::{Pretrained, Result};
 use crate::backend::cpu::Cpu;
-use crate::model::{Loaded, Model, Predict, Predictor};
+use crate::model::{Loaded, Model, Predictor};
 
 const FORMS: [&str; 3] = ["tiny-bert", "tiny-bert-pickle", "tiny-bert-zip"];
 
@@ -120,7 +120,7 @@ fn assert_same_tensors(found: &Pretrained, expected: &Pretrained) {
     }
 }
 
-fn predictor(name: &Path) -> impl Predict + use<> {
+fn predictor(name: &Path) -> Predictor<Cpu, Box<Model<Cpu>>> {
     let model = Model::for_inference(Cpu::new(None).unwrap(), Loaded::open(Some(name)).unwrap()).unwrap();
     Predictor::new(Box::new(model)).unwrap()
 }

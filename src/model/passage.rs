@@ -1,0 +1,93 @@
+//! What a network reads as one sequence: a sentence's words, or a window of bytes.
+
+use crate::text::{Document, Span};
+
+#[derive(Clone, Debug)]
+pub enum Passage<'a> {
+    Words {
+        words: Vec<&'a str>,
+        /// Each word's extra columns, or nothing if the document has none.
+        columns: Vec<&'a [String]>,
+    },
+    /// The range may start or end inside a character.
+    Bytes { text: &'a str, range: Span },
+}
+
+/// How far a window looks beyond its ends for the rest of a word. A giant word would be cut up once for each window.
+const WORD_REACH: usize = 64;
+
+impl<'a> Passage<'a> {
+    /// `sentences` as passages. They are the document's given words or parts of them, in order.
+    pub fn of_sentences(document: &'a Document, sentences: &[Vec<Span>]) -> Vec<Self> {
+        let mut given = document.sentences.iter().flatten().flatten().zip(&document.columns).peekable();
+        let mut columns_of = |word: &Span| {
+            while given.next_if(|(span, _)| span.end <= word.start).is_some() {}
+            given.peek().map(|(_, columns)| columns.as_slice())
+        };
+        let passage = |words: &Vec<Span>| Self::Words {
+            words: words.iter().map(|word| &document.text[word.clone()]).collect(),
+            columns: words.iter().map_while(&mut columns_of).collect(),
+        };
+        sentences.iter().map(passage).collect()
+    }
+
+    /// The number of words or bytes.
+    pub fn rows(&self) -> usize {
+        match self {
+            Self::Words { words, .. } => words.len(),
+            Self::Bytes { range, .. } => range.len(),
+        }
+    }
+
+    /// Empty for bytes.
+    pub fn words(&self) -> &[&'a str] {
+        match self {
+            Self::Words { words, .. } => words,
+            Self::Bytes { .. } => &[],
+        }
+    }
+
+    pub fn columns(&self) -> &[&'a [String]] {
+        match self {
+            Self::Words { columns, .. } => columns,
+            Self::Bytes { .. } => &[],
+        }
+    }
+
+    /// The whole words that bytes belong to, split at white space only, each with the part of it that lies in the
+    /// window. A run of white space comes as the word " ", whatever its length.
+    pub fn spaced_words(text: &'a str, range: &Span) -> Vec<(&'a str, Span)> {
+        let from = text.floor_char_boundary(range.start.saturating_sub(WORD_REACH));
+        let mut rest = &text[from..text.ceil_char_boundary(range.end + WORD_REACH)];
+        let (mut start, mut words) = (from, Vec::new());
+        while let Some(first) = rest.chars().next().filter(|_| start < range.end) {
+            let len = rest.find(|c: char| c.is_whitespace() != first.is_whitespace()).unwrap_or(rest.len());
+            if start + len > range.start {
+                let inside = range.start.saturating_sub(start)..len.min(range.end - start);
+                words.push((if first.is_whitespace() { " " } else { &rest[..len] }, inside));
+            }
+            (start, rest) = (start + len, &rest[len..]);
+        }
+        words
+    }
+}
+
+#[cfg(test)]
+impl<'a> From<&[&'a str]> for Passage<'a> {
+    fn from(words: &[&'a str]) -> Self {
+        Self::Words { words: words.to_vec(), columns: Vec::new() }
+    }
+}
+
+#[test]
+fn a_window_sees_whole_words_and_covers_each_of_its_bytes_once() {
+    let text = "pHA-APG12 \u{a0}binds α2";
+    assert_eq!(
+        Passage::spaced_words(text, &(4..19)),
+        [("pHA-APG12", 4..9), (" ", 0..3), ("binds", 0..5), (" ", 0..1), ("α2", 0..1)]
+    );
+    let giant = "é".repeat(5_000);
+    let words = Passage::spaced_words(&giant, &(1001..1151));
+    assert_eq!((words.len(), words[0].1.len()), (1, 150));
+    assert!(words[0].0.len() < 300);
+}

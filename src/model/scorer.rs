@@ -1,0 +1,56 @@
+//! Each unit's label scores, for a softmax or a CRF: a dense layer on the encoder, plus a row for each sparse feature.
+
+use super::{Batch, Blueprint};
+use crate::backend::{Backend, Mat, Matrix, Training, Write};
+use crate::nn::{Context, Embedding, Gradients, Group, Init, Layout, Linear};
+
+pub struct Scorer {
+    /// Absent if sparse features are the only ones.
+    dense: Option<Linear>,
+    sparse: Option<Embedding>,
+    labels: usize,
+}
+
+impl Scorer {
+    pub fn new(layout: &mut Layout, blueprint: &Blueprint, inputs: usize) -> Self {
+        let labels = blueprint.labels.len();
+        let dense = (inputs > 0).then(|| Linear::new(layout, "classifier", inputs, labels));
+        let sparse = blueprint.sparse.as_ref().map(|features| {
+            let zeros = Init::Constant(0.0);
+            layout.grouped(Group::Rows, |layout| Embedding::with_init(layout, "sparse", features.rows(), labels, zeros))
+        });
+        Self { dense, sparse, labels }
+    }
+
+    pub fn forward<B: Backend>(&self, cx: &Context<B>, batch: &Batch<B>, h: Mat<B>) -> Matrix<B> {
+        let dense = self.dense.as_ref().map(|dense| dense.forward(cx, h));
+        let (Some(table), Some((features, of_rows))) = (&self.sparse, &batch.sparse) else {
+            return dense.expect("a model has some features");
+        };
+        let (mut active, mut scores) = (cx.matrix(of_rows.rows(), self.labels), cx.matrix(h.rows(), self.labels));
+        table.forward_into(cx, &features.device, Write::Set, active.view_mut());
+        cx.backend.sum_sequences(active.view(), of_rows, scores.view_mut());
+        if let Some(dense) = dense {
+            cx.backend.copy(dense.view(), 1.0, Write::Add, scores.view_mut());
+        }
+        scores
+    }
+
+    pub fn backward<B: Training>(
+        &self,
+        cx: &Context<B>,
+        grads: &mut Gradients<B>,
+        batch: &Batch<B>,
+        h: Mat<B>,
+        d_scores: Mat<B>,
+    ) -> Matrix<B> {
+        if let (Some(table), Some((features, of_rows))) = (&self.sparse, &batch.sparse) {
+            let owners = (0..).zip(of_rows.ranges()).flat_map(|(row, active)| std::iter::repeat_n(row, active.len()));
+            let owners = cx.backend.upload_ints(&owners.collect::<Vec<u32>>());
+            let mut d_active = cx.matrix(of_rows.rows(), self.labels);
+            cx.backend.gather(d_scores, &owners, Write::Set, d_active.view_mut());
+            table.backward_by_rows(cx, grads, features, d_active.view());
+        }
+        self.dense.as_ref().map_or_else(|| cx.matrix(h.rows(), 0), |dense| dense.backward(cx, grads, h, d_scores))
+    }
+}

@@ -1,0 +1,181 @@
+//! A new model for a corpus: its labels and vocabularies, and whatever pretrained parts its settings name.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use super::examples::{Marked, mark};
+use crate::backend::SharedFloats;
+use crate::backend::random::Random;
+use crate::corpus::vectors::Vectors;
+use crate::error::{Error, InFile, Result};
+use crate::model::language_model::LanguageModelFile;
+use crate::model::settings::{ModelSettings, SplitterChoice, Unit, require};
+use crate::model::{
+    Alphabet, Blueprint, BpeUnits, Lexicon, SparseFeatures, bpe_units, checked_values, language_model_prefix,
+};
+use crate::nn::{Group, ParamSpec};
+use crate::text::bpe::Bpe;
+use crate::text::{Document, LabelSet, Splitter};
+
+/// Where a new model's parameters get their first values.
+#[derive(Default)]
+pub struct Seeds {
+    #[cfg(feature = "transformers")]
+    transformer: Option<crate::model::import::Weights>,
+    language_models: Vec<LanguageModelFile>,
+    /// By parameter: the pretrained vectors, and the row of each.
+    tables: HashMap<String, (Vectors, Vec<u32>)>,
+}
+
+impl Seeds {
+    pub fn values(&self, spec: &ParamSpec, random: Random) -> Result<SharedFloats> {
+        #[cfg(feature = "transformers")]
+        if let Some(weights) = self.transformer.as_ref().filter(|_| spec.name.starts_with("bert.")) {
+            return checked_values(spec, weights.tensor(&spec.name)?);
+        }
+        for (index, file) in self.language_models.iter().enumerate() {
+            if let Some(name) = spec.name.strip_prefix(&format!("{}.", language_model_prefix(index))) {
+                return checked_values(spec, file.tensor(name)?);
+            }
+        }
+        // Frozen noise would only mislead.
+        let mut values = if spec.group == Group::Frozen { vec![0.0; spec.size()] } else { spec.first_values(random) };
+        if let Some((vectors, rows)) = self.tables.get(&spec.name) {
+            for (vector, &row) in vectors.values.chunks(vectors.size).zip(rows) {
+                values[row as usize * vectors.size..][..vectors.size].copy_from_slice(vector);
+            }
+        }
+        Ok(Arc::new(values))
+    }
+
+    /// `learned` with the words of `vectors`, which become the first values of the table `name`.
+    fn adopt(&mut self, name: &str, learned: &Lexicon, vectors: Vectors) -> Lexicon {
+        let lexicon = learned.with(vectors.words.iter().cloned());
+        let rows = vectors.words.iter().map(|word| lexicon.number(word)).collect();
+        self.tables.insert(format!("{name}.weight"), (vectors, rows));
+        lexicon
+    }
+}
+
+/// Every word of the corpus, as the model's tables look words up.
+pub fn corpus_words<'a>(blueprint: &Blueprint, documents: &'a [Document], marked: &[Marked<'a>]) -> Vec<&'a str> {
+    match blueprint.settings.text.unit {
+        Unit::Word => marked.iter().flat_map(|one| one.passage.words()).copied().collect(),
+        Unit::Byte => documents
+            .iter()
+            .flat_map(|document| document.text.split_whitespace().flat_map(|word| [word, " "]))
+            .collect(),
+    }
+}
+
+pub fn learn_labels(settings: &ModelSettings, marked: &[Marked]) -> LabelSet {
+    LabelSet::learn(settings.labels.scheme, marked.iter().map(|one| (one.passage.rows(), &one.spans[..])))
+}
+
+pub fn learn_sparse(settings: &ModelSettings, marked: &[Marked]) -> SparseFeatures {
+    let sparse = &settings.sparse;
+    let sentences =
+        marked.iter().map(|one| (one.passage.words(), if sparse.columns { one.passage.columns() } else { &[] }));
+    SparseFeatures::learn(sentences, sparse.window, sparse.min_count)
+}
+
+fn word_counts<'a>(words: &[&'a str]) -> BTreeMap<&'a str, u64> {
+    let mut counts = BTreeMap::new();
+    words.iter().filter(|word| **word != " ").for_each(|word| *counts.entry(*word).or_insert(0) += 1);
+    counts
+}
+
+/// The BPE units of `words`, and white space.
+pub fn learn_units(merges: &Bpe, words: &[&str]) -> Lexicon {
+    let units = word_counts(words).into_keys().flat_map(|word| bpe_units(merges, word)).map(|(unit, _)| unit);
+    Lexicon::default().with(units.chain([" ".to_owned()]))
+}
+
+/// The model that `settings` describe, for `documents`, whose entities must be sorted.
+pub fn study(settings: ModelSettings, documents: &[Document]) -> Result<(Blueprint, Vec<Marked<'_>>, Seeds)> {
+    let splitter = match settings.text.splitter {
+        SplitterChoice::Auto => Splitter::closest_to(documents),
+        SplitterChoice::Fine => Splitter::Fine,
+        SplitterChoice::Coarse => Splitter::Coarse,
+    };
+    let (no_labels, mut seeds) = (learn_labels(&settings, &[]), Seeds::default());
+    let mut blueprint = Blueprint::bare(settings.clone(), Some(splitter), no_labels);
+    let marked = mark(&blueprint, documents);
+    if marked.iter().all(|one| one.spans.is_empty()) {
+        return Err(Error::new("the training corpus has no entities to learn from"));
+    }
+    open_transformer(&mut blueprint, &mut seeds)?;
+    seeds.language_models = LanguageModelFile::open_all(&settings.language_models.files)?;
+    blueprint.language_models = seeds.language_models.iter().map(|file| file.description.clone()).collect();
+
+    let words = corpus_words(&blueprint, documents, &marked);
+    blueprint.labels = learn_labels(&settings, &marked);
+    blueprint.alphabet = settings.has_characters().then(|| Alphabet::learn(words.iter().copied()));
+    blueprint.sparse = settings.sparse.enabled.then(|| learn_sparse(&settings, &marked));
+    blueprint.lexicon = settings.has_words().then(|| Lexicon::learn(words.iter().copied(), settings.words.min_count));
+    if let Some(learned) = blueprint.lexicon.as_ref().filter(|_| !settings.words.vectors.is_empty()) {
+        let vectors = read_word_vectors(&settings, &words)?;
+        blueprint.settings.words.size = vectors.size;
+        blueprint.lexicon = Some(seeds.adopt("words", learned, vectors));
+    }
+    if settings.bpe.size > 0 {
+        let merges = Bpe::learn(word_counts(&words).into_iter(), settings.bpe.merges);
+        blueprint.bpe = Some(BpeUnits { units: learn_units(&merges, &words), merges, size: settings.bpe.size });
+    }
+    if settings.has_pretrained_bpe() {
+        let merges = Bpe::read(Path::new(&settings.pretrained_bpe.codes))?;
+        let (path, learned) = (Path::new(&settings.pretrained_bpe.vectors), learn_units(&merges, &words));
+        let vectors = Vectors::read(path, |_, _| true)?;
+        report_coverage(path, "kinds of BPE unit", learned.words().iter().map(String::as_str), &vectors)?;
+        let size = vectors.size;
+        blueprint.pretrained_bpe =
+            Some(BpeUnits { units: seeds.adopt("pretrained_bpe", &learned, vectors), merges, size });
+    }
+    blueprint.settings.validate()?;
+    Ok((blueprint, marked, seeds))
+}
+
+/// The file's first words, which are its commonest, and any others that the corpus has.
+fn read_word_vectors(settings: &ModelSettings, words: &[&str]) -> Result<Vectors> {
+    let path = Path::new(&settings.words.vectors);
+    let wanted: HashSet<String> =
+        word_counts(words).into_keys().flat_map(|word| [word.to_owned(), Lexicon::key(word)]).collect();
+    let vectors = Vectors::read(path, |rank, word| rank < settings.words.vectors_kept || wanted.contains(word))?;
+    report_coverage(path, "words", words.iter().copied().filter(|word| *word != " "), &vectors)?;
+    Ok(vectors)
+}
+
+fn report_coverage<'a>(
+    path: &Path,
+    what: &str,
+    symbols: impl Iterator<Item = &'a str>,
+    vectors: &Vectors,
+) -> Result<()> {
+    let known = Lexicon::default().with(vectors.words.iter().cloned());
+    let (found, all) =
+        symbols.fold((0, 0), |(found, all), symbol| (found + usize::from(known.number(symbol) > 0), all + 1));
+    if found == 0 {
+        return Err(Error::new(format!("the file has a vector for none of the corpus's {what}"))).in_file(path);
+    }
+    log::info!("{}: vectors for {:.1}% of the corpus's {what}", path.display(), 100.0 * found as f64 / f64::from(all));
+    Ok(())
+}
+
+fn open_transformer(blueprint: &mut Blueprint, seeds: &mut Seeds) -> Result<()> {
+    if !blueprint.settings.has_transformer() {
+        return Ok(());
+    }
+    #[cfg(not(feature = "transformers"))]
+    return Err(Error::new("this build lacks the `transformers` feature"));
+    #[cfg(feature = "transformers")]
+    {
+        use crate::model::import::Pretrained;
+        let settings = &blueprint.settings.transformer;
+        let Pretrained { config, pieces, weights, .. } = Pretrained::open(settings.name.as_ref())?;
+        require("transformer.frozen_layers", settings.frozen_layers, ..=config.layers)?;
+        (blueprint.transformer, seeds.transformer) =
+            (Some(crate::model::TransformerParts { config, pieces }), Some(weights));
+        Ok(())
+    }
+}

@@ -1,0 +1,170 @@
+//! Going on from a trained model: its labels and vocabularies grow, and all that it knew keeps its weights.
+
+use std::sync::Arc;
+
+use super::examples::{Marked, mark};
+use super::fresh::{corpus_words, learn_labels, learn_sparse, learn_units};
+use super::settings::OldTypes;
+use crate::Tagger;
+use crate::backend::SharedFloats;
+use crate::backend::random::Random;
+use crate::error::{Error, Result};
+use crate::model::settings::ModelSettings;
+use crate::model::{Alphabet, Blueprint, Lexicon, Loaded, Network};
+use crate::nn::ParamSpec;
+use crate::text::{Document, types_in};
+
+/// The settings of a trained model that shape no tensor, by how their names end.
+const MAY_CHANGE: [&str; 8] =
+    ["dropout", "fine_tune", "frozen", "frozen_layers", "min_count", "max_words", "decoding.beam", "decoding.combine"];
+
+fn require_same_shape(old: &ModelSettings, new: &ModelSettings) -> Result<()> {
+    let [old, new] = [old, new].map(|settings| serde_json::to_value(settings).unwrap_or_default());
+    for (section, keys) in old.as_object().into_iter().flatten() {
+        for (key, value) in keys.as_object().into_iter().flatten() {
+            let name = format!("{section}.{key}");
+            if new[section][key] != *value && !MAY_CHANGE.iter().any(|ending| name.ends_with(ending)) {
+                return Err(Error::usage(format!(
+                    "{name} is {value} in the model that training goes on from, and cannot change"
+                ))
+                .help("only train.*, decoding.*, dropout rates and what is frozen can"));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Settles what becomes of the old model's types that the new corpus does not label.
+pub fn settle_old_types(old: &Tagger, policy: OldTypes, train: &mut [Document], dev: &mut [Document]) -> Result<()> {
+    let in_corpus = types_in(train);
+    if policy == OldTypes::Absent {
+        return Ok(());
+    }
+    for document in train.iter_mut().chain(dev) {
+        document.labelled_types.get_or_insert_with(|| in_corpus.clone());
+    }
+    let missing = |document: &Document| -> Vec<String> {
+        let labelled = document.labelled_types.as_deref().unwrap_or_default();
+        old.types().iter().filter(|kind| !labelled.contains(kind)).cloned().collect()
+    };
+    if policy == OldTypes::Unknown || train.iter().all(|document| missing(document).is_empty()) {
+        return Ok(());
+    }
+    let mut tagged = train.to_vec();
+    old.tag_documents(&mut tagged)?;
+    let (nested, mut filled) = (old.model.blueprint().settings.labels.scheme.is_nested(), 0);
+    for (document, Document { mut entities, .. }) in train.iter_mut().zip(tagged) {
+        let missing = missing(document);
+        entities.retain(|entity| missing.contains(&entity.label));
+        filled += document.add_where_free(entities, nested);
+        document.labelled_types.get_or_insert_default().extend(missing);
+    }
+    log::info!("the old model filled in {filled} entities of types that the corpus does not label");
+    Ok(())
+}
+
+/// The old model grown to hold `documents`, whose entities must be sorted.
+pub fn grow<'a>(
+    old: &Loaded,
+    settings: ModelSettings,
+    documents: &'a [Document],
+) -> Result<(Blueprint, Vec<Marked<'a>>)> {
+    require_same_shape(&old.blueprint.settings, &settings)?;
+    let mut blueprint = Blueprint { settings: settings.clone(), ..Blueprint::from_json(&old.blueprint.to_json())? };
+    let marked = mark(&blueprint, documents);
+    let words = corpus_words(&blueprint, documents, &marked);
+    blueprint.labels = blueprint.labels.extended(&learn_labels(&settings, &marked))?;
+    if let Some(lexicon) = blueprint.lexicon.as_mut().filter(|_| !settings.words.frozen) {
+        *lexicon =
+            lexicon.with(Lexicon::learn(words.iter().copied(), settings.words.min_count).words().iter().cloned());
+    }
+    if let Some(alphabet) = &mut blueprint.alphabet {
+        *alphabet = alphabet.with(&Alphabet::learn(words.iter().copied()));
+    }
+    let pretrained = blueprint.pretrained_bpe.as_mut().filter(|_| !settings.pretrained_bpe.frozen);
+    for bpe in blueprint.bpe.iter_mut().chain(pretrained) {
+        bpe.units = bpe.units.with(learn_units(&bpe.merges, &words).words().iter().cloned());
+    }
+    if let Some(sparse) = &mut blueprint.sparse {
+        *sparse = sparse.extended(&learn_sparse(&settings, &marked));
+    }
+    Ok((blueprint, marked))
+}
+
+/// Carries the old model's weights over to the grown one.
+pub struct Transfer<'a> {
+    old: &'a Loaded,
+    old_network: Network,
+    /// By parameter: the new number of each old row, where a vocabulary was renumbered.
+    renumbered: Vec<(String, Vec<usize>)>,
+    old_labels: usize,
+    new_labels: usize,
+    /// The new number of each old type.
+    types: Vec<usize>,
+}
+
+impl<'a> Transfer<'a> {
+    pub fn new(old: &'a Loaded, new: &Blueprint) -> Self {
+        let before = &old.blueprint;
+        let tables =
+            before.tables().into_iter().zip(new.tables()).filter_map(|(old, new)| {
+                Some((format!("{}.weight", old.name), old.lexicon()?.numbers_in(new.lexicon()?)))
+            });
+        let alphabets = before.alphabet.as_ref().zip(new.alphabet.as_ref());
+        let characters = alphabets.map(|(old, new)| ("characters.embedding.weight".to_owned(), old.numbers_in(new)));
+        let new_types = new.labels.types();
+        Self {
+            old,
+            old_network: Network::new(before),
+            renumbered: tables.chain(characters).collect(),
+            old_labels: before.labels.len(),
+            new_labels: new.labels.len(),
+            types: before.labels.types().iter().map(|kind| new_types.partition_point(|other| other < kind)).collect(),
+        }
+    }
+
+    pub fn values(&self, spec: &ParamSpec, random: Random) -> Result<SharedFloats> {
+        let before = self.old_network.layout.specs().iter().find(|before| before.name == spec.name);
+        let before = before.expect("a grown model has the same parameters");
+        let old_values = self.old.values(before)?;
+        if before.shape == spec.shape {
+            return Ok(old_values);
+        }
+        let rows = self.places(&spec.name, before.rows(), spec.rows());
+        let cols = self.places(&spec.name, before.cols(), spec.cols());
+        let mut values = spec.first_values(random);
+        if self.renumbered.iter().any(|(name, _)| *name == spec.name) {
+            // A new word starts as the unknown one, which is what the old model took it for.
+            let unknown = &(*old_values).as_ref()[..spec.cols()];
+            values.chunks_mut(spec.cols()).for_each(|row| row.copy_from_slice(unknown));
+        }
+        for (old_row, row) in (*old_values).as_ref().chunks(before.cols()).zip(rows) {
+            old_row.iter().zip(&cols).for_each(|(&value, col)| values[row * spec.cols() + col] = value);
+        }
+        Ok(Arc::new(values))
+    }
+
+    /// Where each place along one axis of a parameter goes, as the axis grows from `old` to `new`.
+    fn places(&self, name: &str, old: usize, new: usize) -> Vec<usize> {
+        if old == new {
+            return (0..old).collect();
+        }
+        if let Some((_, numbers)) = self.renumbered.iter().find(|(table, _)| table == name) {
+            return numbers.clone();
+        }
+        if name.starts_with("spans.") {
+            // Equal blocks: one for no entity, then one for each type.
+            let block = old / (self.types.len() + 1);
+            let blocks = [0].into_iter().chain(self.types.iter().map(|kind| kind + 1));
+            return blocks.flat_map(|index| index * block..(index + 1) * block).collect();
+        }
+        let added = self.new_labels - self.old_labels;
+        // Old labels and old sparse features keep their numbers. Only what follows a run of labels moves.
+        let moved_from = match name {
+            _ if name.ends_with(".labels.weight") => self.old_labels,
+            "decoders.backward.attention.values.weight" => old - self.old_labels,
+            _ => old,
+        };
+        (0..old).map(|place| if place < moved_from { place } else { place + added }).collect()
+    }
+}

@@ -1,0 +1,54 @@
+//! Counting the entities of a corpus that a model cannot express, so that none is dropped in silence.
+//! Those lost to flat labels are counted where the labels are learned.
+
+use std::collections::HashSet;
+
+use super::examples::Marked;
+use crate::model::Blueprint;
+use crate::model::settings::{HeadKind, Unit};
+use crate::text::Document;
+
+pub fn report(blueprint: &Blueprint, documents: &[Document], marked: &[Marked]) {
+    let settings = &blueprint.settings;
+    if settings.text.unit == Unit::Byte {
+        return;
+    }
+    let total: usize = documents.iter().map(|document| document.entities.len()).sum();
+    let warn = |count: usize, fate: &str| {
+        if count > 0 {
+            log::warn!("{count} of {total} training entities {fate}");
+        }
+    };
+    let held: usize = marked.iter().map(|passage| passage.spans.len()).sum();
+    warn(total.saturating_sub(held), "are not learned: they repeat another, hold no word, or span two sentences");
+    warn(
+        documents.iter().map(|document| inside_words(blueprint, document)).sum(),
+        "start or end inside a word, where this model cannot find them; a model over bytes could",
+    );
+    if settings.head.kind == HeadKind::Spans {
+        let spans =
+            || marked.iter().flat_map(|passage| passage.spans.iter().enumerate().map(move |one| (passage, one)));
+        let wide = spans().filter(|(_, (_, span))| span.end - span.start > settings.head.max_width);
+        warn(wide.count(), "are wider than head.max_width, and are not learned");
+        let clashing = spans().filter(|(passage, (index, span))| {
+            passage.spans[..*index].iter().any(|other| {
+                let (first, second) = if other.start <= span.start { (other, *span) } else { (*span, other) };
+                let crosses = first.start < second.start && second.start < first.end && first.end < second.end;
+                crosses || (other.start, other.end) == (span.start, span.end)
+            })
+        });
+        warn(clashing.count(), "cross another or share its span, and the span head can give only one of the two");
+    }
+}
+
+/// The entities with a boundary inside a word, as the model splits the text when it tags.
+fn inside_words(blueprint: &Blueprint, document: &Document) -> usize {
+    let edges: HashSet<usize> = document.entities.iter().flat_map(|entity| [entity.start, entity.end]).collect();
+    if edges.is_empty() {
+        return 0;
+    }
+    let words = blueprint.segment(document, &[]).into_iter().flatten();
+    let inside: HashSet<usize> =
+        words.flat_map(|word| word.start + 1..word.end).filter(|at| edges.contains(at)).collect();
+    document.entities.iter().filter(|entity| inside.contains(&entity.start) || inside.contains(&entity.end)).count()
+}
