@@ -19,10 +19,18 @@ impl Bpe {
             if symbols.len() != 2 {
                 symbols = line.text.split_ascii_whitespace().collect();
             }
-            match (line.content().strip_prefix("#version:").map(str::trim), &symbols[..]) {
-                (Some(_), _) if version.is_some() || !merges.is_empty() => {
-                    return refuse(Error::new("the version line must come once, before the merges"));
-                }
+            let mut stated = line.content().strip_prefix("#version:").map(str::trim);
+            // byteNER's published codes have a stray line above this one. Reading them otherwise than subword-nmt
+            // does would give other units than the vectors made with it.
+            if stated.take_if(|_| version.is_some() || !merges.is_empty()).is_some() {
+                log::warn!(
+                    "{}:{}: the version line is not the first, so it has no effect, as in subword-nmt; \
+                     for it to count, delete the lines above it",
+                    lines.name(),
+                    line.number
+                );
+            }
+            match (stated, &symbols[..]) {
                 (Some("0.1" | "0.1.0"), _) => version = Some(Version::SeparateEnd),
                 (Some("0.2" | "0.2.0"), _) => version = Some(Version::JoinedEnd),
                 (Some(_), _) => return refuse(Error::new("only versions 0.1 and 0.2 of BPE codes are known")),

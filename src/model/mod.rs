@@ -6,6 +6,7 @@ mod blueprint;
 mod features;
 #[cfg(feature = "transformers")]
 pub mod import;
+pub mod language_model;
 mod loaded;
 mod network;
 mod predictor;

@@ -60,6 +60,10 @@ def write_full(data: Path, outputs: Path) -> None:
     words = [word for line in lines for word in line.split()[1:]]
     codes = gzip.decompress((data / "bytener/pmc_codes_file_ALL_50000.gz").read_bytes()).decode()
     write_units(codes, words, outputs / "bpe-bc2gm.tsv")
+    # The published file has a stray line above its version line, and is read as version 0.2 only without it.
+    mended = codes[codes.index("#version") :]
+    (outputs / "bpe-mended.codes").write_text(mended, encoding="utf-8")
+    write_units(mended, words, outputs / "bpe-bc2gm-mended.tsv")
     (outputs / "bpe-bc2gm.codes").write_text(learn(words, 5000, outputs / "bpe-bc2gm-counts.txt"), encoding="utf-8")
 
 

@@ -1,6 +1,7 @@
-//! BERT models as Hugging Face publishes them, from a folder or by name.
+//! BERT models as Hugging Face publishes them, from a folder or by name; and Flair's language models.
 
 mod config;
+pub mod flair;
 #[cfg(feature = "download")]
 mod hub;
 mod pickle;

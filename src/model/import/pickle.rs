@@ -8,8 +8,10 @@ use crate::error::{Error, Result};
 pub type Id = usize;
 
 pub enum Object {
+    /// An integer, or a truth value as 0 or 1.
     Integer(i64),
     Text(String),
+    Bytes(Vec<u8>),
     /// A class or function, as `module.name`.
     Global(String),
     /// A tuple or a list.
@@ -28,6 +30,7 @@ pub enum Object {
 
 pub struct Pickle {
     objects: Vec<Object>,
+    states: HashMap<Id, Id>,
     pub root: Id,
 }
 
@@ -42,7 +45,7 @@ impl Pickle {
             }
         }
         *input = machine.input;
-        Ok(Self { root: machine.pop()?, objects: machine.objects })
+        Ok(Self { root: machine.pop()?, objects: machine.objects, states: machine.states })
     }
 
     pub fn ids(&self) -> impl Iterator<Item = Id> {
@@ -68,6 +71,28 @@ impl Pickle {
     pub fn sequence(&self, id: Id) -> Option<&[Id]> {
         if let Object::Sequence(items) = self.object(id) { Some(items) } else { None }
     }
+
+    /// A dictionary's entries that have text for a key. Any other object has none.
+    pub fn entries(&self, id: Id) -> impl Iterator<Item = (&str, Id)> {
+        let items = if let Object::Dictionary(items) = self.object(id) { items.as_chunks().0 } else { &[] };
+        items.iter().filter_map(|&[key, value]| Some((self.text(key)?, value)))
+    }
+
+    /// The attributes that an instance of a class was saved with.
+    pub fn state(&self, id: Id) -> Option<Id> {
+        self.states.get(&id).copied()
+    }
+
+    pub fn bytes(&self, id: Id) -> Option<Vec<u8>> {
+        match *self.object(id) {
+            Object::Bytes(ref bytes) => Some(bytes.clone()),
+            // Protocol 2 has no bytes, and spells them as a call that encodes text in Latin-1.
+            Object::Call { callee, arguments } if self.global(callee)? == "_codecs.encode" => {
+                self.text(*self.sequence(arguments)?.first()?)?.chars().map(|c| c.try_into().ok()).collect()
+            }
+            _ => None,
+        }
+    }
 }
 
 pub fn truncated() -> Error {
@@ -82,6 +107,7 @@ fn malformed() -> Error {
 struct Machine<'a> {
     input: &'a [u8],
     objects: Vec<Object>,
+    states: HashMap<Id, Id>,
     stack: Vec<Id>,
     marks: Vec<usize>,
     memo: HashMap<usize, Id>,
@@ -93,7 +119,7 @@ impl<'a> Machine<'a> {
         let object = match code {
             PROTO => return self.take(1).map(drop),
             FRAME => return self.take(8).map(drop),
-            BUILD => return self.pop().map(drop),
+            BUILD => return self.build(),
             BINPUT => return self.unsigned(1).and_then(|key| self.remember(key)),
             LONG_BINPUT => return self.unsigned(4).and_then(|key| self.remember(key)),
             MEMOIZE => return self.remember(self.memo.len()),
@@ -106,7 +132,8 @@ impl<'a> Machine<'a> {
                 self.marks.push(self.stack.len());
                 return Ok(());
             }
-            NONE | NEWTRUE | NEWFALSE => Object::Other,
+            NONE => Object::Other,
+            NEWTRUE | NEWFALSE => Object::Integer((code == NEWTRUE).into()),
             BINFLOAT => self.take(8).map(|_| Object::Other)?,
             LONG1 => long_integer(self.counted(1)?),
             BININT1 => Object::Integer(self.unsigned(1)? as i64),
@@ -114,6 +141,8 @@ impl<'a> Machine<'a> {
             BININT => Object::Integer(i32::from_le_bytes(self.bytes()?).into()),
             SHORT_BINSTRING | SHORT_BINUNICODE => Object::Text(lossy(self.counted(1)?)),
             BINSTRING | BINUNICODE => Object::Text(lossy(self.counted(4)?)),
+            SHORT_BINBYTES => Object::Bytes(self.counted(1)?.to_vec()),
+            BINBYTES => Object::Bytes(self.counted(4)?.to_vec()),
             GLOBAL => Object::Global(format!("{}.{}", self.line()?, self.line()?)),
             STACK_GLOBAL => self.stacked_global()?,
             EMPTY_TUPLE | EMPTY_LIST => Object::Sequence(Vec::new()),
@@ -178,6 +207,12 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
+    fn build(&mut self) -> Result<()> {
+        let state = self.pop()?;
+        self.states.insert(self.top()?, state);
+        Ok(())
+    }
+
     fn extend(&mut self, more: Vec<Id>) -> Result<()> {
         let target = self.top()?;
         if let Object::Sequence(items) | Object::Dictionary(items) = &mut self.objects[target] {
@@ -221,10 +256,11 @@ fn long_integer(bytes: &[u8]) -> Object {
     }
 }
 
-/// The opcodes that a state dict needs, named as in Python's `pickletools`.
+/// The opcodes that state dicts and Flair's models need, named as in Python's `pickletools`.
 mod opcode {
     pub const APPEND: u8 = 0x61;
     pub const APPENDS: u8 = 0x65;
+    pub const BINBYTES: u8 = 0x42;
     pub const BINFLOAT: u8 = 0x47;
     pub const BINGET: u8 = 0x68;
     pub const BININT: u8 = 0x4a;
@@ -253,6 +289,7 @@ mod opcode {
     pub const REDUCE: u8 = 0x52;
     pub const SETITEM: u8 = 0x73;
     pub const SETITEMS: u8 = 0x75;
+    pub const SHORT_BINBYTES: u8 = 0x43;
     pub const SHORT_BINSTRING: u8 = 0x55;
     pub const SHORT_BINUNICODE: u8 = 0x8c;
     pub const STACK_GLOBAL: u8 = 0x93;

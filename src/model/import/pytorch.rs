@@ -25,22 +25,35 @@ pub fn recognises(bytes: &[u8]) -> bool {
     bytes.starts_with(ZIP_MAGIC) || opens_stream(&bytes[..bytes.len().min(32)])
 }
 
+/// A file's pickle, and the storages that its tensors refer to.
+pub struct Archive<'a> {
+    pub pickle: Pickle,
+    bytes: &'a Bytes,
+    storages: Storages,
+}
+
+impl<'a> Archive<'a> {
+    pub fn open(bytes: &'a Bytes) -> Result<Self> {
+        let (pickle, storages) = if bytes.starts_with(ZIP_MAGIC) { read_zip(bytes)? } else { read_stream(bytes)? };
+        Ok(Self { pickle, bytes, storages })
+    }
+
+    /// The object `id` as a tensor, which errors call `name`.
+    pub fn tensor(&self, name: &str, id: Id) -> Result<Tensor> {
+        let unreadable = || Error::new(format!("{name:?} is damaged, or is not a dense tensor of f32, f16 or bf16"));
+        View::parse(&self.pickle, id).and_then(|view| view.tensor(self.bytes, &self.storages)).ok_or_else(unreadable)
+    }
+}
+
 /// The `wanted` tensors of a state dict.
 pub fn read(bytes: &Bytes, wanted: impl Fn(&str) -> bool) -> Result<Vec<(String, Tensor)>> {
-    let (pickle, storages) = if bytes.starts_with(ZIP_MAGIC) { read_zip(bytes)? } else { read_stream(bytes)? };
-    let entries = if let Object::Dictionary(items) = pickle.object(pickle.root) { items.as_chunks().0 } else { &[] };
-    let named = entries.iter().filter_map(|&[key, value]| Some((pickle.text(key)?, value)));
-    let named: BTreeMap<_, _> = named.filter(|(name, _)| wanted(name)).collect();
+    let archive = Archive::open(bytes)?;
+    let named: BTreeMap<_, _> = archive.pickle.entries(archive.pickle.root).filter(|(name, _)| wanted(name)).collect();
     if named.is_empty() {
         return Err(Error::new("the file is not the state dict of a BERT model")
             .help("save the model with `save_pretrained`, or with `torch.save(model.state_dict(), path)`"));
     }
-    let tensors = named.into_iter().map(|(name, id)| {
-        let unreadable = || Error::new(format!("{name:?} is damaged, or is not a dense tensor of f32, f16 or bf16"));
-        let tensor = View::parse(&pickle, id).and_then(|view| view.tensor(bytes, &storages));
-        Ok((name.to_owned(), tensor.ok_or_else(unreadable)?))
-    });
-    tensors.collect()
+    named.into_iter().map(|(name, id)| Ok((name.to_owned(), archive.tensor(name, id)?))).collect()
 }
 
 pub fn crc32(bytes: &[u8]) -> u32 {

@@ -58,6 +58,8 @@ fn bc2gm_is_cut_and_learned_from_as_by_subword_nmt() {
     let codes = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data/bytener/pmc_codes_file_ALL_50000.gz");
     let words = assert_cuts_as(&Bpe::read(&codes).unwrap(), &outputs.join("bpe-bc2gm.tsv"));
     assert!(words > 100_000);
+    let mended = Bpe::read(&outputs.join("bpe-mended.codes")).unwrap();
+    assert_eq!(assert_cuts_as(&mended, &outputs.join("bpe-bc2gm-mended.tsv")), words);
     let expected = Bpe::read(&outputs.join("bpe-bc2gm.codes")).unwrap();
     assert!(learn_from(&outputs.join("bpe-bc2gm-counts.txt"), 5000) == expected);
     println!("{words} words and {} merges are identical", expected.codes().merges.len());
@@ -80,11 +82,11 @@ fn codes_survive_files_and_json() {
 fn untidy_codes_are_read_and_bad_ones_refused() {
     let clean = read("#version: 0.2\na b\nab c</w>\n").unwrap();
     assert_eq!(read("\u{feff}\r\n#version: 0.2\r\na\tb\r\n\r\n ab  c</w> ").unwrap(), clean);
+    assert_eq!(read("name <stdin>\n#version: 0.2\na b\n").unwrap().codes().version, Version::SeparateEnd);
     for (text, cause) in [
         ("", "no BPE merges"),
         ("a b\na b 12\n", ":2: expected the 2 symbols of a merge, found 3"),
         ("#version: 0.3\n", ":1: only versions"),
-        ("a b\n#version: 0.2\n", ":2: the version line must come once"),
     ] {
         let message = read(text).unwrap_err().to_string();
         assert!(message.contains(cause), "{message}");
