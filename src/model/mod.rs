@@ -9,6 +9,7 @@ mod features;
 mod gradient_tests;
 #[cfg(feature = "transformers")]
 pub mod import;
+pub mod language_model;
 mod loaded;
 mod network;
 #[cfg(all(test, feature = "train"))]

@@ -17,6 +17,7 @@ mod embedding;
 #[cfg(test)]
 pub mod gradient_check;
 mod gru;
+mod language_model;
 mod layer_norm;
 mod linear;
 mod loss;
@@ -38,6 +39,7 @@ pub use decoders::{DecoderTables, Decoders, DecodersShape, Exposure};
 pub use dropout::DropoutLayer;
 pub use embedding::{Embedding, Symbols};
 pub use gru::{BiGruLayer, BiGruSaved};
+pub use language_model::{LanguageModel, LanguageModelInput, LanguageModelShape, SpelledSentence, Strings};
 pub use layer_norm::LayerNorm;
 pub use linear::Linear;
 pub use loss::{Lesson, softmax_loss};
