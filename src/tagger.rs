@@ -81,7 +81,12 @@ impl Tagger {
 
     /// Replaces each document's entities by those found. It is faster than one call for each, with the same answers.
     pub fn tag_documents(&self, documents: &mut [Document]) -> Result<()> {
-        self.model.tag(documents, self.threshold)
+        self.model.tag(documents, self.threshold)?;
+        // A model leaves nothing unlabelled.
+        for document in documents {
+            (document.unknown, document.labelled_types) = (Vec::new(), None);
+        }
+        Ok(())
     }
 
     /// The entity types that the model knows, sorted.

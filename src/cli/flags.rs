@@ -9,9 +9,9 @@ use clap::builder::RangedU64ValueParser;
 use serde::Serialize;
 
 use crate::backend::MAX_BEAM;
-use crate::corpus::{InputFormat, Offsets, ReadOptions};
+use crate::corpus::{InputFormat, Offsets, OutputFormat, Pair, ReadOptions, Writer};
 use crate::error::{Error, Result};
-use crate::files::write_atomically;
+use crate::files::write_compressed_by_name;
 use crate::model::Loaded;
 use crate::{Device, Options, Precision, Tagger};
 
@@ -95,11 +95,32 @@ impl Report {
 /// Runs `write` on the file, which appears only if all goes well, or else on standard output.
 pub fn with_output(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     if let Some(path) = path.filter(|path| *path != Path::new("-")) {
-        return write_atomically(path, write);
+        return write_compressed_by_name(path, write);
     }
     let mut out = io::BufWriter::new(io::stdout().lock());
     write(&mut out)?;
     Ok(out.flush()?)
+}
+
+/// Like [`with_output`], for documents. The name of either file of a byteNER pair stands for both.
+pub fn with_writer(
+    path: Option<&Path>,
+    format: OutputFormat,
+    offsets: Offsets,
+    write: impl FnOnce(&mut Writer<&mut dyn Write>) -> Result<()>,
+) -> Result<()> {
+    let colour = path.is_none() && anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
+    let write_all = |mut writer: Writer<&mut dyn Write>| write(&mut writer).and_then(|()| writer.finish());
+    match path.and_then(Pair::named).filter(|_| format == OutputFormat::Bytener) {
+        None => with_output(path, |out| write_all(Writer::new(out, format, offsets, colour))),
+        Some(pair) => write_compressed_by_name(&pair.texts, |texts| {
+            write_compressed_by_name(&pair.entities, |entities| {
+                let mut writer = Writer::<&mut dyn Write>::new(entities, format, offsets, colour);
+                writer.send_texts_to(texts);
+                write_all(writer)
+            })
+        }),
+    }
 }
 
 fn probability(text: &str) -> Result<f32, &'static str> {

@@ -2,6 +2,7 @@
 
 mod bench;
 mod check;
+mod convert;
 mod eval;
 mod flags;
 mod inspect;
@@ -39,6 +40,8 @@ enum Command {
     Train(train::Arguments),
     /// Score a model, or a file of predictions, on exact spans
     Eval(eval::Arguments),
+    /// Rewrite a corpus in another format
+    Convert(convert::Arguments),
     /// Show a model's layers, labels and sizes, or a corpus's counts
     Inspect(inspect::Arguments),
     /// Store a model in int8, a quarter of its size
@@ -56,6 +59,7 @@ pub fn run() -> ExitCode {
         Command::Tag(arguments) => tag::run(arguments),
         Command::Train(arguments) => train::run(arguments),
         Command::Eval(arguments) => eval::run(arguments),
+        Command::Convert(arguments) => convert::run(arguments),
         Command::Inspect(arguments) => inspect::run(arguments),
         Command::Quantize(arguments) => quantize::run(arguments),
         Command::Bench(arguments) => bench::run(arguments),

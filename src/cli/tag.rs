@@ -6,8 +6,8 @@ use std::sync::mpsc::{Receiver, sync_channel};
 
 use clap::Args;
 
-use super::flags::{Input, ModelChoice, with_output};
-use crate::corpus::{OutputFormat, ReadOptions, Reader, Writer};
+use super::flags::{Input, ModelChoice, with_writer};
+use crate::corpus::{OutputFormat, ReadOptions, Reader};
 use crate::error::Result;
 use crate::{Document, Tagger};
 
@@ -17,7 +17,7 @@ const GROUP_BYTES: usize = 1 << 18;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// Raw text, JSON lines or CoNLL columns, gzipped or not [default: standard input]
+    /// Raw text or a corpus, gzipped or not [default: standard input]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Tag this text, as one document
@@ -46,16 +46,13 @@ pub fn run(arguments: Arguments) -> Result<()> {
     }
     let terminal = output.is_none() && io::stdout().is_terminal();
     let format = format.unwrap_or(if terminal { OutputFormat::Text } else { OutputFormat::Jsonl });
-    let colour = output.is_none() && anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
     let documents = read_ahead(text, files, input.options(false));
 
-    with_output(output.as_deref(), |out| {
-        let mut writer = Writer::new(out, format, input.offsets, colour);
+    with_writer(output.as_deref(), format, input.offsets, |writer| {
         tag_in_groups(&tagger, &documents, |_, tagged| {
             tagged.iter().try_for_each(|document| writer.write(document))?;
             writer.flush()
-        })?;
-        writer.finish()
+        })
     })
 }
 

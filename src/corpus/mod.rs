@@ -1,10 +1,12 @@
 //! Corpus formats, all to and from [`Document`](crate::Document), and scoring.
 
+mod bytener;
 mod codes;
 mod conll;
 mod detect;
 mod jsonl;
 mod lines;
+mod losses;
 mod offsets;
 mod plain;
 mod reader;
@@ -15,6 +17,7 @@ mod terminal;
 pub mod vectors;
 mod writer;
 
+pub use bytener::Pair;
 pub use offsets::Offsets;
 pub use reader::{InputFormat, ReadOptions, Reader, read_all};
 pub use score::{Score, score_predictions};

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use super::bytener::{self, Pair};
 use super::conll::ColumnReader;
 use super::detect::{detect, unsupported_separator};
 use super::lines::Lines;
 use super::{Offsets, jsonl, plain};
-use crate::error::{Error, Result};
+use crate::error::{Error, InFile, Result};
 use crate::text::Document;
 
 /// A format that documents can be read from.
@@ -21,6 +22,8 @@ pub enum InputFormat {
     Jsonl,
     /// A word and its labels on each line, with a blank line between sentences
     Conll,
+    /// byteNER's pair of files, NAME.src and NAME.tgt
+    Bytener,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -36,6 +39,8 @@ pub struct ReadOptions {
 /// A file's documents, read as they are asked for. It ends after its first error.
 pub struct Reader {
     lines: Lines,
+    /// The `.tgt` file of a byteNER pair.
+    entities: Option<Lines>,
     format: InputFormat,
     options: ReadOptions,
     columns: ColumnReader,
@@ -46,7 +51,32 @@ impl Reader {
     /// Opens `path`, or standard input for `-`.
     pub fn open(path: &Path, options: ReadOptions) -> Result<Self> {
         let (lines, head) = Lines::open(path, options.labelled)?;
-        Self::new(lines, &head, options)
+        let is_pair = |pair: &Pair| match options.format {
+            Some(format) => format == InputFormat::Bytener,
+            None => {
+                let has_texts_alone = !pair.entities.exists() && !options.labelled;
+                !has_texts_alone
+                    && (pair.is_whole() || detect(lines.name(), &head, options.labelled) == InputFormat::Text)
+            }
+        };
+        match Pair::found(path).filter(is_pair) {
+            Some(pair) => Self::of_pair(&pair, options).in_file(path),
+            None if options.format == Some(InputFormat::Bytener) => {
+                Err(Error::usage("the name of a byteNER file ends in .src or .tgt").within(lines.name()))
+            }
+            None => Self::new(lines, &head, options),
+        }
+    }
+
+    fn of_pair(pair: &Pair, options: ReadOptions) -> Result<Self> {
+        let open = |path: &Path, what: &str| match path.exists() {
+            true => Lines::open(path, true),
+            false => Err(Error::new(format!("there is no {} to give its {what}", path.display()))),
+        };
+        let (lines, head) = open(&pair.texts, "texts")?;
+        let has_entities = options.labelled || pair.entities.exists();
+        let entities = has_entities.then(|| open(&pair.entities, "entities")).transpose()?.map(|(lines, _)| lines);
+        Ok(Self { entities, ..Self::new(lines, &head, ReadOptions { format: Some(InputFormat::Bytener), ..options })? })
     }
 
     pub(super) fn new(lines: Lines, head: &str, options: ReadOptions) -> Result<Self> {
@@ -67,7 +97,14 @@ impl Reader {
                 "give JSON lines with `entities`, or a word and its BIO label on each line with a tab or space between",
             ));
         }
-        Ok(Self { lines, format, options, columns: ColumnReader::new(options.labelled), has_ended: false })
+        Ok(Self {
+            lines,
+            entities: None,
+            format,
+            options,
+            columns: ColumnReader::new(options.labelled),
+            has_ended: false,
+        })
     }
 
     /// What messages call the input.
@@ -88,6 +125,10 @@ impl Iterator for Reader {
             InputFormat::Paragraphs => plain::read_paragraph(&mut self.lines),
             InputFormat::Jsonl => jsonl::read(&mut self.lines, self.options),
             InputFormat::Conll => self.columns.read(&mut self.lines),
+            InputFormat::Bytener => match &mut self.entities {
+                Some(entities) => bytener::read(&mut self.lines, entities),
+                None => plain::read_line(&mut self.lines),
+            },
         };
         self.has_ended = !matches!(read, Ok(Some(_)));
         read.transpose()

@@ -2,8 +2,9 @@
 
 use std::io::Write;
 
+use super::losses::Losses;
 use super::terminal::{self, Palette};
-use super::{Offsets, conll, jsonl};
+use super::{Offsets, bytener, conll, jsonl};
 use crate::error::Result;
 use crate::text::Document;
 
@@ -17,15 +18,18 @@ pub enum OutputFormat {
     Jsonl,
     /// A word and its label on each line
     Conll,
+    /// byteNER's .tgt lines; with --output NAME.src, both files of the pair
+    Bytener,
 }
 
 /// Writes documents one after another, each in a single write.
 pub struct Writer<W: Write> {
     out: W,
+    texts: Option<W>,
     format: OutputFormat,
     offsets: Offsets,
     palette: Option<Palette>,
-    losses: conll::Losses,
+    losses: Losses,
     buffer: Vec<u8>,
 }
 
@@ -33,20 +37,32 @@ impl<W: Write> Writer<W> {
     /// `offsets` applies to JSON lines, and `colour` to text.
     pub fn new(out: W, format: OutputFormat, offsets: Offsets, colour: bool) -> Self {
         let palette = colour.then(Palette::default);
-        Self { out, format, offsets, palette, losses: conll::Losses::default(), buffer: Vec::new() }
+        Self { out, texts: None, format, offsets, palette, losses: Losses::default(), buffer: Vec::new() }
+    }
+
+    /// Also writes each text to `texts`, as the line of a byteNER `.src` file.
+    pub fn send_texts_to(&mut self, texts: W) {
+        self.texts = Some(texts);
     }
 
     pub fn write(&mut self, document: &Document) -> Result<()> {
+        if let Some(texts) = &mut self.texts {
+            self.buffer.clear();
+            bytener::write_text(&mut self.buffer, document, &mut self.losses);
+            texts.write_all(&self.buffer)?;
+        }
         self.buffer.clear();
         match self.format {
             OutputFormat::Text => terminal::write(&mut self.buffer, document, self.palette.as_mut()),
             OutputFormat::Jsonl => jsonl::write(&mut self.buffer, document, self.offsets)?,
             OutputFormat::Conll => conll::write(&mut self.buffer, document, &mut self.losses),
+            OutputFormat::Bytener => bytener::write_entities(&mut self.buffer, document, &mut self.losses),
         }
         Ok(self.out.write_all(&self.buffer)?)
     }
 
     pub fn flush(&mut self) -> Result<()> {
+        self.texts.iter_mut().try_for_each(W::flush)?;
         Ok(self.out.flush()?)
     }
 

@@ -5,7 +5,7 @@ mod read;
 mod write;
 
 pub use read::ColumnReader;
-pub use write::{Losses, write};
+pub use write::write;
 
 use crate::text::tags::{Slot, parse_slot};
 

@@ -1,29 +1,10 @@
 //! Writing a word and its joint label on each line.
 
 use super::{UNKNOWN, parse_label};
+use crate::corpus::losses::Losses;
 use crate::text::levels::levels;
 use crate::text::tags::{Tag, joint_name};
 use crate::text::{Document, Splitter, sentences, word_spans};
-
-/// What columns could not hold.
-#[derive(Debug, Default, PartialEq)]
-pub struct Losses {
-    /// Repeats, entities with no word in them, and those whose type would be read back as something else.
-    entities: usize,
-    /// Documents without a word.
-    documents: usize,
-}
-
-impl Losses {
-    pub fn warn(&self) {
-        let Self { entities, documents } = self;
-        if *entities > 0 || *documents > 0 {
-            log::warn!(
-                "columns cannot hold {entities} of the entities and {documents} empty documents; JSON lines can"
-            );
-        }
-    }
-}
 
 pub fn write(out: &mut Vec<u8>, document: &Document, losses: &mut Losses) {
     let text = &document.text;
@@ -51,6 +32,7 @@ pub fn write(out: &mut Vec<u8>, document: &Document, losses: &mut Losses) {
     }
     losses.entities += document.entities.len() - written;
     losses.documents += usize::from(sentences.is_empty());
+    losses.partial_documents += usize::from(document.labelled_types.is_some());
 }
 
 /// Whether a type reads back as itself, with a level after it too.
@@ -76,6 +58,6 @@ mod tests {
         write(&mut out, &document, &mut losses);
         write(&mut out, &Document::new(" "), &mut losses);
         assert_eq!(out, b"a\tB-x\nb\tO\n\n");
-        assert_eq!(losses, Losses { entities: 3, documents: 1 });
+        assert_eq!(losses, Losses { entities: 3, documents: 1, ..Losses::default() });
     }
 }

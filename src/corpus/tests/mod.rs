@@ -2,6 +2,7 @@
 
 mod columns;
 mod json_lines;
+mod pairs;
 mod public_corpora;
 mod scoring;
 mod streams;

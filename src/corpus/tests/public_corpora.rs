@@ -5,9 +5,13 @@ use std::collections::BTreeSet;
 use super::*;
 use crate::text::{Splitter, sentences};
 
+fn data_folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data")
+}
+
 /// The documents of a file under `../shared/data`, or `None`, with a word on why, where that folder is absent.
 fn corpus(name: &str) -> Option<Vec<Document>> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data");
+    let folder = data_folder();
     if !folder.is_dir() {
         assert!(std::env::var_os("CI").is_none(), "the corpora are not in {}", folder.display());
         eprintln!("skipped: the corpora are not in {}", folder.display());
@@ -36,6 +40,19 @@ fn every_corpus_gives_its_published_counts() {
             let found_entities: usize = found.iter().map(|document| document.entities.len()).sum();
             assert_eq!((found.len(), found_entities), (documents[index], entities[index]), "{name}");
         }
+    }
+}
+
+#[test]
+fn byteners_own_files_are_written_as_they_were_read() {
+    for (split, count) in [("train", 7), ("dev", 4), ("test", 4)] {
+        let Some(documents) = corpus(&format!("bytener/{split}.src.gz")) else { return };
+        assert_eq!(documents.len(), count);
+        let original = |extension| {
+            let file = std::fs::File::open(data_folder().join(format!("bytener/{split}.{extension}.gz"))).unwrap();
+            std::io::read_to_string(flate2::read::GzDecoder::new(file)).unwrap()
+        };
+        assert_eq!(pairs::written_pair(&documents), ["src", "tgt"].map(original));
     }
 }
 
