@@ -1,6 +1,7 @@
 //! The convolution with its rectifier, and max-pooling.
 
 mod direct;
+mod toom_cook;
 
 use super::Cpu;
 use super::rows::{drop_values, write_row};
@@ -17,10 +18,15 @@ impl Cpu {
         out: ViewMut,
     ) {
         let (bias, residual) = (View::from(rectifier.bias).row(0), rectifier.residual.map(View::from));
-        self.convolve_directly(convolution, x, out, |index, product, out| {
+        let finish = |index, product: &[f32], out: &mut [f32]| {
             let residual = residual.map(|residual| residual.row(index));
             with_simd!(self.isa, rectify(rectifier, index, product, bias, residual, out));
-        });
+        };
+        if toom_cook::suits(convolution) {
+            self.convolve_by_tiles(convolution, x, out, finish);
+        } else {
+            self.convolve_directly(convolution, x, out, finish);
+        }
     }
 
     pub(super) fn run_rectifier_backward(
@@ -47,9 +53,12 @@ impl Cpu {
         write: Write,
         d_x: ViewMut,
     ) {
-        self.convolve_backward_directly(convolution, x, d_product, d_weight, d_x, |_, gradient, d_x| {
-            with_simd!(self.isa, write_row(gradient, 1.0, write, d_x));
-        });
+        let finish = |_, gradient: &[f32], d_x: &mut [f32]| with_simd!(self.isa, write_row(gradient, 1.0, write, d_x));
+        if toom_cook::suits(convolution) {
+            self.convolve_backward_by_tiles(convolution, x, d_product, d_weight, d_x, finish);
+        } else {
+            self.convolve_backward_directly(convolution, x, d_product, d_weight, d_x, finish);
+        }
     }
 
     pub(super) fn run_max_pool(&self, x: View, sequences: &Sequences<Self>, out: ViewMut) {

@@ -85,6 +85,11 @@ impl Cpu {
         self.run_task(left, right, 0, write, Finish::default(), out);
     }
 
+    /// `out = left · right[.., first_col..]`, on this thread. `first_col` starts a panel.
+    pub(super) fn multiply_columns_here(&self, left: Operand, right: &Packed, first_col: usize, out: ViewMut) {
+        self.run_task(left, right, first_col, Write::Set, Finish::default(), out);
+    }
+
     fn share_out(&self, left: Operand, right: &Packed, write: Write, finish: Finish, out: ViewMut) {
         let (rows, cols) = out.size();
         assert_eq!((left.size(), cols), ((rows, right.depth), right.cols));

@@ -135,22 +135,22 @@ impl Isa {
 
 /// Calls a generic `#[inline(always)]` function with the [`Vector`] of `isa`, compiled for that instruction set.
 macro_rules! with_simd {
-    ($isa:expr, $function:ident($($argument:expr),* $(,)?)) => {{
+    ($isa:expr, $function:ident $(::<$size:ident>)? ($($argument:expr),* $(,)?)) => {{
         use $crate::backend::cpu::simd;
         match $isa.kind() {
             #[cfg(target_arch = "x86_64")]
             simd::Kind::Avx512 => {
-                simd::avx512::enabled($isa, #[inline(always)] || $function::<simd::avx512::Avx512>($($argument),*))
+                simd::avx512::enabled($isa, #[inline(always)] || $function::<simd::avx512::Avx512 $(, $size)?>($($argument),*))
             }
             #[cfg(target_arch = "x86_64")]
             simd::Kind::Avx2 => {
-                simd::avx2::enabled($isa, #[inline(always)] || $function::<simd::avx2::Avx2>($($argument),*))
+                simd::avx2::enabled($isa, #[inline(always)] || $function::<simd::avx2::Avx2 $(, $size)?>($($argument),*))
             }
             #[cfg(target_arch = "aarch64")]
-            simd::Kind::Neon => $function::<simd::neon::Neon>($($argument),*),
-            simd::Kind::Portable => $function::<simd::portable::Portable<4>>($($argument),*),
+            simd::Kind::Neon => $function::<simd::neon::Neon $(, $size)?>($($argument),*),
+            simd::Kind::Portable => $function::<simd::portable::Portable<4> $(, $size)?>($($argument),*),
             #[cfg(test)]
-            simd::Kind::PortableWide => $function::<simd::portable::Portable<16>>($($argument),*),
+            simd::Kind::PortableWide => $function::<simd::portable::Portable<16> $(, $size)?>($($argument),*),
         }
     }};
 }
