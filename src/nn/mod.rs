@@ -23,6 +23,8 @@ mod linear;
 mod loss;
 mod lstm;
 mod params;
+#[cfg(test)]
+mod parity_tests;
 mod span_head;
 #[cfg(test)]
 mod tests;

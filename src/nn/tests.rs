@@ -109,6 +109,69 @@ fn bigru() {
     check_layer(|layout| BiGruLayer::new(layout, "gru", WIDTH, 3));
 }
 
+impl Layer for LstmLayer {
+    fn both_ways<B: Training>(&self, cx: &Context<B>, grads: &mut Gradients<B>, x: Matrix<B>) -> [Matrix<B>; 2] {
+        let sequences = Sequences::new(cx.backend, LENGTHS);
+        let (states, saved) = self.forward(cx, x, &sequences);
+        let d_states = slopes(cx.backend, ROWS, self.outputs());
+        [states, self.backward(cx, grads, saved.unwrap(), &sequences, d_states.view())]
+    }
+}
+
+#[test]
+fn lstm() {
+    use crate::backend::Direction::{Backward, Forward};
+    for (directions, dropout) in [(&[Forward][..], 0.0), (&[Backward], 0.3), (&[Forward, Backward], 0.5)] {
+        check_layer(|layout| LstmLayer::new(layout, "lstm", WIDTH, 3, directions, dropout));
+    }
+}
+
+impl Layer for Convolutions {
+    fn both_ways<B: Training>(&self, cx: &Context<B>, grads: &mut Gradients<B>, x: Matrix<B>) -> [Matrix<B>; 2] {
+        let sequences = Sequences::new(cx.backend, LENGTHS);
+        let (out, saved) = self.forward(cx, x, &sequences);
+        let d_out = slopes(cx.backend, ROWS, self.outputs());
+        [out, self.backward(cx, grads, saved.unwrap(), &sequences, d_out.view())]
+    }
+}
+
+#[test]
+fn convolutions() {
+    for wiring in [Wiring::Scaled, Wiring::Authors] {
+        for (layers, filters, width, dropout) in [(1, 4, 1, 0.0), (4, 6, 3, 0.3), (2, 32, 7, 0.3)] {
+            let shape = ConvolutionsShape { layers, filters, width, dropout, wiring };
+            check_layer(|layout| Convolutions::new(layout, "convolutions", WIDTH, shape));
+        }
+    }
+}
+
+impl Layer for ReluDense {
+    fn both_ways<B: Training>(&self, cx: &Context<B>, grads: &mut Gradients<B>, x: Matrix<B>) -> [Matrix<B>; 2] {
+        let (out, saved) = self.forward(cx, x);
+        [out, self.backward(cx, grads, saved.unwrap(), slopes(cx.backend, ROWS, self.outputs()))]
+    }
+}
+
+#[test]
+fn dense_with_relu() {
+    check_layer(|layout| ReluDense::new(layout, "dense", WIDTH, 7));
+}
+
+impl Differentiable for CharacterCnn {
+    fn run<B: Training>(&self, cx: &Context<B>, grads: &mut Gradients<B>) -> Matrix<B> {
+        let spellings = Spellings::new(cx.backend, &[vec![1, 3, 1], vec![], vec![2, 2, 2, 2, 4, 1, 0]], &GOLD);
+        let mut out = cx.matrix(ROWS, self.outputs());
+        let saved = self.forward_into(cx, &spellings, out.view_mut()).unwrap();
+        self.backward(cx, grads, saved, &spellings, slopes(cx.backend, ROWS, self.outputs()).view());
+        out
+    }
+}
+
+#[test]
+fn character_cnn() {
+    check(|layout| CharacterCnn::new(layout, "characters", 5, 3, 6, 3));
+}
+
 struct SoftmaxLoss;
 
 impl Layer for SoftmaxLoss {
