@@ -53,6 +53,7 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { file, measure, seconds, set, input, model, report } = arguments;
+    report.check(file.iter().chain(&model.model))?;
     let mut settings = SettingsTable::default();
     for (key, value) in &set {
         settings.set(key, value)?;

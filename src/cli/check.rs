@@ -28,6 +28,7 @@ struct Checked {
 }
 
 pub fn run(Arguments { hardware, report }: Arguments) -> Result<()> {
+    report.check([])?;
     let (device, cases) = match hardware.device.open(hardware.precision, hardware.threads)? {
         Opened::Cpu(cpu) => (cpu.name(), [check::forward(&cpu, Tolerance::F32), check::training(&cpu)].concat()),
         #[cfg(feature = "cuda")]

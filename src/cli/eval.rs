@@ -29,6 +29,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { gold, predictions, threshold, input, model, report } = arguments;
+    report.check([&gold].into_iter().chain(&predictions).chain(&model.model))?;
     if let Some(predictions) = predictions {
         return report.print(&score_predictions(&gold, &predictions, input.options(true))?);
     }

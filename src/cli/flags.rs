@@ -10,9 +10,9 @@ use serde::Serialize;
 
 use crate::backend::MAX_BEAM;
 use crate::corpus::{InputFormat, Offsets, ReadOptions};
-use crate::error::{Error, Result};
+use crate::error::{Error, InFile, Result};
 use crate::files::write_atomically;
-use crate::model::Loaded;
+use crate::model::{Loaded, MODEL_FILE};
 use crate::{Device, Options, Precision, Tagger};
 
 #[derive(Args)]
@@ -58,9 +58,9 @@ impl ModelChoice {
 pub struct Input {
     /// The format of the input [default: detected]
     #[arg(long, value_name = "F", value_enum, ignore_case = true)]
-    input_format: Option<InputFormat>,
+    pub input_format: Option<InputFormat>,
     /// What the offsets in JSON lines count
-    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    #[arg(long, value_name = "UNIT", value_enum, ignore_case = true, default_value_t)]
     pub offsets: Offsets,
 }
 
@@ -82,10 +82,35 @@ pub struct Report {
 }
 
 impl Report {
+    pub fn check<'a>(&self, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+        check_output(self.output.as_deref(), inputs)
+    }
+
     pub fn print(&self, report: &(impl Serialize + Display)) -> Result<()> {
         let text = if self.json { serde_json::to_string(report).map_err(Error::new)? } else { report.to_string() };
         with_output(self.output.as_deref(), |out| Ok(writeln!(out, "{}", text.trim_end())?))
     }
+}
+
+/// Fails before the work is done if `output` has no folder to go in, or would replace an input file or model.
+pub fn check_output<'a>(output: Option<&Path>, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    let Some(output) = output else { return Ok(()) };
+    if let Some(folder) = output.parent().filter(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()) {
+        return Err(Error::new(format!("there is no folder {}", folder.display()))).in_file(output);
+    }
+    check_distinct(output, inputs)
+}
+
+/// Fails if `output` is one of the files in `inputs`, or the model in one of the folders.
+pub fn check_distinct<'a>(output: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    let file = |path: &Path| path.canonicalize().ok().filter(|path| path.is_file());
+    let Some(replaced) = file(output) else { return Ok(()) };
+    let mut files = inputs.into_iter().filter_map(|input| file(input).or_else(|| file(&input.join(MODEL_FILE))));
+    if files.any(|file| file == replaced) {
+        return Err(Error::usage("the output is also an input, which would be lost").help("write to another place"))
+            .in_file(output);
+    }
+    Ok(())
 }
 
 /// Runs `write` on the file, which appears only if all goes well, or else on standard output.

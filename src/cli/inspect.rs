@@ -23,8 +23,9 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
+    arguments.report.check(&arguments.subject)?;
     match arguments.subject.as_deref() {
-        Some(path) if is_corpus(path) => {
+        Some(path) if arguments.input.input_format.is_some() || is_corpus(path) => {
             arguments.report.print(&CorpusStats::of(Reader::open(path, arguments.input.options(false))?)?)
         }
         model => arguments.report.print(&Summary::of(&Loaded::open(model)?)?),

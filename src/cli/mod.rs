@@ -22,7 +22,7 @@ struct Arguments {
     #[command(subcommand)]
     command: Command,
     /// Print no progress, only warnings and errors
-    #[arg(long, short, global = true)]
+    #[arg(long, short, global = true, display_order = 100)]
     quiet: bool,
 }
 

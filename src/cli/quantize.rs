@@ -1,9 +1,11 @@
 //! `spanwise quantize`.
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{PathBuf, is_separator};
 
 use clap::Args;
 
+use super::flags::check_output;
 use crate::error::{InFile, Result};
 use crate::model::store::Storage;
 use crate::model::{Loaded, MODEL_FILE};
@@ -12,13 +14,17 @@ use crate::model::{Loaded, MODEL_FILE};
 pub struct Arguments {
     /// A folder, a file or a Hugging Face name
     model: PathBuf,
-    /// The file to write, or an existing folder to write it in
+    /// The file to write, or a folder to write it in: an existing one, or a name that ends in /
     #[arg(long, value_name = "PATH")]
     out: PathBuf,
 }
 
 pub fn run(Arguments { model, out }: Arguments) -> Result<()> {
+    if out.to_string_lossy().ends_with(is_separator) {
+        fs::create_dir_all(&out).in_file(&out)?;
+    }
     let out = if out.is_dir() { out.join(MODEL_FILE) } else { out };
+    check_output(Some(&out), [&model])?;
     Loaded::open(Some(&model))?.save(&out, Storage::Int8)?;
     log::info!("wrote {}, {:.1} MB", out.display(), out.metadata().in_file(&out)?.len() as f64 / 1e6);
     Ok(())

@@ -1,14 +1,14 @@
 //! `spanwise tag`.
 
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, sync_channel};
 
 use clap::Args;
 
-use super::flags::{Input, ModelChoice, probability, with_output};
+use super::flags::{Input, ModelChoice, check_output, probability, with_output};
 use crate::corpus::{OutputFormat, ReadOptions, Reader, Writer};
-use crate::error::Result;
+use crate::error::{Error, InFile, Result};
 use crate::{Document, Tagger};
 
 /// At most this many documents, or about this many bytes, are tagged together.
@@ -40,6 +40,8 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { mut files, text, threshold, format, output, input, model } = arguments;
+    check_output(output.as_deref(), files.iter().chain(&model.model))?;
+    files.iter().try_for_each(|file| check_input(file).in_file(file))?;
     let tagger = model.open()?;
     if files.is_empty() && text.is_empty() {
         if io::stdin().is_terminal() {
@@ -60,6 +62,19 @@ pub fn run(arguments: Arguments) -> Result<()> {
         })?;
         writer.finish()
     })
+}
+
+/// A mistyped name should not show only after the files before it have been tagged.
+fn check_input(file: &Path) -> Result<()> {
+    match file.metadata() {
+        _ if file == Path::new("-") => Ok(()),
+        Ok(found) if found.is_dir() => Err(Error::new("this is a folder")
+            .help(format!("name the files in it, as in {}", file.join("*.txt").display()))),
+        Err(error) if file.to_string_lossy().contains(' ') => {
+            Err(Error::from(error).help("to tag these words themselves, put --text before them"))
+        }
+        found => Ok(found.map(drop)?),
+    }
 }
 
 /// Reads on another thread, so that tagging takes whatever has come and never waits for more. It ends at an error.

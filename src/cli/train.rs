@@ -7,22 +7,24 @@ use std::time::{Duration, Instant};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::flags::{Hardware, Input, key_and_value};
+use super::flags::{Hardware, Input, check_distinct, key_and_value};
 use crate::corpus::read_all;
 use crate::error::{Error, InFile, Result};
+use crate::model::MODEL_FILE;
 use crate::train::PRESETS;
 use crate::{Device, Document, Precision, Progress, Trainer};
 
 #[derive(Args)]
+#[command(after_long_help = format!("Every setting, with its default:\n\n{}", PRESETS[0].1))]
 pub struct Arguments {
     /// attn-seq2biseq, seq2biseq or bert
     #[arg(long, value_name = "P", default_value = PRESETS[0].0)]
     preset: String,
-    /// The labelled corpus to learn from; may be given several times
-    #[arg(long, value_name = "FILE", required = true)]
+    /// The labelled corpus to learn from, in one file or several
+    #[arg(long, value_name = "FILE", required = true, num_args = 1..)]
     train: Vec<PathBuf>,
     /// A labelled corpus on which to choose the best epoch
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", num_args = 1..)]
     dev: Vec<PathBuf>,
     /// The folder for the model and its checkpoint
     #[arg(long, value_name = "DIR")]
@@ -39,7 +41,7 @@ pub struct Arguments {
     /// Short for --set train.seed=N
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    /// Change one setting, as in train.batch=16; may be given several times
+    /// Change one setting, as in train.batch=16; may be given several times. --help lists them
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
     set: Vec<(String, String)>,
     /// Go on with the unfinished run in DIR, given the same data and settings
@@ -59,6 +61,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let trainer = trainer(&arguments)?;
+    check_distinct(&arguments.out.join(MODEL_FILE), &arguments.transformer.as_ref().map(PathBuf::from))?;
     let read = |paths: &[PathBuf]| -> Result<Vec<Document>> {
         let mut documents = Vec::new();
         for path in paths {

@@ -67,6 +67,9 @@ pub struct Folder {
 
 impl Folder {
     pub fn open(path: &Path, recipe: Value) -> Result<Self> {
+        if path.is_file() {
+            return Err(Error::new("this is a file, and a run needs a folder")).in_file(path);
+        }
         fs::create_dir_all(path).in_file(path)?;
         let lock = File::open(path).ok();
         if let Some(Err(TryLockError::WouldBlock)) = lock.as_ref().map(File::try_lock) {
@@ -113,6 +116,7 @@ impl Folder {
                 self.require_same(&record.recipe).in_file(&model)?;
                 return Ok(Start::Finished(record.trained));
             }
+            Existing::Resume => log::info!("{} holds no run to resume, so one starts", self.path.display()),
             _ => {}
         }
         // From here on a checkpoint marks the run as unfinished. At step 0 it needs no tensors.

@@ -1,0 +1,127 @@
+//! Every kind of model learns the corpus, and what `train` leaves is all that it needs.
+
+use std::fs;
+
+use crate::corpus::Corpus;
+use crate::harness::{Scratch, WEIGHTS, training};
+
+/// A test for each line: its name, the corpus's format, and the arguments of `train`.
+macro_rules! learns {
+    ($($(#[$attribute:meta])* $name:ident: $format:literal, $arguments:literal;)*) => {
+        $(#[test] $(#[$attribute])* fn $name() { assert_learns($format, $arguments) })*
+    };
+}
+
+learns! {
+    attn_seq2biseq_from_json_lines: "jsonl", "--preset attn-seq2biseq";
+    attn_seq2biseq_from_gzipped_columns: "conll.gz", "--preset attn-seq2biseq";
+    seq2biseq_from_gzipped_json_lines: "jsonl.gz", "--preset seq2biseq";
+    seq2biseq_from_columns: "conll", "--preset seq2biseq";
+    with_scheduled_sampling: "jsonl", "--set train.sampling=0.5";
+    with_the_backward_sweeps_own_labels: "jsonl", "--set train.own_backward=true";
+}
+
+#[cfg(feature = "transformers")]
+mod on_a_transformer {
+    use super::*;
+
+    learns! {
+        fine_tuned: "jsonl", "--transformer tiny-bert";
+        frozen: "conll", "--transformer tiny-bert --set transformer.fine_tune=false";
+        partly_frozen: "jsonl.gz", "--transformer tiny-bert --set transformer.frozen_layers=1";
+        bert_from_json_lines: "flat.jsonl", "--preset bert --transformer tiny-bert --epochs 12";
+        bert_from_gzipped_columns: "flat.conll.gz", "--preset bert --transformer tiny-bert --epochs 12";
+        bert_with_joint_labels: "conll", "--preset bert --transformer tiny-bert --epochs 12 --set labels.scheme=joint";
+    }
+
+    #[test]
+    fn only_the_layers_that_are_not_frozen_change() {
+        let scratch = Scratch::new().and_transformer();
+        let parts = |flags: &str| {
+            let arguments = "--transformer tiny-bert --train test.jsonl --epochs 1 --out model --overwrite";
+            scratch.run(&training(&format!("{arguments} {flags}"))).succeeds();
+            let bytes = scratch.read(WEIGHTS);
+            let tensors = safetensors::SafeTensors::deserialize(&bytes).unwrap();
+            ["word_embeddings.weight", "layer.0.output.dense.weight", "layer.1.output.dense.weight"]
+                .map(|part| tensors.iter().find(|(name, _)| name.ends_with(part)).unwrap().1.data().to_vec())
+        };
+        let frozen = parts("--set transformer.fine_tune=false --seed 2");
+        for (setting, expected) in [
+            ("fine_tune=true", [true, true, true]),
+            ("frozen_layers=1", [false, false, true]),
+            ("fine_tune=false", [false, false, false]),
+        ] {
+            let found = parts(&format!("--set transformer.{setting}"));
+            assert_eq!([0, 1, 2].map(|part| found[part] != frozen[part]), expected, "{setting}");
+        }
+    }
+}
+
+/// `format` is a file's extension, after `flat.` for a model that finds only the outermost entities.
+fn assert_learns(format: &str, arguments: &str) {
+    let scratch = Scratch::new().and_transformer();
+    for (name, corpus) in [("train", Corpus::train()), ("test", Corpus::test())] {
+        let corpus = if format.starts_with("flat.") { corpus.outermost() } else { corpus };
+        let contents = if format.contains("conll") { corpus.columns() } else { corpus.json_lines() };
+        scratch.write(&format!("{name}.{format}"), contents);
+    }
+    scratch.run(&training(&format!("--train train.{format} --out model {arguments}"))).succeeds();
+
+    assert_eq!(scratch.list("model"), ["model.safetensors"]);
+    fs::rename(scratch.path("model"), scratch.path("moved")).unwrap();
+    fs::remove_dir_all(scratch.path("tiny-bert")).unwrap();
+    let f1 = scratch.f1(&format!("test.{format} --model moved"));
+    assert!(f1 > 0.95, "F1 is {f1} with {arguments}");
+}
+
+#[test]
+fn every_way_of_decoding_finds_the_entities() {
+    let scratch = Scratch::with_model();
+    for flags in ["--beam 1", "--beam 4", "--combine", "--beam 4 --combine"] {
+        let f1 = scratch.f1(&format!("test.jsonl --model model {flags}"));
+        assert!(f1 > 0.95, "F1 is {f1} with {flags}");
+    }
+}
+
+#[test]
+fn the_beam_and_the_second_decoder_change_an_unsure_models_answers() {
+    let scratch = Scratch::new();
+    scratch.run(&training("--train test.jsonl --out model --epochs 3")).succeeds();
+    let answers = |flags| scratch.run(&format!("tag test.txt --model model {flags}")).json_lines();
+    let greedy = answers("");
+    assert_eq!(answers("--beam 1"), greedy);
+    assert_ne!(answers("--beam 8"), greedy);
+    assert_ne!(answers("--combine"), greedy);
+}
+
+#[test]
+fn the_seed_and_each_exposure_remedy_change_the_weights() {
+    let scratch = Scratch::new();
+    let weights = |flags| {
+        scratch.run(&training(&format!("--train test.jsonl --out model --overwrite --epochs 1 {flags}"))).succeeds();
+        // The header records the settings, so it differs whatever they do.
+        let bytes = scratch.read(WEIGHTS);
+        bytes[8 + u64::from_le_bytes(bytes[..8].try_into().unwrap()) as usize..].to_vec()
+    };
+    let plain = weights("");
+    assert!(weights("--seed 1") == plain);
+    for flags in ["--seed 2", "--set train.sampling=0.5", "--set train.own_backward=true"] {
+        assert!(weights(flags) != plain, "{flags}");
+    }
+}
+
+#[test]
+fn progress_goes_to_standard_error_and_the_best_epoch_is_kept() {
+    let scratch = Scratch::new();
+    let line = training("--train train.jsonl --dev test.jsonl --out model --epochs 4");
+    let ran = scratch.run(&line);
+    ran.ends(0, &["epoch 1/4", "epoch 4/4", "loss", "words/s", "left"]);
+    assert_eq!(ran.stdout, "");
+    let scores = ran
+        .stderr
+        .lines()
+        .filter(|line| line.starts_with("epoch"))
+        .map(|line| line.split_once("dev F1 ").unwrap().1.split(' ').next().unwrap().parse::<f64>().unwrap());
+    assert!((100.0 * scratch.f1("test.jsonl --model model") - scores.fold(0.0, f64::max)).abs() < 0.006);
+    assert_eq!(scratch.run(&format!("{line} --overwrite --quiet")).succeeds().stderr, "");
+}

@@ -1,0 +1,11 @@
+//! The real binary, end to end, on tiny models and a corpus made from templates.
+#![cfg(feature = "cli")]
+
+mod corpus;
+mod harness;
+
+mod errors;
+mod learning;
+mod reports;
+mod resuming;
+mod tagging;

@@ -1,0 +1,89 @@
+//! `inspect`, `eval`, `quantize`, `bench` and `check`.
+
+use serde_json::json;
+
+use crate::corpus::Corpus;
+use crate::harness::{Scratch, WEIGHTS};
+
+#[test]
+fn inspect_counts_a_corpus_alike_in_both_formats() {
+    let scratch = Scratch::new();
+    scratch.write("test.conll.gz", Corpus::test().columns());
+    // The eight templates have 65 words and 19 entities, and each is used five times.
+    let expected = json!({
+        "documents": 40, "sentences": 40, "tokens": 325, "entities": 95, "nested": 30, "depth": 3,
+        "per_type": {"DNA": 20, "cell": 15, "protein": 60},
+    });
+    assert_eq!(scratch.run("inspect test.jsonl --json").json(), expected);
+    assert_eq!(scratch.run("inspect test.conll.gz --json").json(), expected);
+    assert!(scratch.run("inspect test.jsonl").succeeds().stdout.contains("325"));
+}
+
+#[test]
+fn inspect_describes_a_model() {
+    let scratch = Scratch::with_model();
+    let (summary, bytes) = (scratch.run("inspect model --json").json(), scratch.read(WEIGHTS));
+    let tensors = safetensors::SafeTensors::deserialize(&bytes).unwrap();
+    assert_eq!(summary["parameters"], tensors.iter().map(|(_, tensor)| tensor.data().len() / 4).sum::<usize>());
+    assert_eq!(summary["bytes"], bytes.len());
+    assert_eq!(summary["types"], json!(["DNA", "cell", "protein"]));
+    assert_eq!(summary["settings"]["encoder"]["units"], 16);
+    assert!(scratch.run(&format!("inspect {WEIGHTS}")).succeeds().stdout.contains("DNA, cell, protein"));
+}
+
+#[test]
+fn eval_scores_predictions_on_exact_spans() {
+    let scratch = Scratch::new();
+    let line = |entities| json!({"text": "IL2 gene in T cells", "entities": entities}).to_string();
+    scratch.write("gold.jsonl", line(json!([[0, 8, "DNA"], [0, 3, "protein"], [12, 19, "cell"], [12, 13, "cell"]])));
+    scratch.write("found.jsonl", line(json!([[0, 8, "DNA"], [0, 3, "DNA"]])));
+    let score = scratch.run("eval gold.jsonl --predictions found.jsonl --json").json();
+    let fields =
+        ["precision", "recall", "f1", "gold", "predicted", "correct"].map(|name| score[name].as_f64().unwrap());
+    assert_eq!(fields, [0.5, 0.25, 1.0 / 3.0, 4.0, 2.0, 1.0]);
+    assert_eq!(score["per_type"]["DNA"]["recall"], 1.0);
+    assert!(scratch.run("eval gold.jsonl --predictions found.jsonl").succeeds().stdout.contains("33.33"));
+    scratch.run("eval gold.jsonl --predictions test.jsonl").ends(1, &["test.jsonl"]);
+}
+
+#[test]
+fn eval_of_a_model_is_eval_of_what_it_tags() {
+    let scratch = Scratch::with_model();
+    scratch.write("gold.conll", Corpus::test().outermost().columns());
+    let direct = scratch.run("eval gold.conll --model model --json").json();
+    assert!(direct["precision"].as_f64() < direct["recall"].as_f64());
+    for format in ["jsonl", "conll"] {
+        scratch.run(&format!("tag gold.conll --model model --format {format} --output found")).succeeds();
+        assert_eq!(scratch.run("eval gold.conll --predictions found --json").json(), direct);
+    }
+}
+
+#[test]
+fn a_quantized_model_is_smaller_and_still_right() {
+    let scratch = Scratch::with_model();
+    scratch.run("quantize model --out small.safetensors").succeeds();
+    assert!(scratch.read("small.safetensors").len() < scratch.read(WEIGHTS).len());
+    assert_eq!(scratch.run("inspect small.safetensors --json").json()["storage"], "int8");
+    assert!(scratch.f1("test.jsonl --model small.safetensors") > 0.95);
+    scratch.run("quantize model --out folder/").succeeds();
+    assert!(scratch.read("folder/model.safetensors") == scratch.read("small.safetensors"));
+}
+
+#[test]
+fn bench_reports_its_three_measurements() {
+    let report = Scratch::with_model().run("bench test.txt --model model --seconds 0 --json").json();
+    assert_eq!((&report["documents"], &report["words"]), (&json!(40), &json!(325)));
+    assert!(report["latency"]["median_ms"].as_f64().unwrap() <= report["latency"]["p99_ms"].as_f64().unwrap());
+    for speed in ["latency", "throughput", "training"].map(|name| &report[name]) {
+        let words = speed["words_per_second"].as_f64().unwrap() * speed["seconds"].as_f64().unwrap();
+        assert!((words - 325.0).abs() < 1e-6);
+        assert!(!speed["kernels"].as_array().unwrap().is_empty());
+    }
+}
+
+#[test]
+fn check_passes_on_the_cpu() {
+    let report = Scratch::new().run("check --device cpu --json").json();
+    assert_eq!(report["failed"], 0);
+    assert!(report["passed"].as_u64().unwrap() > 100);
+}

@@ -1,0 +1,159 @@
+//! Runs that are killed, repeated, or that diverge.
+
+use std::process::{Child, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use crate::corpus::Corpus;
+use crate::harness::{Scratch, WEIGHTS, training};
+
+const CHECKPOINT: &str = "model/checkpoint.safetensors";
+const EPOCH_STEPS: u64 = 48;
+/// All that is random or has state is in use: dropout, shuffling, sampling, both moments, and the best score so far.
+const RUN: &str = "--train train.jsonl --dev test.jsonl --epochs 3 --set train.sampling=0.3 \
+                   --set words.size=16";
+
+fn start(scratch: &Scratch, arguments: &str) -> Child {
+    let line = training(&format!("{arguments} --out model --resume --checkpoint-every 0 --quiet"));
+    scratch.command(&line).stdin(Stdio::null()).spawn().unwrap()
+}
+
+fn saved_step(scratch: &Scratch) -> Option<u64> {
+    let bytes = std::fs::read(scratch.path(CHECKPOINT)).ok()?;
+    let (_, header) = safetensors::SafeTensors::read_metadata(&bytes).expect("a checkpoint is never seen half written");
+    let description: Value = serde_json::from_str(&header.metadata().as_ref().unwrap()["spanwise"]).unwrap();
+    description["position"]["step"].as_u64()
+}
+
+fn wait_for_step(scratch: &Scratch, child: &mut Child, step: u64) {
+    let started = Instant::now();
+    while saved_step(scratch).is_none_or(|saved| saved < step) {
+        assert_eq!(child.try_wait().unwrap(), None, "the run ended before step {step} was seen");
+        assert!(started.elapsed() < Duration::from_secs(120), "the run never reached step {step}");
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// Kills the run, with SIGKILL on Unix, soon after `step` and in mid-epoch. Returns the step that was saved.
+fn kill_after(scratch: &Scratch, arguments: &str, mut step: u64) -> u64 {
+    loop {
+        let mut child = start(scratch, arguments);
+        wait_for_step(scratch, &mut child, step);
+        child.kill().unwrap();
+        assert!(!child.wait().unwrap().success());
+        match saved_step(scratch).unwrap() {
+            saved if saved.is_multiple_of(EPOCH_STEPS) => step = saved + 1,
+            saved => return saved,
+        }
+    }
+}
+
+fn assert_resumes_to_the_same_bytes(scratch: &Scratch, run: &str) {
+    scratch.run(&training(&format!("{run} --out unbroken"))).succeeds();
+    let mut saved = 0;
+    for (step, threads) in [(5, 1), (20, 3), (EPOCH_STEPS + 10, 2)] {
+        saved = kill_after(scratch, &format!("{run} --threads {threads}"), step.max(saved + 1));
+    }
+    scratch.run("tag test.txt --model model").succeeds();
+
+    let resume = training(&format!("{run} --out model --resume"));
+    scratch.run(&resume).ends(0, &[&format!("resuming after step {saved}")]);
+    assert_eq!(scratch.list("model"), ["model.safetensors"]);
+    assert!(scratch.read(WEIGHTS) == scratch.read("unbroken/model.safetensors"));
+    scratch.run(&resume).ends(0, &["already finished"]);
+    assert!(scratch.read(WEIGHTS) == scratch.read("unbroken/model.safetensors"));
+}
+
+#[test]
+fn a_run_killed_three_times_ends_as_an_unbroken_one() {
+    assert_resumes_to_the_same_bytes(&Scratch::new(), RUN);
+}
+
+#[test]
+#[cfg(feature = "transformers")]
+fn so_does_one_that_fine_tunes_a_transformer() {
+    let run = format!("{RUN} --transformer tiny-bert --set transformer.frozen_layers=1");
+    assert_resumes_to_the_same_bytes(&Scratch::new().and_transformer(), &run);
+}
+
+#[test]
+fn the_number_of_threads_does_not_change_the_model() {
+    let scratch = Scratch::new();
+    // Large enough for the kernels to share out their work.
+    let run = "--train train.jsonl --epochs 1 --set train.batch=48 --set encoder.units=96 --set head.units=96";
+    let models = [1, 2, 5].map(|threads| {
+        scratch.run(&training(&format!("{run} --out model --overwrite --threads {threads}"))).succeeds();
+        scratch.read(WEIGHTS)
+    });
+    assert!(models[1] == models[0] && models[2] == models[0]);
+}
+
+#[test]
+fn an_unfinished_run_goes_on_only_with_its_own_settings_and_data() {
+    let scratch = Scratch::new();
+    kill_after(&scratch, RUN, 3);
+    let checkpoint = scratch.read(CHECKPOINT);
+    let again = |flags: &str| scratch.run(&training(&format!("{RUN} --out model {flags}")));
+
+    again("").ends(1, &["unfinished run", "--resume"]);
+    again("--resume --seed 2").ends(1, &["train.seed = 1, not 2"]);
+    again("--resume --set head.units=8").ends(1, &["head.units = 16, not 8"]);
+    again("--resume --dev train.jsonl").ends(1, &["another --dev corpus"]);
+    scratch.write("train.jsonl", Corpus::train().json_lines().replacen("DNA", "cell", 1));
+    again("--resume").ends(1, &["another --train corpus"]);
+    assert!(scratch.read(CHECKPOINT) == checkpoint);
+
+    scratch.write(CHECKPOINT, &checkpoint[..checkpoint.len() / 2]);
+    again("--resume").ends(1, &["checkpoint.safetensors", "truncated"]);
+    again("--overwrite").succeeds();
+}
+
+#[test]
+fn a_finished_model_is_not_replaced_unasked() {
+    let scratch = Scratch::with_model();
+    let model = scratch.read(WEIGHTS);
+    scratch.run(&training("--train test.jsonl --out model")).ends(1, &["already holds a model", "--overwrite"]);
+    scratch.run(&training("--train test.jsonl --out model --resume")).ends(1, &["that run was made with"]);
+    assert!(scratch.read(WEIGHTS) == model);
+}
+
+#[test]
+#[cfg(unix)]
+fn two_runs_cannot_share_a_folder() {
+    let scratch = Scratch::new();
+    let endless = "--train train.jsonl --epochs 100000";
+    let mut first = start(&scratch, endless);
+    wait_for_step(&scratch, &mut first, 1);
+    let second = scratch.run(&training("--train test.jsonl --epochs 1 --out model --overwrite"));
+    first.kill().unwrap();
+    first.wait().unwrap();
+    second.ends(1, &["another run is training into this folder"]);
+}
+
+#[test]
+fn a_run_that_diverges_leaves_the_last_good_model() {
+    let scratch = Scratch::new();
+    // Each step multiplies the weights by about a thousand, so they overflow after some epochs of one step.
+    let run = "--train test.jsonl --out model --epochs 40 --set train.batch=40 --set train.weight_decay=50000 \
+               --set train.decay=none --set train.warmup=0";
+    let ran = scratch.run(&training(run));
+    ran.ends(1, &["not finite", "the last good model"]);
+    let epochs = ran.stderr.lines().filter(|line| line.starts_with("epoch")).count();
+    ran.ends(1, &[&format!("of epoch {epochs},")]);
+    assert_eq!(scratch.run("inspect model --json").json()["training"]["epoch"], epochs);
+    scratch.run("tag test.txt --model model").succeeds();
+
+    let model = scratch.read(WEIGHTS);
+    scratch.run(&training(&format!("{run} --resume"))).ends(1, &["not finite"]);
+    assert!(scratch.read(WEIGHTS) == model);
+}
+
+#[test]
+fn a_loss_that_is_not_finite_does_not_cost_the_model_being_replaced() {
+    let scratch = Scratch::with_model();
+    let model = scratch.read(WEIGHTS);
+    let run = training("--train train.jsonl --out model --overwrite --set train.rate=1e38");
+    scratch.run(&run).ends(1, &["the loss is not finite at step"]);
+    assert!(scratch.read(WEIGHTS) == model);
+}
