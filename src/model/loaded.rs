@@ -13,7 +13,7 @@ use crate::nn::ParamSpec;
 /// The model in a folder that training wrote.
 pub const MODEL_FILE: &str = "model.safetensors";
 
-static EMBEDDED: &[u8] = &[];
+static EMBEDDED: &[u8] = include_bytes!("../../weights/genia.safetensors");
 
 pub struct Loaded {
     pub blueprint: Blueprint,

@@ -37,6 +37,7 @@ epochs = 3
 batch = 8
 rate = 0.02
 transformer_rate = 0.006
+own_backward = false
 ";
 
 pub const WEIGHTS: &str = "model/model.safetensors";

@@ -4,6 +4,7 @@
 mod corpus;
 mod harness;
 
+mod embedded;
 mod errors;
 mod learning;
 mod reports;

@@ -113,7 +113,6 @@ fn add_rows<V: Vector>(x: View, total: &mut [f32]) {
 
 /// The compiler vectorises the hash, given `V`'s instructions.
 #[inline(always)]
-#[expect(clippy::extra_unused_type_parameters, reason = "one copy for each instruction set")]
 pub fn drop_values<V: Vector>(dropout: Dropout, first_index: usize, values: &mut [f32]) {
     for (index, value) in values.iter_mut().enumerate() {
         *value *= dropout.factor(first_index.wrapping_add(index));

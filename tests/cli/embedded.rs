@@ -1,0 +1,42 @@
+//! The model inside the binary, and what the README and its card say of it.
+
+use std::fs;
+use std::path::Path;
+
+use crate::harness::Scratch;
+
+fn read(name: &str) -> String {
+    fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(name)).unwrap()
+}
+
+#[test]
+fn the_readmes_command_prints_what_the_readme_shows() {
+    let readme = read("README.md");
+    let text = readme.split_once("tag --text \"").unwrap().1.split_once('"').unwrap().0;
+    let ran = Scratch::new().pipe(text, "tag --format text");
+    let shown = ran.succeeds().stdout.trim();
+    assert!(shown.contains("[["), "no entity inside another: {shown}");
+    assert!(readme.contains(shown), "the README does not show: {shown}");
+}
+
+#[test]
+fn it_is_at_most_eight_megabytes() {
+    assert!(Scratch::new().run("inspect --json").json()["bytes"].as_u64().unwrap() <= 8_000_000);
+}
+
+#[test]
+fn it_scores_on_genia_dev_what_its_card_says() {
+    let dev = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data/genia/dev.jsonl.gz");
+    if !dev.exists() {
+        assert!(std::env::var_os("CI").is_none(), "{} is missing", dev.display());
+        return eprintln!("skipped: {} is missing", dev.display());
+    }
+    let card = read("weights/README.md");
+    let row = card.lines().find(|line| line.starts_with("| this one | dev |")).unwrap();
+    let stated: f64 = row.trim_end_matches('|').rsplit('|').next().unwrap().trim().parse().unwrap();
+    let scratch = Scratch::new();
+    fs::copy(dev, scratch.path("dev.jsonl.gz")).unwrap();
+    let f1 = 100.0 * scratch.f1("dev.jsonl.gz");
+    // Another instruction set may turn a near tie.
+    assert!((f1 - stated).abs() < 0.05, "F1 is {f1}, and the card says {stated}");
+}
