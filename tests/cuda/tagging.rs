@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::fs;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
 use std::path::Path;
 
+use flate2::read::GzDecoder;
 use serde::Deserialize;
 use tempfile::{NamedTempFile, TempDir};
 
-use crate::standin::{StandIn, succeed};
+use crate::standin::{ROOT, StandIn, skip, succeed};
 use crate::{TINY_BERT, spanwise, traced};
 
 const CORPUS: &str = "tests/samples/nested.jsonl";
@@ -124,4 +126,27 @@ fn a_published_token_classifier() {
     for precision in ["f32", "bf16"] {
         compare_model(standin, "dslim/bert-base-NER".as_ref(), text, &[], precision);
     }
+}
+
+/// The embedded model on the first sentences of GENIA's development set.
+fn genia(sentences: usize, arguments: &[&str]) {
+    let Some(standin) = StandIn::get() else { return };
+    let Ok(file) = File::open(Path::new(ROOT).join("../shared/data/genia/dev.jsonl.gz")) else {
+        return skip("../shared/data/genia is not there");
+    };
+    let lines = BufReader::new(GzDecoder::new(file)).lines().take(sentences);
+    let input: String = lines.map(|line| line.unwrap() + "\n").collect();
+    compare(standin, &input, &arguments.iter().map(OsStr::new).collect::<Vec<_>>(), "f32");
+}
+
+#[test]
+fn the_embedded_model_on_a_few_genia_sentences() {
+    genia(4, &[]);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn the_embedded_model_on_many_genia_sentences() {
+    genia(100, &[]);
+    genia(10, &["--beam", "4", "--combine"]);
 }
