@@ -8,14 +8,16 @@ use std::time::{Duration, Instant};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::flags::{Hardware, Input, key_and_value};
+use super::flags::{Hardware, Input, check_distinct, key_and_value};
 use crate::corpus::read_all;
 use crate::error::{Error, InFile, Result};
+use crate::model::MODEL_FILE;
 use crate::text::types_in;
 use crate::train::PRESETS;
 use crate::{Device, Document, Precision, Progress, Trainer};
 
 #[derive(Args)]
+#[command(after_long_help = format!("Every setting, with its default:\n\n{}", PRESETS[0].1))]
 pub struct Arguments {
     /// The kind of model [default: attn-seq2biseq]
     #[arg(long, value_name = "P", ignore_case = true, value_parser = PRESETS.map(|(name, _)| name))]
@@ -23,14 +25,14 @@ pub struct Arguments {
     /// Go on from this trained model, adding new labels and keeping the old
     #[arg(long, value_name = "M", conflicts_with = "transformer")]
     init: Option<PathBuf>,
-    /// The labelled corpus to learn from; may be given several times
-    #[arg(long, value_name = "FILE", required = true)]
+    /// The labelled corpus to learn from, in one file or several
+    #[arg(long, value_name = "FILE", required = true, num_args = 1..)]
     train: Vec<PathBuf>,
     /// Each corpus labels only the types that occur in it; any other may lie unmarked in its text
     #[arg(long)]
     partial: bool,
     /// A labelled corpus on which to choose the best epoch
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", num_args = 1..)]
     dev: Vec<PathBuf>,
     /// The folder for the model and its checkpoint
     #[arg(long, value_name = "DIR")]
@@ -47,7 +49,7 @@ pub struct Arguments {
     /// Short for --set train.seed=N
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    /// Change one setting, as in train.batch=16; may be given several times
+    /// Change one setting, as in train.batch=16; may be given several times. --help lists them
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
     set: Vec<(String, String)>,
     /// Go on with the unfinished run in DIR, given the same data and settings
@@ -67,6 +69,8 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let trainer = trainer(&arguments)?;
+    let source = arguments.transformer.as_ref().map(PathBuf::from).or(arguments.init.clone());
+    check_distinct(&arguments.out.join(MODEL_FILE), &source)?;
     let (train, dev) = (read(&arguments, &arguments.train)?, read(&arguments, &arguments.dev)?);
     let mut display = Display { bar: None, last_line: Instant::now() };
     let outcome = trainer.train(train, dev, &arguments.out, |progress| display.show(progress));

@@ -1,0 +1,15 @@
+//! The real binary, end to end, on tiny models and a corpus made from templates.
+#![cfg(feature = "cli")]
+
+mod corpus;
+mod harness;
+
+mod bytes;
+mod combinations;
+mod embedded;
+mod errors;
+mod learning;
+mod partial;
+mod reports;
+mod resuming;
+mod tagging;
