@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::flags::{Input, with_writer};
+use super::flags::{Input, check_output, with_writer};
 use crate::corpus::{OutputFormat, Pair, Reader};
 use crate::error::Result;
 
@@ -24,6 +24,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { file, format, output, input } = arguments;
+    check_output(output.as_deref(), [&file])?;
     let mut reader = Reader::open(&file, input.options(false))?;
     if format == OutputFormat::Bytener && output.as_deref().and_then(Pair::named).is_none() {
         log::warn!("only the entities are written; --output NAME.src writes the texts there and them to NAME.tgt");
