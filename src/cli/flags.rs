@@ -105,11 +105,14 @@ pub fn check_output<'a>(output: Option<&Path>, inputs: impl IntoIterator<Item = 
     check_distinct(output, inputs)
 }
 
-/// Fails if `output` is one of the files in `inputs`, or the model in one of the folders.
+/// Fails if `output` is one of the files in `inputs`, the other half of one, or the model in one of the folders.
 pub fn check_distinct<'a>(output: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
     let file = |path: &Path| path.canonicalize().ok().filter(|path| path.is_file());
     let Some(replaced) = file(output) else { return Ok(()) };
-    let mut files = inputs.into_iter().filter_map(|input| file(input).or_else(|| file(&input.join(MODEL_FILE))));
+    let whole = |input: &PathBuf| {
+        Pair::found(input).map_or([input.clone(), input.join(MODEL_FILE)], |pair| [pair.texts, pair.entities])
+    };
+    let mut files = inputs.into_iter().flat_map(whole).filter_map(|input| file(&input));
     if files.any(|file| file == replaced) {
         return Err(Error::usage("the output is also an input, which would be lost").help("write to another place"))
             .in_file(output);

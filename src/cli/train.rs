@@ -86,7 +86,7 @@ fn read(arguments: &Arguments, paths: &[PathBuf]) -> Result<Vec<Document>> {
     for path in paths {
         let mut read = read_all(path, arguments.input.options(true))?;
         let types = types_in(&read);
-        if types.is_empty() && (paths.len() == 1 || arguments.partial) {
+        if types.is_empty() && paths.len() == 1 {
             return Err(Error::new("the corpus has no entities")).in_file(path);
         }
         for document in read.iter_mut().filter(|_| arguments.partial) {

@@ -1,5 +1,8 @@
 //! Choosing labels from a softmax head, whose words' scores do not depend on one another.
 
+/// A forbidden label that could not be avoided must not swamp the rest of a path's sum.
+const LOWEST: f32 = -1e6;
+
 /// The best path by a beam of `width` (1 is greedy) through `logits`, which is `[words, count]`.
 pub fn search(logits: &[f32], count: usize, width: usize, may_follow: impl Fn(Option<u32>, u32) -> bool) -> Vec<u32> {
     struct Hypothesis {
@@ -12,7 +15,11 @@ pub fn search(logits: &[f32], count: usize, width: usize, may_follow: impl Fn(Op
         let mut next = Vec::new();
         for (parent, before) in beams[word].iter().enumerate() {
             for (label, &logit) in (0..).zip(logits).filter(|&(label, _)| may_follow(before.label, label)) {
-                next.push(Hypothesis { score: before.score + f64::from(logit), label: Some(label), parent });
+                next.push(Hypothesis {
+                    score: before.score + f64::from(logit.max(LOWEST)),
+                    label: Some(label),
+                    parent,
+                });
             }
         }
         next.sort_by(|a, b| b.score.total_cmp(&a.score));

@@ -76,10 +76,8 @@ impl LabelSet {
     /// A flat scheme gets every tag of each type, seen or not.
     pub fn learn<'a>(scheme: Scheme, sentences: impl Iterator<Item = (usize, &'a [WordSpan])>) -> Self {
         let mut labels = BTreeSet::from([Label::new()]);
-        let mut left_out = 0;
         for (words, spans) in sentences {
             let held = held_spans(scheme, spans);
-            left_out += spans.len() - held.len();
             if scheme.is_nested() {
                 let named = levels(words, held);
                 let spell =
@@ -90,9 +88,6 @@ impl LabelSet {
                     held.iter().flat_map(|span| scheme.tags().all().map(|tag| vec![Some((tag, &*span.label))])),
                 );
             }
-        }
-        if left_out > 0 {
-            log::warn!("flat labels leave out {left_out} entities that overlap another; joint labels would hold them");
         }
         Self::new(Some(scheme), &labels.iter().map(|label| map_types(label, ToString::to_string)).collect::<Vec<_>>())
     }

@@ -17,9 +17,10 @@ pub fn byte_windows(document: &Document, size: usize) -> Vec<Span> {
     while end < text.len() {
         let next_end = cut(end, start + size);
         // Rather than overlap and be too long, start where the last window ended.
-        windows.push(if next_end > start + size { end } else { start }..next_end);
+        start = if next_end > start + size { end } else { start };
         end = next_end;
-        start = cut(windows[windows.len() - 1].start, windows[windows.len() - 1].start + size / 2);
+        windows.push(start..end);
+        start = cut(start, start + size / 2).min(end);
     }
     windows
 }
@@ -37,6 +38,15 @@ mod tests {
         assert!(byte_windows(&Document::new(""), 150).is_empty());
     }
 
+    #[test]
+    fn a_short_window_leaves_no_gap_behind_it() {
+        for (len, expected) in [(300, &[0..150, 150..195, 195..300][..]), (200, &[0..150, 150..195, 195..200])] {
+            let mut document = Document::new("x".repeat(len));
+            document.entities = vec![Entity::new(40..80, "a"), Entity::new(150..195, "a")];
+            assert_eq!(byte_windows(&document, 150), expected);
+        }
+    }
+
     proptest! {
         #![proptest_config(seeded())]
         #[test]
@@ -46,6 +56,7 @@ mod tests {
             document.entities = spans.filter(|span| !span.is_empty()).map(|span| Entity::new(span, "x")).collect();
             let windows = byte_windows(&document, 16);
             prop_assert!((0..text.len()).all(|byte| windows.iter().any(|window| window.contains(&byte))));
+            prop_assert!(windows.iter().all(|window| !window.is_empty()));
             for edge in windows.iter().flat_map(|window| [window.start, window.end]) {
                 prop_assert!(text.is_char_boundary(edge));
                 prop_assert!(document.entities.iter().all(|entity| edge <= entity.start || edge >= entity.end));

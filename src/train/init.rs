@@ -36,12 +36,13 @@ fn require_same_shape(old: &ModelSettings, new: &ModelSettings) -> Result<()> {
 
 /// Settles what becomes of the old model's types that the new corpus does not label.
 pub fn settle_old_types(old: &Tagger, policy: OldTypes, train: &mut [Document], dev: &mut [Document]) -> Result<()> {
-    let in_corpus = types_in(train);
     if policy == OldTypes::Absent {
         return Ok(());
     }
-    for document in train.iter_mut().chain(dev) {
-        document.labelled_types.get_or_insert_with(|| in_corpus.clone());
+    let in_train = types_in(train);
+    let in_either = [&in_train[..], &types_in(dev)].concat();
+    for (documents, types) in [(&mut *train, in_train), (dev, in_either)] {
+        documents.iter_mut().for_each(|document| _ = document.labelled_types.get_or_insert_with(|| types.clone()));
     }
     let missing = |document: &Document| -> Vec<String> {
         let labelled = document.labelled_types.as_deref().unwrap_or_default();

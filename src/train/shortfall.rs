@@ -1,24 +1,30 @@
 //! Counting the entities of a corpus that a model cannot express, so that none is dropped in silence.
-//! Those lost to flat labels are counted where the labels are learned.
 
 use std::collections::HashSet;
 
 use super::examples::Marked;
 use crate::model::Blueprint;
 use crate::model::settings::{HeadKind, Unit};
-use crate::text::Document;
+use crate::text::levels::outermost;
+use crate::text::{Document, Entity, WordSpan};
 
 pub fn report(blueprint: &Blueprint, documents: &[Document], marked: &[Marked]) {
     let settings = &blueprint.settings;
-    if settings.text.unit == Unit::Byte {
-        return;
-    }
     let total: usize = documents.iter().map(|document| document.entities.len()).sum();
     let warn = |count: usize, fate: &str| {
         if count > 0 {
             log::warn!("{count} of {total} training entities {fate}");
         }
     };
+    if !settings.labels.scheme.is_nested() {
+        warn(
+            documents.iter().map(overlapping).sum(),
+            "overlap another, and flat labels leave them out; joint labels would hold them",
+        );
+    }
+    if settings.text.unit == Unit::Byte {
+        return;
+    }
     let held: usize = marked.iter().map(|passage| passage.spans.len()).sum();
     warn(total.saturating_sub(held), "are not learned: they repeat another, hold no word, or span two sentences");
     warn(
@@ -39,6 +45,13 @@ pub fn report(blueprint: &Blueprint, documents: &[Document], marked: &[Marked]) 
         });
         warn(clashing.count(), "cross another or share its span, and the span head can give only one of the two");
     }
+}
+
+fn overlapping(document: &Document) -> usize {
+    let span = |entity: &Entity| WordSpan { start: entity.start, end: entity.end, label: entity.label.clone() };
+    let mut spans: Vec<WordSpan> = document.entities.iter().map(span).collect();
+    spans.dedup();
+    spans.len() - outermost(&spans).len()
 }
 
 /// The entities with a boundary inside a word, as the model splits the text when it tags.

@@ -73,3 +73,18 @@ fn an_unsure_and_eager_model_still_cuts_no_character() {
         end_before = end;
     }
 }
+
+#[test]
+fn neither_half_of_a_byte_ner_pair_is_written_over() {
+    let scratch = Scratch::new();
+    scratch.write("gold.src", "pHA-APG12\n");
+    scratch.write("gold.tgt", "S1 L2 tag\n");
+    for line in [
+        "tag gold.src --format bytener -o gold.tgt",
+        "eval gold.src -o gold.tgt",
+        "convert gold.tgt --format jsonl -o gold.src",
+    ] {
+        scratch.run(line).ends(2, &["also an input"]);
+    }
+    assert_eq!(scratch.read("gold.tgt"), b"S1 L2 tag\n");
+}

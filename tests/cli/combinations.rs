@@ -127,7 +127,7 @@ fn entities_that_a_model_cannot_express_are_counted() {
     let train =
         |flags: &str| scratch.run(&training(&format!("--train few.jsonl --out model --overwrite --epochs 1 {flags}")));
     train("--preset word-crf")
-        .ends(0, &["leave out 2 entities", "1 of 3 training entities start or end inside a word"]);
+        .ends(0, &["2 of 3 training entities overlap another", "1 of 3 training entities start or end inside a word"]);
     train("--set head.kind=spans --set head.max_width=2").ends(0, &["1 of 3 training entities are wider"]);
     let ran = train(&format!("--preset byte-ner {SMALL_BYTES} --set labels.scheme=joint-iobes"));
     assert!(!ran.succeeds().stderr.contains("warning"), "{}", ran.stderr);

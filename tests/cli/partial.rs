@@ -158,3 +158,17 @@ fn the_threshold_trades_precision_for_recall_both_ways() {
         assert!(entities.all(|entity| entity["score"].as_f64().unwrap() >= 0.2));
     }
 }
+
+#[test]
+fn a_dev_set_that_labels_the_old_types_is_scored_as_eval_scores_it() {
+    let scratch = Scratch::with_model();
+    scratch.write("new.jsonl", with_types(Corpus::test(), &["DNA"]));
+    // Half of the proteins go, so that the model's are false there.
+    let thinned = edited(Corpus::test(), |number, document| {
+        document["entities"].as_array_mut().unwrap().retain(|entity| entity["label"] != "protein" || number % 2 == 0);
+    });
+    scratch.write("dev.jsonl", thinned);
+    scratch.run("train --init model --train new.jsonl --dev dev.jsonl --out new --epochs 1 --threads 1").succeeds();
+    let in_training = scratch.run("inspect new --json").json()["training"]["dev_f1"].as_f64().unwrap();
+    assert!(in_training < 0.95 && (in_training - scratch.f1("dev.jsonl --model new")).abs() < 1e-12);
+}
