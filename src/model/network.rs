@@ -24,7 +24,7 @@ pub struct Network {
 
 enum Head {
     /// A softmax over each unit's scores, or a CRF.
-    Scores(Scorer, Option<Crf>),
+    Scores(Scorer, Option<Box<Crf>>),
     Decoders(Box<Decoders>, Transitions),
     Spans(Box<SpanHead>),
 }
@@ -68,7 +68,7 @@ impl Network {
                     Some(next) => labels.may_follow(previous, next),
                     None => previous.is_none_or(|last| labels.may_end(last)),
                 };
-                Head::Scores(scorer, Some(Crf::new(&mut layout, "crf", labels.len(), allowed)))
+                Head::Scores(scorer, Some(Box::new(Crf::new(&mut layout, "crf", labels.len(), allowed))))
             }
             HeadKind::Decoders => {
                 let (label_size, attention) = (settings.head.label_size, settings.head.attention);

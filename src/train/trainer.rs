@@ -14,6 +14,7 @@ use crate::backend::cpu::Cpu;
 use crate::backend::random::Random;
 use crate::error::{Error, Result};
 use crate::model::Loaded;
+use crate::nn::{Group, ParamSpec};
 use crate::text::Document;
 use crate::{Device, Options, Tagger};
 
@@ -148,8 +149,15 @@ impl Trainer {
         };
         let model = &learner.model;
         log::info!(
-            "training {:.1} million parameters on {} sequences with {} labels, on {}",
-            model.weights.flat.cols() as f64 / 1e6,
+            "training {} parameters on {} sequences with {} labels, on {}",
+            model
+                .network
+                .layout
+                .specs()
+                .iter()
+                .filter(|spec| spec.group != Group::Frozen)
+                .map(ParamSpec::size)
+                .sum::<usize>(),
             examples.list.len(),
             model.blueprint.labels.len(),
             model.backend.name()

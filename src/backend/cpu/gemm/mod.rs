@@ -20,7 +20,7 @@ use crate::backend::{Epilogue, Weight, Write};
 /// The deepest block of `k`.
 const BLOCK_DEPTH: usize = 768;
 /// Values in a block of panels: it and the next one fit a 512 KB L2 with room for the rows.
-const BLOCK_VALUES: usize = 24 * 1024;
+const BLOCK_VALUES: usize = 48 * 1024;
 /// The most rows in a task, which are read again for each block of panels.
 const TASK_ROWS: usize = 384;
 /// Below this many multiply-adds, a second thread costs more than it saves.
@@ -240,14 +240,20 @@ fn run_pass<V: Vector>(pass: &Pass, mut out: ViewMut) {
         // Each strip fetches its share of the next block.
         let ahead_step = (width * size_of::<f32>()).div_ceil(strip_count);
         for (index, rows) in strips(out.rows()).enumerate() {
-            let (left, row_stride, step) = match left {
-                Left::Rows(view) => (view.row_range(rows.clone()).as_ptr(), view.stride(), 1),
-                Left::Strips(runs) => (runs[index * depth * TILE_ROWS..][..depth * TILE_ROWS].as_ptr(), 1, TILE_ROWS),
+            let (first, row_stride) = match left {
+                Left::Rows(view) => (view.row_range(rows.clone()).as_ptr(), view.stride()),
+                Left::Strips(runs) => (runs[index * depth * TILE_ROWS..][..depth * TILE_ROWS].as_ptr(), 1),
             };
             let ahead = next_block.wrapping_byte_add(index * depth * ahead_step);
-            let strip = Strip { left, row_stride, step, depth, right: panels, panel_stride, resume, ahead, ahead_step };
+            let strip =
+                Strip { left: first, row_stride, depth, right: panels, panel_stride, resume, ahead, ahead_step };
             // SAFETY: the left side was cut to these rows and `ks`, and the assertion above keeps to the panels.
-            unsafe { multiply_strip::<V>(strip, out.part(rows.clone(), cols.clone())) };
+            unsafe {
+                match left {
+                    Left::Rows(_) => multiply_strip::<V, 1>(strip, out.part(rows.clone(), cols.clone())),
+                    Left::Strips(_) => multiply_strip::<V, TILE_ROWS>(strip, out.part(rows.clone(), cols.clone())),
+                }
+            }
             finish.part(rows.clone(), cols.clone()).apply::<V>(out.part(rows, cols.clone()));
         }
     }

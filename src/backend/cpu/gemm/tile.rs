@@ -7,13 +7,14 @@ use crate::backend::cpu::simd::{MAX_LANES, Vector};
 use crate::backend::cpu::view::ViewMut;
 
 pub const TILE_ROWS: usize = 6;
+/// Values of `k` in one turn of the inner loop, whose own instructions otherwise crowd out the multiply-adds.
+const UNROLL: usize = 4;
 
-/// What a strip of tiles reads. Row `i` has its value `k` at `left[i · row_stride + k · step]`.
+/// What a strip of tiles reads. Row `i` has its value `k` at `left[i · row_stride + k · STEP]`.
 #[derive(Clone, Copy)]
 pub struct Strip {
     pub left: *const f32,
     pub row_stride: usize,
-    pub step: usize,
     pub depth: usize,
     /// The first panel, at the first `k`.
     pub right: *const f32,
@@ -30,21 +31,21 @@ pub struct Strip {
 /// # Safety
 /// `strip.left` must hold `out.rows()` rows, and `strip.right` whole panels for `out.cols()` columns, to `strip.depth`.
 #[inline(always)]
-pub unsafe fn multiply_strip<V: Vector>(strip: Strip, out: ViewMut) {
+pub unsafe fn multiply_strip<V: Vector, const STEP: usize>(strip: Strip, out: ViewMut) {
     // Few rows take several panels at once, to keep enough independent sums in flight.
     // SAFETY: the caller's contract, and each arm's `ROWS` is the output's.
     unsafe {
         match (out.rows(), V::REGISTERS >= 32) {
-            (1, _) => across::<V, 1, 4>(strip, out),
-            (2, _) => across::<V, 2, 2>(strip, out),
-            (3, true) => across::<V, 3, 2>(strip, out),
-            (4, true) => across::<V, 4, 2>(strip, out),
-            (5, true) => across::<V, 5, 2>(strip, out),
-            (6, true) => across::<V, 6, 2>(strip, out),
-            (3, false) => across::<V, 3, 1>(strip, out),
-            (4, false) => across::<V, 4, 1>(strip, out),
-            (5, false) => across::<V, 5, 1>(strip, out),
-            (6, false) => across::<V, 6, 1>(strip, out),
+            (1, _) => across::<V, STEP, 1, 4>(strip, out),
+            (2, _) => across::<V, STEP, 2, 2>(strip, out),
+            (3, true) => across::<V, STEP, 3, 2>(strip, out),
+            (4, true) => across::<V, STEP, 4, 2>(strip, out),
+            (5, true) => across::<V, STEP, 5, 2>(strip, out),
+            (6, true) => across::<V, STEP, 6, 2>(strip, out),
+            (3, false) => across::<V, STEP, 3, 1>(strip, out),
+            (4, false) => across::<V, STEP, 4, 1>(strip, out),
+            (5, false) => across::<V, STEP, 5, 1>(strip, out),
+            (6, false) => across::<V, STEP, 6, 1>(strip, out),
             (rows, _) => unreachable!("a strip of {rows} rows"),
         }
     }
@@ -53,7 +54,10 @@ pub unsafe fn multiply_strip<V: Vector>(strip: Strip, out: ViewMut) {
 /// # Safety
 /// As for [`multiply_strip`], and `out` must have `ROWS` rows.
 #[inline(always)]
-unsafe fn across<V: Vector, const ROWS: usize, const PANELS: usize>(mut strip: Strip, mut out: ViewMut) {
+unsafe fn across<V: Vector, const STEP: usize, const ROWS: usize, const PANELS: usize>(
+    mut strip: Strip,
+    mut out: ViewMut,
+) {
     let width = 2 * V::LANES;
     let stride = out.view().stride();
     let mut done = 0;
@@ -63,19 +67,19 @@ unsafe fn across<V: Vector, const ROWS: usize, const PANELS: usize>(mut strip: S
         let mut panels = 1;
         if PANELS > 1 && remaining >= PANELS * width {
             // SAFETY: the output and the panels both hold these columns.
-            unsafe { tile::<V, ROWS, PANELS>(strip, target, stride) };
+            unsafe { tile::<V, STEP, ROWS, PANELS>(strip, target, stride) };
             panels = PANELS;
-        } else if remaining >= width {
-            // SAFETY: as above.
-            unsafe { tile::<V, ROWS, 1>(strip, target, stride) };
         } else {
-            let mut edge = [[0.0; 2 * MAX_LANES]; ROWS];
-            for (index, row) in edge.iter_mut().enumerate().filter(|_| strip.resume) {
+            // A last, partial panel goes through a whole tile of its own.
+            let mut edge = (remaining < width).then(|| [[0.0; 2 * MAX_LANES]; ROWS]);
+            for (index, row) in edge.iter_mut().flatten().enumerate().filter(|_| strip.resume) {
                 row[..remaining].copy_from_slice(&out.row(index)[done..]);
             }
-            // SAFETY: the last panel is whole, and `edge` holds a whole tile.
-            unsafe { tile::<V, ROWS, 1>(strip, edge.as_mut_ptr().cast(), 2 * MAX_LANES) };
-            for (index, row) in edge.iter().enumerate() {
+            let (target, stride) =
+                edge.as_mut().map_or((target, stride), |edge| (edge.as_mut_ptr().cast(), 2 * MAX_LANES));
+            // SAFETY: every panel is whole, and the target holds a whole tile.
+            unsafe { tile::<V, STEP, ROWS, 1>(strip, target, stride) };
+            for (index, row) in edge.iter().flatten().enumerate() {
                 out.row(index)[done..].copy_from_slice(&row[..remaining]);
             }
         }
@@ -89,8 +93,12 @@ unsafe fn across<V: Vector, const ROWS: usize, const PANELS: usize>(mut strip: S
 /// The strip must hold `ROWS` rows and `PANELS` panels, and `out` as many rows and columns.
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "constant bounds unroll into registers")]
-unsafe fn tile<V: Vector, const ROWS: usize, const PANELS: usize>(strip: Strip, out: *mut f32, stride: usize) {
-    let Strip { mut left, mut right, mut ahead, .. } = strip;
+unsafe fn tile<V: Vector, const STEP: usize, const ROWS: usize, const PANELS: usize>(
+    strip: Strip,
+    out: *mut f32,
+    stride: usize,
+) {
+    let Strip { mut right, mut ahead, .. } = strip;
     let place = |row: usize, panel: usize, half: usize| out.wrapping_add(row * stride + (2 * panel + half) * V::LANES);
     let mut sums = [[[V::splat(0.0); 2]; PANELS]; ROWS];
     // SAFETY: every access is within the rows, panels and depth that the caller promises.
@@ -102,29 +110,59 @@ unsafe fn tile<V: Vector, const ROWS: usize, const PANELS: usize>(strip: Strip, 
                 }
             }
         }
-        for _ in 0..strip.depth {
-            let mut weights = [[V::splat(0.0); 2]; PANELS];
-            for panel in 0..PANELS {
-                let at = right.add(panel * strip.panel_stride);
-                weights[panel] = [V::read(at), V::read(at.add(V::LANES))];
-                V::prefetch(ahead.wrapping_add(panel * strip.panel_stride));
-            }
-            for row in 0..ROWS {
-                let value = V::splat(*left.add(row * strip.row_stride));
-                for panel in 0..PANELS {
-                    for half in 0..2 {
-                        sums[row][panel][half] = value.mul_add(weights[panel][half], sums[row][panel][half]);
+        let mut rows: [*const f32; ROWS] = std::array::from_fn(|row| strip.left.add(row * strip.row_stride));
+        let panel_stride = strip.panel_stride;
+        for _ in 0..strip.depth / UNROLL {
+            for k in 0..UNROLL {
+                if k % 2 == 0 {
+                    for panel in 0..PANELS {
+                        V::prefetch(ahead.wrapping_add(panel * panel_stride));
                     }
+                    ahead = ahead.wrapping_byte_add(2 * strip.ahead_step);
                 }
+                accumulate::<V, STEP, ROWS, PANELS>(&mut sums, &rows, k, right, panel_stride);
             }
-            left = left.wrapping_add(strip.step);
-            right = right.add(2 * V::LANES);
-            ahead = ahead.wrapping_byte_add(strip.ahead_step);
+            rows = rows.map(|row| row.wrapping_add(UNROLL * STEP));
+            right = right.add(UNROLL * 2 * V::LANES);
+        }
+        for k in 0..strip.depth % UNROLL {
+            accumulate::<V, STEP, ROWS, PANELS>(&mut sums, &rows, k, right, panel_stride);
         }
         for row in 0..ROWS {
             for panel in 0..PANELS {
                 sums[row][panel][0].write(place(row, panel, 0));
                 sums[row][panel][1].write(place(row, panel, 1));
+            }
+        }
+    }
+}
+
+/// Adds the products of one `k`.
+///
+/// # Safety
+/// Each of `rows`, and each panel from `right`, must hold that `k`.
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "constant bounds unroll into registers")]
+unsafe fn accumulate<V: Vector, const STEP: usize, const ROWS: usize, const PANELS: usize>(
+    sums: &mut [[[V; 2]; PANELS]; ROWS],
+    rows: &[*const f32; ROWS],
+    k: usize,
+    right: *const f32,
+    panel_stride: usize,
+) {
+    let mut weights = [[V::splat(0.0); 2]; PANELS];
+    // SAFETY: the caller's contract.
+    unsafe {
+        for panel in 0..PANELS {
+            let at = right.add(panel * panel_stride + k * 2 * V::LANES);
+            weights[panel] = [V::read(at), V::read(at.add(V::LANES))];
+        }
+        for row in 0..ROWS {
+            let value = V::splat(*rows[row].add(k * STEP));
+            for panel in 0..PANELS {
+                for half in 0..2 {
+                    sums[row][panel][half] = value.mul_add(weights[panel][half], sums[row][panel][half]);
+                }
             }
         }
     }
