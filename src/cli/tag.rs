@@ -14,6 +14,8 @@ use crate::{Document, Tagger};
 /// At most this many documents, or about this many bytes, are tagged together.
 const GROUP_DOCUMENTS: usize = 512;
 const GROUP_BYTES: usize = 1 << 18;
+/// A Linux terminal silently drops the rest of a typed or pasted line.
+const TERMINAL_LINE_BYTES: usize = 4095;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -44,10 +46,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
     files.iter().try_for_each(|file| check_input(file).in_file(file))?;
     let tagger = model.open()?;
     if files.is_empty() && text.is_empty() {
-        if io::stdin().is_terminal() {
-            log::info!("type or paste text; Ctrl-D ends");
-        }
         files.push("-".into());
+    }
+    let typed = files == [Path::new("-")] && io::stdin().is_terminal();
+    if typed {
+        log::info!("type or paste text; Ctrl-D ends");
     }
     let terminal = output.is_none() && io::stdout().is_terminal();
     let format = format.unwrap_or(if terminal { OutputFormat::Text } else { OutputFormat::Jsonl });
@@ -58,7 +61,12 @@ pub fn run(arguments: Arguments) -> Result<()> {
         let mut writer = Writer::new(out, format, input.offsets, colour);
         tag_in_groups(&tagger, &documents, threshold, |_, tagged| {
             tagged.iter().try_for_each(|document| writer.write(document))?;
-            writer.flush()
+            writer.flush()?;
+            if typed && tagged.iter().flat_map(|found| found.text.lines()).any(|line| line.len() == TERMINAL_LINE_BYTES)
+            {
+                log::warn!("the terminal cut that line at {TERMINAL_LINE_BYTES} bytes; give a longer one in a file");
+            }
+            Ok(())
         })?;
         writer.finish()
     })

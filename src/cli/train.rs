@@ -1,5 +1,6 @@
 //! `spanwise train`.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -74,6 +75,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         Ok(documents)
     };
     let (train, dev) = (read(&arguments.train)?, read(&arguments.dev)?);
+    warn_of_like_types(train.iter().chain(&dev));
     let mut display = Display { bar: None, last_line: Instant::now() };
     let outcome = trainer.train(train, dev, &arguments.out, |progress| display.show(progress));
     display.clear();
@@ -81,6 +83,18 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let score = trained.dev_f1.map(|f1| format!(" (dev F1 {:.2})", 100.0 * f1)).unwrap_or_default();
     log::info!("the model of epoch {}{score} is in {}", trained.epoch, arguments.out.display());
     Ok(())
+}
+
+/// `Protein` beside `protein` is most likely a slip, which would be learned as a type of its own.
+fn warn_of_like_types<'a>(documents: impl Iterator<Item = &'a Document>) {
+    let types: BTreeSet<&str> = documents.flat_map(|document| &document.entities).map(|found| &*found.label).collect();
+    let mut seen = BTreeMap::new();
+    for name in types {
+        let plain = name.trim_end_matches(['.', ',', ';', ':']).replace([' ', '-'], "_").to_lowercase();
+        if let Some(other) = seen.insert(plain, name) {
+            log::warn!("{other:?} and {name:?} are taken for different types");
+        }
+    }
 }
 
 /// Every setting is checked here, before any data is read.

@@ -125,3 +125,11 @@ fn progress_goes_to_standard_error_and_the_best_epoch_is_kept() {
     assert!((100.0 * scratch.f1("test.jsonl --model model") - scores.fold(0.0, f64::max)).abs() < 0.006);
     assert_eq!(scratch.run(&format!("{line} --overwrite --quiet")).succeeds().stderr, "");
 }
+
+#[test]
+fn several_files_are_one_corpus_and_a_type_spelt_two_ways_is_pointed_out() {
+    let scratch = Scratch::new();
+    scratch.write("more.conll", Corpus::test().columns().replace("protein", "Protein"));
+    let ran = scratch.run(&training("--train test.jsonl more.conll --out model --epochs 1"));
+    ran.ends(0, &["80 sentences", r#"warning: "Protein" and "protein" are taken for different types"#]);
+}
