@@ -1,6 +1,6 @@
 //! `spanwise train`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -72,6 +72,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let source = arguments.transformer.as_ref().map(PathBuf::from).or(arguments.init.clone());
     check_distinct(&arguments.out.join(MODEL_FILE), &source)?;
     let (train, dev) = (read(&arguments, &arguments.train)?, read(&arguments, &arguments.dev)?);
+    warn_of_like_types(train.iter().chain(&dev));
     let mut display = Display { bar: None, last_line: Instant::now() };
     let outcome = trainer.train(train, dev, &arguments.out, |progress| display.show(progress));
     display.clear();
@@ -81,26 +82,16 @@ pub fn run(arguments: Arguments) -> Result<()> {
     Ok(())
 }
 
-fn read(arguments: &Arguments, paths: &[PathBuf]) -> Result<Vec<Document>> {
-    let (mut documents, mut type_lists) = (Vec::new(), BTreeSet::new());
-    for path in paths {
-        let mut read = read_all(path, arguments.input.options(true))?;
-        let types = types_in(&read);
-        if types.is_empty() && paths.len() == 1 {
-            return Err(Error::new("the corpus has no entities")).in_file(path);
+/// `Protein` beside `protein` is most likely a slip, which would be learned as a type of its own.
+fn warn_of_like_types<'a>(documents: impl Iterator<Item = &'a Document>) {
+    let types: BTreeSet<&str> = documents.flat_map(|document| &document.entities).map(|found| &*found.label).collect();
+    let mut seen = BTreeMap::new();
+    for name in types {
+        let plain = name.trim_end_matches(['.', ',', ';', ':']).replace([' ', '-'], "_").to_lowercase();
+        if let Some(other) = seen.insert(plain, name) {
+            log::warn!("{other:?} and {name:?} are taken for different types");
         }
-        for document in read.iter_mut().filter(|_| arguments.partial) {
-            document.labelled_types.get_or_insert_with(|| types.clone());
-        }
-        if read.iter().any(|document| document.labelled_types.is_none()) {
-            type_lists.insert(types);
-        }
-        documents.extend(read);
     }
-    if type_lists.len() > 1 {
-        log::warn!("the corpora have different types; if one leaves the others' types unmarked, add --partial");
-    }
-    Ok(documents)
 }
 
 /// Every setting is checked here, before any data is read.
