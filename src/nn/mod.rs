@@ -17,6 +17,8 @@ mod embedding;
 #[cfg(test)]
 pub mod gradient_check;
 mod gru;
+#[cfg(test)]
+mod head_tests;
 mod language_model;
 mod layer_norm;
 mod linear;

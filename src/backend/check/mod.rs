@@ -14,6 +14,7 @@ mod attention;
 mod convolution;
 mod decoder;
 mod gru;
+mod heads;
 mod linear;
 mod lstm;
 mod optimizer;
@@ -76,6 +77,7 @@ pub fn training<B: Training>(backend: &B) -> Vec<Outcome> {
     decoder::backward(&mut table);
     lstm::cases(&mut table);
     convolution::cases(&mut table);
+    heads::cases(&mut table);
     optimizer::cases(&mut table);
     table.outcomes
 }

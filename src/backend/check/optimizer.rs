@@ -16,6 +16,7 @@ const ADAM: AdamStep = AdamStep {
     decay: 0.0,
     nesterov: None,
 };
+const NADAM: AdamStep = AdamStep { l2: 0.2, nesterov: Some(0.68), ..ADAM };
 
 pub fn cases<B: Training>(table: &mut Table<B>) {
     for len in [0, 1, 7, 33, 513, 200_003] {
@@ -24,6 +25,14 @@ pub fn cases<B: Training>(table: &mut Table<B>) {
             [("no", ADAM), ("Adam's", AdamStep { l2: 0.2, ..ADAM }), ("AdamW's", AdamStep { decay: 0.3, ..ADAM })]
         {
             case!(table, "adam", format!("{len} values, {decay} decay"), POINTWISE, |rig| adam(rig, len, step, 1.0));
+        }
+        case!(table, "adam", format!("{len} values, Nadam"), POINTWISE, |rig| adam(rig, len, NADAM, 1.0));
+    }
+    for (rows, cols) in [(0, 3), (1, 1), (50, 3), (163, 11), (33, 200), (9001, 5)] {
+        let size = format!("some of {rows}×{cols}");
+        case!(table, "sum_squares_rows", size.clone(), SUMMED, |rig| sum_squares_rows(rig, rows, cols));
+        for (name, step) in [("AdamW", AdamStep { decay: 0.3, ..ADAM }), ("Nadam", NADAM)] {
+            case!(table, "adam_rows", format!("{size}, {name}"), POINTWISE, |rig| adam_rows(rig, rows, cols, step));
         }
     }
     // As for a word that no batch has held yet.
@@ -38,17 +47,40 @@ fn sum_squares<B: Training>(rig: &mut Rig<B>, len: usize) {
     rig.compare("total", &total);
 }
 
+/// About half of the rows, in no order.
+fn some_rows<B: Training>(rig: &mut Rig<B>, rows: usize) -> B::Ints {
+    let (random, mut all) = (rig.random(), (0..rows as u32).collect::<Vec<_>>());
+    all.sort_by_key(|&row| random.bits(row as usize));
+    rig.backend.upload_ints(&all[..rows.div_ceil(2)])
+}
+
+fn sum_squares_rows<B: Training>(rig: &mut Rig<B>, rows: usize, cols: usize) {
+    let (x, rows) = (rig.input(rows, cols, 1.0), some_rows(rig, rows));
+    let mut total = rig.updated_from(1, 1, &[0.5]);
+    rig.backend.sum_squares_rows(x.view(), &rows, total.view_mut());
+    rig.compare("total", &total);
+}
+
 fn adam<B: Training>(rig: &mut Rig<B>, len: usize, step: AdamStep, scale: f32) {
-    let [mut weights, mut gradients, mut first] = [1.0, scale, scale].map(|scale| rig.updated(1, len, scale));
-    let second: Vec<f32> = rig.values(len, scale).iter().map(|value| value.abs() + 0.1 * scale).collect();
-    let mut second = rig.updated_from(1, len, &second);
+    update(rig, (1, len), scale, |backend, state| backend.adam(step, state));
+}
+
+fn adam_rows<B: Training>(rig: &mut Rig<B>, rows: usize, cols: usize, step: AdamStep) {
+    let some = some_rows(rig, rows);
+    update(rig, (rows, cols), 1.0, |backend, state| backend.adam_rows(step, &some, state));
+}
+
+fn update<B: Training>(rig: &mut Rig<B>, (rows, cols): (usize, usize), scale: f32, step: impl Fn(&B, AdamState<B>)) {
+    let [mut weights, mut gradients, mut first] = [1.0, scale, scale].map(|scale| rig.updated(rows, cols, scale));
+    let second: Vec<f32> = rig.values(rows * cols, scale).iter().map(|value| value.abs() + 0.1 * scale).collect();
+    let mut second = rig.updated_from(rows, cols, &second);
     let state = AdamState {
         weights: weights.view_mut(),
         gradients: gradients.view_mut(),
         first_moments: first.view_mut(),
         second_moments: second.view_mut(),
     };
-    rig.backend.adam(step, state);
+    step(rig.backend, state);
     rig.compare("weights", &weights);
     rig.compare("gradients", &gradients);
     rig.compare("first_moments", &first);

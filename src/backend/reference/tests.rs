@@ -5,8 +5,8 @@ use super::math::{dot, log_softmax, product, row};
 use super::*;
 use crate::backend::random::Random;
 use crate::backend::{
-    Attend, AttendGradients, CHOOSE, Direction, GRU_SAVED, MAX_BEAM, Matrix, Recurrent, SAVED_STATE, Shape,
-    SweepGradients, Targets, Training,
+    AdamState, AdamStep, Attend, AttendGradients, CHOOSE, Direction, GRU_SAVED, MAX_BEAM, Matrix, Recurrent,
+    SAVED_STATE, Shape, SweepGradients, Targets, Training,
 };
 
 type Plain = Matrix<Reference>;
@@ -304,4 +304,35 @@ fn the_narrowest_beam_is_greedy_and_the_widest_is_exhaustive() {
         beam_mattered |= widest != greedy;
     }
     assert!(beam_mattered, "these inputs do not tell a beam from greedy search");
+}
+
+/// The expected weights are from `torch.optim.NAdam`, with a `momentum_decay` of 1e9, which keeps β₁ constant.
+#[test]
+fn nadam_takes_pytorchs_steps() {
+    let mut weights = Matrix::from_host(&Reference, 1, 3, &[1.0, -2.0, 0.5]);
+    let (mut first, mut second) = (zeros_like(&weights), zeros_like(&weights));
+    for t in 1..=5 {
+        let step = AdamStep {
+            rate: 0.1,
+            beta1: 0.9,
+            beta2: 0.99,
+            epsilon: 1e-8,
+            correction1: 1.0 - 0.9f32.powi(t),
+            correction2: 1.0 - 0.99f32.powi(t),
+            gradient_scale: 1.0,
+            l2: 0.1,
+            decay: 0.0,
+            nesterov: Some(1.0 - 0.9f32.powi(t + 1)),
+        };
+        let mut gradients = Matrix::from_host(&Reference, 1, 3, &[1.0, -0.5 * t as f32, 3.0 - t as f32]);
+        let [weights, gradients, first_moments, second_moments] =
+            [&mut weights, &mut gradients, &mut first, &mut second].map(Matrix::view_mut);
+        Reference.adam(step, AdamState { weights, gradients, first_moments, second_moments });
+    }
+    let expected = [0.423456, -1.381725, 0.249897];
+    assert!(
+        weights.data.iter().zip(expected).all(|(weight, expected)| (weight - expected).abs() < 5e-6),
+        "{:?}",
+        weights.data
+    );
 }

@@ -73,3 +73,22 @@ fn narrow(sets: &mut Vec<Vec<bool>>, set: usize, open: &[bool]) -> usize {
         sets.len() - 1
     })
 }
+
+#[test]
+fn a_span_may_be_any_type_that_is_open_on_all_its_rows() {
+    use crate::backend::{Sequences, reference::Reference};
+    let lesson = SpanLesson {
+        spans: &[(1..2, 1), (4..6, 2), (4..6, 0), (4..6, 2), (0..4, 0)],
+        unlabelled: &[0, 1, 2, u32::MAX, 0, 0],
+        open_types: &[vec![true, true, false], vec![false, true, true], vec![false, false, true]],
+        scale: 1.0,
+    };
+    let classes = lesson.classes(&Band::new(&Sequences::new(&Reference, [4, 2]), 3), 4);
+    let members = |&gold: &u32| match gold.checked_sub(4) {
+        Some(set) => (0..4).filter(|&class| classes.sets[set as usize][class]).map(|class| class.to_string()).collect(),
+        None => gold.to_string(),
+    };
+    let taught: Vec<String> = classes.gold.iter().map(members).collect();
+    assert_eq!(taught, ["012", "02", "0", "2", "03", "0", "03", "0", "0", "012", "1", "012"]);
+    assert_eq!((classes.repeated_spans, classes.repeated_gold), (vec![10], vec![3]));
+}

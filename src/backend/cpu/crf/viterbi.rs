@@ -34,7 +34,6 @@ fn highest(candidates: impl Iterator<Item = (usize, f32)>) -> Option<usize> {
 /// Writes the score of the best path to each place at each step, less that of the step's best.
 /// The compiler vectorises the tiles, given `V`'s instructions.
 #[inline(always)]
-#[expect(clippy::extra_unused_type_parameters, reason = "one copy for each instruction set")]
 fn best_scores<V: Vector>(Scores { constraints, table }: &Scores, emissions: View, best: &mut ViewMut) {
     let larger = |a: f32, b: f32| if a > b { a } else { b };
     let mut reached = table.start.clone();
