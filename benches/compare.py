@@ -11,6 +11,7 @@ import json
 import os
 import platform
 import random
+import re
 import statistics
 import subprocess
 import sys
@@ -25,8 +26,10 @@ from typing import Any, TypeVar
 
 import torch
 
+import byte_ner
 import model_file
 from attn_seq2biseq import Batch, GreedyTagger
+from byte_model_file import ByteModel, Document, read_jnlpba
 from columns import Label, Tagged, joint, read_columns, spans, write_words
 
 ROOT = Path(__file__).parents[1]
@@ -34,6 +37,9 @@ BERT = "dslim/bert-base-NER"
 BERT_BATCHES = (8, 16, 32)
 TRAINING_BATCH = 32
 TRAINING_BATCHES = 16
+# byteNER is slow enough to be measured on this many abstracts, and trained on one batch of this many windows.
+BYTE_ABSTRACTS = 6
+BYTE_WINDOWS = 64
 # Tagging is measured on one sentence in this many.
 EVERY = 8
 # Each side repeats its pass until this many seconds have gone.
@@ -75,6 +81,8 @@ class Row:
     ways: list[Way]
     # PyTorch's labels for each sentence, from what a way's steps returned. Training has none.
     labels: Callable[[list[Any]], list[list[Label]]] | None
+    # Whether those labels are for bytes, and not for words.
+    over_bytes: bool = False
 
 
 def chunks(items: Sequence[T], size: int) -> list[Sequence[T]]:
@@ -88,8 +96,8 @@ def spread(items: Sequence[T], count: int) -> list[T]:
 
 
 class Rows:
-    def __init__(self, options: argparse.Namespace) -> None:
-        self.options, self.threads = options, options.threads
+    def __init__(self, options: argparse.Namespace, folder: Path) -> None:
+        self.options, self.threads, self.folder = options, options.threads, folder
 
     def test_sentences(self, file: str) -> list[Tagged]:
         sentences = read_columns(self.options.data / file)[::EVERY]
@@ -178,12 +186,72 @@ class Rows:
         title = f"AttnSeq2Biseq ({size_of(model)}), training in batches of {TRAINING_BATCH}"
         return Row(title, sentences, flags, "training", [way], None)
 
+    def byte_model(self) -> tuple[list[Document], ByteModel, list[str]]:
+        """The weights are random, since they have no bearing on speed."""
+        abstracts, codes = read_jnlpba(self.options.data)
+        peer, path = ByteModel(abstracts, codes), self.folder / "byte-ner.safetensors"
+        peer.save(path, {})
+        return abstracts, peer, ["--model", str(path)]
+
+    def byte_ways(self, peer: ByteModel, step: Callable[[int], Callable[[], Any]]) -> list[Way]:
+        def run(channels_last: bool, work: Callable[[], Any]) -> Any:
+            peer.model.channels_last = channels_last
+            return work()
+
+        return [
+            Way(f"{size} windows at once, channels {order}", [partial(run, order == "last", step(size))], self.threads)
+            for order in ("first", "last")
+            for size in (BYTE_WINDOWS // 4, BYTE_WINDOWS)
+        ]
+
+    def byte_tagging(self) -> Row:
+        abstracts, peer, flags = self.byte_model()
+        texts = [abstract["text"].split() for abstract in spread(abstracts, self.options.sentences or BYTE_ABSTRACTS)]
+        symbols, window = [peer.symbols(" ".join(words)) for words in texts], peer.settings["text"]["window"]
+        ways = self.byte_ways(
+            peer, lambda size: partial(byte_ner.tag, peer.model, byte_ner.Texts(symbols, window, size))
+        )
+
+        def labels(results: list[Any]) -> list[list[Label]]:
+            return [peer.as_bio(path) for path in results[0]]
+
+        title = f"byteNER ({size_of(peer.model)}), tagging abstracts"
+        return Row(title, [Tagged(words, []) for words in texts], flags, "throughput", ways, labels, over_bytes=True)
+
+    def byte_training(self) -> Row:
+        abstracts, peer, flags = self.byte_model()
+        # Each text is exactly one window, so both do the same work and PyTorch needs no padding.
+        whole = re.compile(rf"\S.{{{peer.settings['text']['window'] - 2}}}\S")
+        texts = [text for abstract in abstracts for text in whole.findall(" ".join(abstract["text"].split()))]
+        texts = spread(texts, self.options.sentences or BYTE_WINDOWS)
+        parameters = list(peer.trained().values())
+        optimiser = torch.optim.Adam(parameters, lr=peer.training["rate"], fused=True)
+
+        def step(passes: list[byte_ner.Windows]) -> None:
+            optimiser.zero_grad()
+            for windows in passes:
+                (peer.model.loss(windows) / sum(map(len, texts))).backward()
+            torch.nn.utils.clip_grad_norm_(parameters, peer.training["clip"], foreach=True)
+            optimiser.step()
+
+        def passes(size: int) -> list[byte_ner.Windows]:
+            parts = chunks(texts, size)
+            return [byte_ner.Windows([*map(peer.symbols, part)], [[0] * len(x) for x in part]) for part in parts]
+
+        for key, value in (peer.training | {"batch": len(texts)}).items():
+            flags += ["--set", f"train.{key}={json.dumps(value)}"]
+        title = f"byteNER ({size_of(peer.model)}), training in batches of {len(texts)} windows"
+        ways = self.byte_ways(peer, lambda size: partial(step, passes(size)))
+        return Row(title, [Tagged(text.split(), []) for text in texts], flags, "training", ways, None)
+
 
 ROWS = {
     "bert-single": Rows.bert_single,
     "bert-batched": Rows.bert_batched,
     "nested-training": Rows.nested_training,
     "nested-single": Rows.nested_single,
+    "byte-training": Rows.byte_training,
+    "byte-tagging": Rows.byte_tagging,
 }
 
 
@@ -204,8 +272,10 @@ def agreement(row: Row, ours: list[Any], theirs: list[list[Label]]) -> str:
     same = entities = 0
     for sentence, document, labels in zip(row.sentences, ours, theirs, strict=True):
         assert document["text"] == " ".join(sentence.words)
-        starts = [0, *accumulate(len(word) + 1 for word in sentence.words)]
-        expected = {(starts[first], starts[after] - 1, kind) for first, after, kind in spans(labels)}
+        expected = spans(labels)
+        if not row.over_bytes:
+            starts = [0, *accumulate(len(word) + 1 for word in sentence.words)]
+            expected = {(starts[first], starts[after] - 1, kind) for first, after, kind in expected}
         same += expected == {(entity["start"], entity["end"], entity["label"]) for entity in document["entities"]}
         entities += len(expected)
     summary = f"{same} of {len(ours)} sentences, {entities} entities"
@@ -276,7 +346,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=positive, default=3)
     parser.add_argument("--threads", type=positive, default=cores)
     parser.add_argument("--binary", type=Path, default=ROOT / "target/release/spanwise")
-    parser.add_argument("--data", type=Path, default=ROOT.parent / "shared/data", help="holds genia/ and conll2003/")
+    parser.add_argument("--data", type=Path, default=ROOT.parent / "shared/data", help="holds the corpora")
     parser.add_argument("--model", type=Path, help="an attn-seq2biseq trained on GENIA (default: the one in weights/)")
     options = parser.parse_args()
     for path in (options.binary, options.data, options.model):
@@ -284,9 +354,9 @@ def main() -> None:
             parser.error(f"{path} does not exist")
     torch.set_flush_denormal(True)
 
-    rows = Rows(options)
     table = [["job", "spanwise", "PyTorch", "times as fast", "PyTorch's way", "same entities"], ["---"] * 6]
     with tempfile.TemporaryDirectory() as folder:
+        rows = Rows(options, Path(folder))
         for name in options.row or ROWS:
             cells, device = measure(options, ROWS[name](rows), Path(folder) / "sentences.conll")
             table.append(cells)

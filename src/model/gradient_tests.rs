@@ -1,14 +1,19 @@
 //! Each preset's whole network against finite differences, with its dropout on.
 
-use super::{Alphabet, Answers, Batch, Blueprint, Lexicon, Network, Passage, TransformerParts};
+use super::settings::Unit;
+use super::{Alphabet, Answers, Batch, Blueprint, BpeUnits, Lexicon, Network, Passage, TransformerParts, bpe_units};
 use crate::backend::{Matrix, Training};
 use crate::nn::gradient_check::{Differentiable, assert_gradients};
 use crate::nn::{Context, Exposure, Gradients, Lesson};
+use crate::text::bpe::Bpe;
 use crate::text::{LabelSet, Splitter, WordSpan};
 use crate::train::SettingsTable;
 
 const SENTENCES: [&[&str]; 3] =
     [&["The", "IL", "-", "4", "promoter", "is", "silent"], &["IL"], &["the", "promoter", "binds", "-", "interleukins"]];
+
+/// For models of bytes. The last window ends inside a character.
+const WINDOWS: [(&str, usize); 3] = [("The IL-4 promoter", 11), ("IL", 1), ("the α", 5)];
 
 const TINY: [(&str, &str); 3] = [("encoder.units", "3"), ("head.units", "4"), ("head.label_size", "2")];
 const TINY_FEATURES: [(&str, &str); 5] = [
@@ -22,13 +27,14 @@ const TINY_FEATURES: [(&str, &str); 5] = [
 struct Subject {
     blueprint: Blueprint,
     network: Network,
+    passages: Vec<Passage<'static>>,
     gold: Vec<u32>,
     exposure: Exposure,
 }
 
 impl Differentiable for Subject {
     fn run<B: Training>(&self, cx: &Context<B>, grads: &mut Gradients<B>) -> Matrix<B> {
-        let batch = Batch::new(cx.backend, &self.blueprint, &SENTENCES.map(Passage::from).each_ref(), cx.noise);
+        let batch = Batch::new(cx.backend, &self.blueprint, &self.passages.iter().collect::<Vec<_>>(), cx.noise);
         let lesson =
             Lesson { gold: &self.gold, sets: &[], scale: 1.0 / self.gold.len() as f32, exposure: self.exposure };
         let mut loss = Matrix::zeros(cx.backend, 1, 1);
@@ -40,7 +46,7 @@ impl Differentiable for Subject {
 fn check(preset: &str, changes: &[(&str, &str)], transformer: Option<TransformerParts>) {
     println!("{preset} with {changes:?}");
     let mut table = SettingsTable::preset(preset).unwrap();
-    let features = if preset == "bert" { &[][..] } else { &TINY_FEATURES };
+    let features = if preset.starts_with("bert") || preset == "byte-ner" { &[][..] } else { &TINY_FEATURES };
     let name = transformer.as_ref().map(|_| ("transformer.name", "tiny"));
     for (key, value) in TINY.iter().chain(features).chain(&name).chain(changes) {
         table.set(key, value).unwrap();
@@ -49,18 +55,28 @@ fn check(preset: &str, changes: &[(&str, &str)], transformer: Option<Transformer
 
     let span = |start, end, label: &str| WordSpan { start, end, label: label.into() };
     let spans = [vec![span(1, 5, "DNA"), span(1, 4, "protein")], vec![span(0, 1, "protein")], vec![span(1, 2, "DNA")]];
-    let labelled = || SENTENCES.iter().zip(&spans).map(|(words, spans)| (words.len(), &spans[..]));
+    let passages = match settings.text.unit {
+        Unit::Word => SENTENCES.map(Passage::from).to_vec(),
+        Unit::Byte => WINDOWS.map(|(text, end)| Passage::Bytes { text, range: 0..end }).to_vec(),
+    };
+    let labelled = || passages.iter().zip(&spans).map(|(passage, spans)| (passage.rows(), &spans[..]));
     let labels = LabelSet::learn(settings.labels.scheme, labelled());
     let gold = labelled().flat_map(|(words, spans)| labels.encode(words, spans)).collect();
     let words = || SENTENCES.concat().into_iter();
+    let bpe = (settings.bpe.size > 0).then(|| {
+        let merges = Bpe::learn([("the", 3), ("IL", 2)].into_iter(), 3);
+        let units = Lexicon::default().with(words().flat_map(|word| bpe_units(&merges, word)).map(|(unit, _)| unit));
+        BpeUnits { merges, units, size: settings.bpe.size }
+    });
     let blueprint = Blueprint {
         lexicon: settings.has_words().then(|| Lexicon::learn(words(), settings.words.min_count)),
         alphabet: settings.has_characters().then(|| Alphabet::learn(words())),
+        bpe,
         transformer,
         ..Blueprint::bare(settings, Some(Splitter::Fine), labels)
     };
     let exposure = Exposure { sampling: training.sampling as f32, own_backward: training.own_backward };
-    let subject = Subject { network: Network::new(&blueprint), blueprint, gold, exposure };
+    let subject = Subject { network: Network::new(&blueprint), blueprint, passages, gold, exposure };
     assert_gradients(&subject.network.layout, &subject);
 }
 
@@ -78,6 +94,20 @@ fn other_combinations_of_features_encoder_and_head() {
     for change in [("words.size", "0"), ("characters.size", "0"), ("encoder.kind", "none"), ("head.kind", "softmax")] {
         check("attn-seq2biseq", &[change, ("decoding.combine", "false")], None);
     }
+}
+
+#[test]
+fn byte_ner_with_either_wiring() {
+    let stack = [("convolutions.layers", "3"), ("convolutions.filters", "6"), ("convolutions.dense", "5")];
+    for wiring in ["scaled", "authors"] {
+        let rest = [("convolutions.wiring", wiring), ("bytes.size", "3"), ("bpe.size", "2")];
+        check("byte-ner", &[stack, rest].concat(), None);
+    }
+}
+
+#[test]
+fn word_nn() {
+    check("word-nn", &[], None);
 }
 
 #[cfg(feature = "transformers")]
@@ -104,6 +134,13 @@ mod with_a_transformer {
     fn bert() {
         for tuning in TUNINGS {
             check("bert", &[tuning], transformer());
+        }
+    }
+
+    #[test]
+    fn bert_bilstm_crf() {
+        for tuning in TUNINGS {
+            check("bert-bilstm-crf", &[tuning], transformer());
         }
     }
 

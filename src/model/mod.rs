@@ -3,6 +3,8 @@
 mod batch;
 pub mod bert_config;
 mod blueprint;
+#[cfg(all(test, feature = "train"))]
+mod byte_parity_tests;
 mod encoder;
 mod features;
 #[cfg(all(test, feature = "train"))]

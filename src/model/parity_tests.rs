@@ -1,7 +1,7 @@
 //! AttnSeq2Biseq against the PyTorch one, through what `tests/peers/attn_seq2biseq_outputs.py` wrote.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
@@ -19,14 +19,16 @@ const LIMIT: f32 = 1e-4;
 /// A weight's move is a small difference of two `f32` values, after steps that each build on the last.
 const MOVE_LIMIT: f32 = 1e-3;
 
+/// For each of our tensors, the sizes of PyTorch's that are stacked in it.
+pub(super) type Blocks = BTreeMap<String, Vec<usize>>;
+
 #[derive(Deserialize)]
 struct Outputs {
     sentences: Vec<Vec<String>>,
     gold: Vec<Vec<u32>>,
     loss: f32,
     greedy: Vec<Vec<u32>>,
-    /// For each of our tensors, the sizes of PyTorch's that are stacked in it.
-    blocks: BTreeMap<String, Vec<usize>>,
+    blocks: Blocks,
     training: BTreeMap<String, serde_json::Value>,
     /// By optimiser.
     losses: BTreeMap<String, Vec<f32>>,
@@ -41,6 +43,49 @@ struct Peer<'a> {
 
 fn open_model(folder: &Path) -> Loaded {
     Loaded::open(Some(&folder.join(format!("{NAME}.safetensors")))).unwrap()
+}
+
+/// Holds each of PyTorch's tensors to its own largest value, so that a small one cannot hide behind a large one.
+fn assert_close(loaded: &Loaded, blocks: &Blocks, prefix: &str, ours: Vec<(&String, Vec<f32>)>, limit: f32) {
+    assert_eq!(ours.len(), blocks.len());
+    let mut errors = Vec::new();
+    for (name, values) in ours {
+        let theirs = loaded.file().unwrap().tensor(&format!("{prefix}.{name}")).unwrap();
+        let (mut values, mut theirs) = (&values[..], theirs.as_slice());
+        for &size in &blocks[name] {
+            let (values, theirs) = (values.split_off(..size).unwrap(), theirs.split_off(..size).unwrap());
+            errors.push((relative_error(values, theirs, 0.0), name));
+        }
+        assert!(values.is_empty(), "{name} is larger than PyTorch's");
+    }
+    let (error, name) = errors.iter().max_by(|a, b| a.0.abs().total_cmp(&b.0.abs())).unwrap();
+    println!("  {prefix}: the worst of {} tensors is off by {error:.1e}, in {name}", errors.len());
+    assert!(*error < limit, "{prefix}.{name} is off by {error:e}");
+}
+
+pub(super) fn assert_gradients(
+    backend: &Cpu,
+    loaded: &Loaded,
+    blocks: &Blocks,
+    passages: &[&Passage],
+    gold: &[u32],
+    expected_loss: f32,
+) {
+    let blueprint = &loaded.blueprint;
+    let network = Network::new(blueprint);
+    let weights = Weights::trainable(backend, &network.layout, |spec| loaded.values(spec)).unwrap();
+    let (mut grads, mut loss) = (Gradients::zeros(backend, &weights), Matrix::zeros(backend, 1, 1));
+    let lesson = Lesson { gold, sets: &[], scale: 1.0 / gold.len() as f32, exposure: Exposure::default() };
+    let cx = Context { backend, weights: &weights, noise: Some(Random::new(1)) };
+    let batch = Batch::new(backend, blueprint, passages, cx.noise);
+    network.learn(&cx, &mut grads, &batch, Answers::Labels(lesson), loss.view_mut()).unwrap();
+
+    let error = relative_error(&backend.download(loss.view()).unwrap(), &[expected_loss], 0.0);
+    println!("  loss over {} rows: off by {error:.1e}", gold.len());
+    assert!(error < LIMIT, "the loss is off by {error:e}");
+    let ours =
+        network.layout.params().map(|(param, spec)| (&spec.name, backend.download(grads.of(param).view()).unwrap()));
+    assert_close(loaded, blocks, "gradient", ours.collect(), LIMIT);
 }
 
 impl<'a> Peer<'a> {
@@ -58,46 +103,6 @@ impl<'a> Peer<'a> {
                 spans: Vec::new(),
             })
             .collect()
-    }
-
-    /// Holds each of PyTorch's tensors to its own largest value, so that a small one cannot hide behind a large one.
-    fn assert_close(&self, prefix: &str, ours: Vec<(&String, Vec<f32>)>, limit: f32) {
-        assert_eq!(ours.len(), self.outputs.blocks.len());
-        let mut errors = Vec::new();
-        for (name, values) in ours {
-            let theirs = self.loaded.file().unwrap().tensor(&format!("{prefix}.{name}")).unwrap();
-            let (mut values, mut theirs) = (&values[..], theirs.as_slice());
-            for &size in &self.outputs.blocks[name] {
-                let (values, theirs) = (values.split_off(..size).unwrap(), theirs.split_off(..size).unwrap());
-                errors.push((relative_error(values, theirs, 0.0), name));
-            }
-            assert!(values.is_empty(), "{name} is larger than PyTorch's");
-        }
-        let (error, name) = errors.iter().max_by(|a, b| a.0.abs().total_cmp(&b.0.abs())).unwrap();
-        println!("  {prefix}: the worst of {} tensors is off by {error:.1e}, in {name}", errors.len());
-        assert!(*error < limit, "{prefix}.{name} is off by {error:e}");
-    }
-
-    fn assert_gradients(&self, backend: &Cpu) {
-        let (blueprint, examples) = (&self.loaded.blueprint, self.examples());
-        let network = Network::new(blueprint);
-        let weights = Weights::trainable(backend, &network.layout, |spec| self.loaded.values(spec)).unwrap();
-        let (mut grads, mut loss) = (Gradients::zeros(backend, &weights), Matrix::zeros(backend, 1, 1));
-        let sentences: Vec<&Passage> = examples.iter().map(|example| &example.passage).collect();
-        let gold = self.outputs.gold.concat();
-        let lesson = Lesson { gold: &gold, sets: &[], scale: 1.0 / gold.len() as f32, exposure: Exposure::default() };
-        let cx = Context { backend, weights: &weights, noise: Some(Random::new(1)) };
-        let batch = Batch::new(backend, blueprint, &sentences, cx.noise);
-        network.learn(&cx, &mut grads, &batch, Answers::Labels(lesson), loss.view_mut()).unwrap();
-
-        let error = relative_error(&backend.download(loss.view()).unwrap(), &[self.outputs.loss], 0.0);
-        println!("  loss over {} words: off by {error:.1e}", gold.len());
-        assert!(error < LIMIT, "the loss is off by {error:e}");
-        let ours = network
-            .layout
-            .params()
-            .map(|(param, spec)| (&spec.name, backend.download(grads.of(param).view()).unwrap()));
-        self.assert_close("gradient", ours.collect(), LIMIT);
     }
 
     fn assert_labels(&self, backend: Cpu) {
@@ -130,16 +135,18 @@ impl<'a> Peer<'a> {
                 (self.loaded.values(spec).unwrap(), backend.download(weights.get(param).values).unwrap());
             (&spec.name, after.iter().zip((*before).as_ref()).map(|(after, before)| after - before).collect())
         });
-        self.assert_close(optimiser, moves.collect(), MOVE_LIMIT);
+        assert_close(&self.loaded, &self.outputs.blocks, optimiser, moves.collect(), MOVE_LIMIT);
     }
 }
 
 fn assert_parity(folder: &Path) {
     let peer = Peer::open(folder);
+    let (examples, Outputs { blocks, gold, loss, .. }) = (peer.examples(), &peer.outputs);
+    let passages: Vec<&Passage> = examples.iter().map(|example| &example.passage).collect();
     for isa in Isa::available() {
         println!("{}", isa.name());
         let cpu = || Cpu::with_isa(isa, Some(2)).unwrap();
-        peer.assert_gradients(&cpu());
+        assert_gradients(&cpu(), &peer.loaded, blocks, &passages, &gold.concat(), *loss);
         peer.assert_labels(cpu());
     }
     for optimiser in ["adam", "adamw"] {
@@ -155,14 +162,18 @@ fn a_tiny_model_learns_and_tags_as_in_pytorch() {
 #[test]
 #[ignore = "needs the peer's outputs"]
 fn the_papers_model_learns_and_tags_as_in_pytorch() {
-    match path_variable("SPANWISE_PEER_OUTPUTS").filter(|folder| folder.join(format!("{NAME}.json")).is_file()) {
-        Some(folder) => assert_parity(&folder),
-        None => {
-            let why = format!(
-                "SPANWISE_PEER_OUTPUTS names no folder with {NAME}.json: run tests/peers/attn_seq2biseq_outputs.py"
-            );
-            assert!(std::env::var_os("CI").is_none(), "{why}");
-            eprintln!("skipped: {why}");
-        }
+    if let Some(folder) = full_size_outputs(NAME, "attn_seq2biseq_outputs.py") {
+        assert_parity(&folder);
     }
+}
+
+/// The folder in which `script` wrote its outputs, if it has been run.
+pub(super) fn full_size_outputs(name: &str, script: &str) -> Option<PathBuf> {
+    let folder = path_variable("SPANWISE_PEER_OUTPUTS").filter(|folder| folder.join(format!("{name}.json")).is_file());
+    if folder.is_none() {
+        let why = format!("SPANWISE_PEER_OUTPUTS names no folder with {name}.json: run tests/peers/{script}");
+        assert!(std::env::var_os("CI").is_none(), "{why}");
+        eprintln!("skipped: {why}");
+    }
+    folder
 }
