@@ -26,6 +26,8 @@ mod error;
 mod files;
 mod model;
 mod nn;
+#[cfg(feature = "train")]
+mod pretrain;
 mod tagger;
 mod text;
 #[cfg(feature = "train")]

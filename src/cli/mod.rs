@@ -7,6 +7,7 @@ mod eval;
 mod flags;
 mod inspect;
 mod messages;
+mod pretrain;
 mod quantize;
 mod tag;
 mod train;
@@ -44,6 +45,8 @@ enum Command {
     Convert(convert::Arguments),
     /// Show a model's layers, labels and sizes, or a corpus's counts
     Inspect(inspect::Arguments),
+    /// Learn BPE merges, word vectors or character language models from unlabelled text
+    Pretrain(pretrain::Arguments),
     /// Store a model in int8, a quarter of its size
     Quantize(quantize::Arguments),
     /// Measure latency, throughput and training speed, with time by kernel
@@ -61,6 +64,7 @@ pub fn run() -> ExitCode {
         Command::Eval(arguments) => eval::run(arguments),
         Command::Convert(arguments) => convert::run(arguments),
         Command::Inspect(arguments) => inspect::run(arguments),
+        Command::Pretrain(arguments) => pretrain::run(arguments),
         Command::Quantize(arguments) => quantize::run(arguments),
         Command::Bench(arguments) => bench::run(arguments),
         Command::Check(arguments) => check::run(arguments),

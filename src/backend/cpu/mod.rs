@@ -15,6 +15,8 @@ mod recurrent;
 mod rows;
 mod seam;
 mod simd;
+#[cfg(feature = "train")]
+mod skip_gram;
 mod spans;
 mod view;
 
@@ -22,6 +24,8 @@ use arena::{Arena, Block};
 use pool::Pool;
 pub use simd::Isa;
 use simd::denormals::FlushDenormals;
+#[cfg(feature = "train")]
+pub use skip_gram::{SkipGram, SkipGramBatch, VectorTable};
 
 use super::{SharedFloats, Timings};
 use crate::error::Result;

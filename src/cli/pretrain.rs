@@ -1,0 +1,252 @@
+//! `spanwise pretrain`.
+
+use std::fs;
+use std::num::{NonZeroU8, NonZeroU16};
+use std::path::{Path, PathBuf};
+
+use clap::builder::RangedU64ValueParser;
+use clap::{Args, Subcommand, ValueEnum};
+
+use super::flags::{Input, probability};
+use crate::error::{Error, InFile, Result};
+use crate::files::PARTIAL_PREFIX;
+use crate::pretrain::{self, CharLmSettings, Corpus, SkipGramSettings, Splitting};
+use crate::text::Splitter;
+use crate::text::bpe::Bpe;
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(subcommand)]
+    feature: Feature,
+}
+
+#[derive(Subcommand)]
+enum Feature {
+    /// Learn BPE merges, and write them as subword-nmt's codes
+    Bpe(BpeArguments),
+    /// Learn skip-gram vectors of words or BPE units, and write them as word2vec does
+    Vectors(VectorArguments),
+    /// Train a forward and a backward character language model, and write them to a folder
+    CharLm(CharLmArguments),
+}
+
+#[derive(Args)]
+struct Files {
+    /// Raw text or any corpus, gzipped or not
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// Where to write the result
+    #[arg(long, value_name = "PATH")]
+    out: PathBuf,
+}
+
+#[derive(Args)]
+struct BpeArguments {
+    #[command(flatten)]
+    files: Files,
+    /// How many merges to learn
+    #[arg(long, value_name = "N", default_value_t = 50_000, value_parser = within(1, 100_000_000))]
+    merges: usize,
+    #[command(flatten)]
+    input: Input,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum SplitterName {
+    /// Runs of letters and digits, and single other characters: IL, -, 2
+    Fine,
+    /// What lies between spaces, less the punctuation at its ends: IL-2
+    Coarse,
+    /// What lies between spaces
+    Space,
+}
+
+/// What the two kinds of training share.
+#[derive(Args)]
+struct Training {
+    /// How to split text into words [default: the corpus's own words, or else fine]
+    #[arg(long, value_enum, ignore_case = true)]
+    splitter: Option<SplitterName>,
+    /// The seed of all that is random
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    seed: u64,
+    /// CPU threads [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = within(1, 4096))]
+    threads: Option<usize>,
+}
+
+#[derive(Args)]
+#[command(after_help = "With more than one thread, the vectors differ from run to run.")]
+struct VectorArguments {
+    #[command(flatten)]
+    files: Files,
+    /// Learn vectors of the units that these BPE codes cut from the words between spaces
+    #[arg(long, value_name = "CODES", conflicts_with_all = ["splitter", "lowercase"])]
+    bpe: Option<PathBuf>,
+    /// Put words in lower case
+    #[arg(long)]
+    lowercase: bool,
+    /// Write word2vec's binary form [default: if the name ends in .bin or .bin.gz]
+    #[arg(long)]
+    binary: bool,
+    /// The values in a vector [default: 200 for words, 100 for units]
+    #[arg(long, value_name = "N", value_parser = within(1, 10_000))]
+    size: Option<usize>,
+    /// The farthest that a word's context reaches on each side
+    #[arg(long, value_name = "N", default_value_t = 5, value_parser = within(1, 1000))]
+    window: usize,
+    /// Noise words for each word and context
+    #[arg(long, value_name = "N", default_value_t = 5, value_parser = within(1, 100))]
+    negatives: usize,
+    /// Passes over the text
+    #[arg(long, visible_alias = "epochs", value_name = "N", default_value_t = 10, value_parser = within(1, 100_000))]
+    passes: usize,
+    /// How often a word must occur to get a vector
+    #[arg(long, value_name = "N", default_value_t = 5)]
+    min_count: u64,
+    /// The most words that get a vector
+    #[arg(long, value_name = "N", default_value_t = 1_000_000, value_parser = within(2, u32::MAX.into()))]
+    max_words: usize,
+    /// Thin the words that are more than about this share of the text; 0 keeps all
+    #[arg(long, value_name = "SHARE", default_value_t = 0.001, value_parser = probability)]
+    subsample: f32,
+    /// The first learning rate
+    #[arg(long, default_value_t = 0.025, value_parser = rate)]
+    rate: f32,
+    #[command(flatten)]
+    training: Training,
+    #[command(flatten)]
+    input: Input,
+}
+
+#[derive(Args)]
+struct CharLmArguments {
+    #[command(flatten)]
+    files: Files,
+    /// The units of each LSTM, which are the values that each direction gives a word
+    #[arg(long, value_name = "N", default_value = "256")]
+    units: NonZeroU16,
+    /// LSTMs in each direction
+    #[arg(long, value_name = "N", default_value = "1")]
+    layers: NonZeroU8,
+    /// The values in a character's vector
+    #[arg(long, value_name = "N", default_value = "32")]
+    embedding: NonZeroU16,
+    /// Passes over the text
+    #[arg(long, visible_alias = "epochs", value_name = "N", default_value_t = 2, value_parser = within(1, 100_000))]
+    passes: usize,
+    /// Characters in a step
+    #[arg(long, value_name = "N", default_value_t = 4096, value_parser = within(1, 1_000_000))]
+    batch: usize,
+    /// The highest learning rate
+    #[arg(long, default_value_t = 0.01, value_parser = rate)]
+    rate: f32,
+    #[command(flatten)]
+    training: Training,
+    #[command(flatten)]
+    input: Input,
+}
+
+fn within(least: u64, most: u64) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(least..=most)
+}
+
+fn rate(text: &str) -> Result<f32, &'static str> {
+    probability(text).ok().filter(|&rate| rate > 0.0).ok_or("expected a number above 0, and at most 1")
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    match arguments.feature {
+        Feature::Bpe(arguments) => bpe(&arguments),
+        Feature::Vectors(arguments) => vectors(&arguments),
+        Feature::CharLm(arguments) => char_lm(&arguments),
+    }
+}
+
+fn bpe(BpeArguments { files, merges, input }: &BpeArguments) -> Result<()> {
+    let corpus = files.corpus(input, false)?;
+    files.check_out(false)?;
+    let bpe = pretrain::learn_bpe(&corpus, *merges)?;
+    bpe.write(&files.out)?;
+    log::info!("{} merges are in {}", bpe.codes().merges.len(), files.out.display());
+    Ok(())
+}
+
+fn vectors(arguments: &VectorArguments) -> Result<()> {
+    let VectorArguments { files, training, input, .. } = arguments;
+    let VectorArguments { lowercase, window, negatives, passes, min_count, max_words, subsample, rate, .. } =
+        *arguments;
+    let corpus = files.corpus(input, true)?;
+    files.check_out(false)?;
+    let bpe = arguments.bpe.as_deref().map(Bpe::read).transpose()?;
+    let (splitting, size) = if bpe.is_some() { (Splitting::Space, 100) } else { (training.splitting(), 200) };
+    let settings = SkipGramSettings {
+        splitting,
+        lowercase,
+        bpe,
+        size: arguments.size.unwrap_or(size),
+        window,
+        negatives,
+        passes,
+        min_count,
+        max_words,
+        subsample,
+        rate,
+        seed: training.seed,
+        threads: training.threads,
+    };
+    let vectors = pretrain::learn_vectors(&corpus, &settings)?;
+    let is_named_binary = files.out.to_string_lossy().to_lowercase().trim_end_matches(".gz").ends_with(".bin");
+    vectors.write(&files.out, arguments.binary || is_named_binary)?;
+    log::info!("{} vectors are in {}", vectors.words.len(), files.out.display());
+    Ok(())
+}
+
+fn char_lm(arguments: &CharLmArguments) -> Result<()> {
+    let CharLmArguments { ref files, units, layers, embedding, passes, batch, rate, ref training, ref input } =
+        *arguments;
+    let corpus = files.corpus(input, true)?;
+    files.check_out(true)?;
+    let (splitting, seed, threads) = (training.splitting(), training.seed, training.threads);
+    let settings = CharLmSettings { splitting, embedding, units, layers, passes, batch, rate, seed, threads };
+    pretrain::learn_language_models(&corpus, &settings, &files.out)?;
+    log::info!("both models are in {}", files.out.display());
+    Ok(())
+}
+
+impl Training {
+    fn splitting(&self) -> Splitting {
+        match self.splitter {
+            None => Splitting::AsGiven,
+            Some(SplitterName::Fine) => Splitting::By(Splitter::Fine),
+            Some(SplitterName::Coarse) => Splitting::By(Splitter::Coarse),
+            Some(SplitterName::Space) => Splitting::Space,
+        }
+    }
+}
+
+impl Files {
+    fn corpus(&self, input: &Input, several_passes: bool) -> Result<Corpus> {
+        let corpus = Corpus { files: self.files.clone(), options: input.options(false) };
+        corpus.check(several_passes).map(|()| corpus)
+    }
+
+    /// Finds out now, rather than after hours of training, whether the result can be written.
+    fn check_out(&self, is_folder: bool) -> Result<()> {
+        let out = &self.out;
+        let is_input =
+            |out: PathBuf| self.files.iter().any(|file| fs::canonicalize(file).is_ok_and(|file| file == out));
+        if fs::canonicalize(out).is_ok_and(is_input) {
+            return Err(Error::usage("--out would replace the text to learn from")).in_file(out);
+        } else if out.exists() && out.is_dir() != is_folder {
+            let needed = if is_folder { "a folder, not a file" } else { "a file, not a folder" };
+            return Err(Error::usage(format!("--out must name {needed}"))).in_file(out);
+        } else if out.exists() && !out.is_dir() && !out.is_file() {
+            return Ok(());
+        }
+        let folder = if is_folder { out.ancestors().find(|folder| folder.exists()) } else { out.parent() };
+        let folder = folder.filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let trial = tempfile::Builder::new().prefix(PARTIAL_PREFIX).make_in(folder, |name| fs::File::create_new(name));
+        trial.map(drop).in_file(out)
+    }
+}
