@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from gensim.models import KeyedVectors  # type: ignore[import-untyped]
+from gensim.models import KeyedVectors
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

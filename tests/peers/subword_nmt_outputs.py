@@ -1,7 +1,7 @@
 """Write what subword-nmt learns and how it cuts words, for the tests of src/text/bpe.
 
-    python tests/peers/subword_nmt_outputs.py                    # the small fixtures
-    SPANWISE_PEER_OUTPUTS=FOLDER python tests/peers/subword_nmt_outputs.py ../shared/data   # for the ignored test
+python tests/peers/subword_nmt_outputs.py                    # the small fixtures
+SPANWISE_PEER_OUTPUTS=FOLDER python tests/peers/subword_nmt_outputs.py ../shared/data   # for the ignored test
 """
 
 import argparse
@@ -12,8 +12,8 @@ import random
 from collections import Counter
 from pathlib import Path
 
-from subword_nmt.apply_bpe import BPE  # type: ignore[import-untyped]
-from subword_nmt.learn_bpe import learn_bpe  # type: ignore[import-untyped]
+from subword_nmt.apply_bpe import BPE
+from subword_nmt.learn_bpe import learn_bpe
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "bpe"
 TEXT = """The kinase phosphorylates the receptor, and the phosphorylated receptor binds NF-κB and IκBα.
