@@ -38,8 +38,8 @@ BERT_BATCHES = (8, 16, 32)
 TRAINING_BATCH = 32
 TRAINING_BATCHES = 16
 # byteNER is slow enough to be measured on this many abstracts, and trained on one batch of this many windows.
-BYTE_ABSTRACTS = 6
-BYTE_WINDOWS = 64
+BYTE_ABSTRACTS = 4
+BYTE_WINDOWS = 32
 # Tagging is measured on one sentence in this many.
 EVERY = 8
 # Each side repeats its pass until this many seconds have gone.
@@ -201,7 +201,7 @@ class Rows:
         return [
             Way(f"{size} windows at once, channels {order}", [partial(run, order == "last", step(size))], self.threads)
             for order in ("first", "last")
-            for size in (BYTE_WINDOWS // 4, BYTE_WINDOWS)
+            for size in (BYTE_WINDOWS // 2, BYTE_WINDOWS)
         ]
 
     def byte_tagging(self) -> Row:
