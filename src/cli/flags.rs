@@ -151,7 +151,7 @@ pub fn with_writer(
     }
 }
 
-fn probability(text: &str) -> Result<f32, &'static str> {
+pub fn probability(text: &str) -> Result<f32, &'static str> {
     text.parse().ok().filter(|value| (0.0..=1.0).contains(value)).ok_or("expected a number from 0 to 1")
 }
 

@@ -82,6 +82,28 @@ pub fn run(arguments: Arguments) -> Result<()> {
     Ok(())
 }
 
+fn read(arguments: &Arguments, paths: &[PathBuf]) -> Result<Vec<Document>> {
+    let (mut documents, mut type_lists) = (Vec::new(), BTreeSet::new());
+    for path in paths {
+        let mut read = read_all(path, arguments.input.options(true))?;
+        let types = types_in(&read);
+        if types.is_empty() && paths.len() == 1 {
+            return Err(Error::new("the corpus has no entities")).in_file(path);
+        }
+        for document in read.iter_mut().filter(|_| arguments.partial) {
+            document.labelled_types.get_or_insert_with(|| types.clone());
+        }
+        if read.iter().any(|document| document.labelled_types.is_none()) {
+            type_lists.insert(types);
+        }
+        documents.extend(read);
+    }
+    if type_lists.len() > 1 {
+        log::warn!("the corpora have different types; if one leaves the others' types unmarked, add --partial");
+    }
+    Ok(documents)
+}
+
 /// `Protein` beside `protein` is most likely a slip, which would be learned as a type of its own.
 fn warn_of_like_types<'a>(documents: impl Iterator<Item = &'a Document>) {
     let types: BTreeSet<&str> = documents.flat_map(|document| &document.entities).map(|found| &*found.label).collect();

@@ -25,7 +25,7 @@ impl<'a> Passage<'a> {
             given.peek().map(|(_, columns)| columns.as_slice())
         };
         let passage = |words: &Vec<Span>| Self::Words {
-            words: words.iter().map(|word| &document.text[word.clone()]).collect(),
+            words: document.words(words),
             columns: words.iter().map_while(&mut columns_of).collect(),
         };
         sentences.iter().map(passage).collect()

@@ -48,6 +48,11 @@ impl Document {
         Self { text: text.into(), ..Self::default() }
     }
 
+    /// The text of each of `words`.
+    pub(crate) fn words(&self, words: &[Span]) -> Vec<&str> {
+        words.iter().map(|word| &self.text[word.clone()]).collect()
+    }
+
     /// Adds those of `extra` that clash with no entity already here, sorts them all, and counts those added.
     /// To overlap is to clash, unless entities are `nested` and one lies strictly within the other.
     pub(crate) fn add_where_free(&mut self, mut extra: Vec<Entity>, nested: bool) -> usize {
