@@ -131,11 +131,6 @@ impl LabelSet {
         Self::try_from(Stored { scheme, labels }).map_err(|error| unfit(error.to_string()))
     }
 
-    /// `None` for an imported classifier's labels.
-    pub fn scheme(&self) -> Option<Scheme> {
-        self.scheme
-    }
-
     /// The number of labels.
     pub fn len(&self) -> usize {
         self.labels.len()

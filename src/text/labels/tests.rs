@@ -123,7 +123,7 @@ fn an_extended_set_keeps_its_numbers() {
     let new = learn(Scheme::Bio, 2, &[span(0, 1, "a"), span(1, 2, "x")]);
     for old in [learn(Scheme::Bio, 1, &[span(0, 1, "x")]), imported("O B-x I-x")] {
         let both = old.extended(&new).unwrap();
-        assert_eq!((names(&both, |_| true).as_str(), both.scheme()), ("O B-x I-x B-a I-a", Some(Scheme::Bio)));
+        assert_eq!((names(&both, |_| true).as_str(), both.scheme), ("O B-x I-x B-a I-a", Some(Scheme::Bio)));
         assert_eq!(encoded(&both, 2, &[span(0, 2, "x")]), "B-x I-x");
     }
     let nested = learn(Scheme::Joint, 2, &[span(0, 1, "a"), span(0, 2, "x")]);

@@ -71,7 +71,7 @@ unsafe fn across<V: Vector, const STEP: usize, const ROWS: usize, const PANELS: 
             panels = PANELS;
         } else {
             // A last, partial panel goes through a whole tile of its own.
-            let mut edge = (remaining < width).then(|| [[0.0; 2 * MAX_LANES]; ROWS]);
+            let mut edge = (remaining < width).then_some([[0.0; 2 * MAX_LANES]; ROWS]);
             for (index, row) in edge.iter_mut().flatten().enumerate().filter(|_| strip.resume) {
                 row[..remaining].copy_from_slice(&out.row(index)[done..]);
             }
