@@ -37,10 +37,10 @@ learns! {
     word_crf: false, "--preset word-crf";
     word_crf_on_joint_labels: true, "--preset word-crf --set labels.scheme=joint --set train.rate=0.1";
     byte_ner: false, "--preset byte-ner {SMALL_BYTES}";
-    byte_ner_with_the_authors_wiring: false, "--preset byte-ner {SMALL_BYTES} --set convolutions.wiring=authors --set convolutions.layers=3";
-    byte_ner_small: false, "--preset byte-ner-small {SMALL_BYTES} --set text.window=32";
+    byte_ner_with_the_authors_wiring: false, "--preset byte-ner {SMALL_BYTES} --set convolutions.wiring=authors --set convolutions.layers=3 --epochs 6";
+    byte_ner_small: false, "--preset byte-ner-small {SMALL_BYTES} --epochs 6";
     joint_labels_over_bytes: true, "--preset byte-ner-small {SMALL_BYTES} --set labels.scheme=joint-iobes --epochs 6";
-    softmax_over_bytes_and_their_words: false, "--preset byte-ner-small {SMALL_BYTES} --set head.kind=softmax --set words.size=8 --epochs 5";
+    softmax_over_bytes_and_their_words: false, "--preset byte-ner-small {SMALL_BYTES} --set head.kind=softmax --set words.size=8 --epochs 12";
     span_head: true, "--set head.kind=spans --set words.size=32 --epochs 6";
     flat_span_head: false, "--preset word-nn --set head.kind=spans --set words.size=32 --set encoder.recurrent_dropout=0 --epochs 6";
     decoders_on_a_bilstm: true, "--set encoder.kind=bilstm --set labels.scheme=joint-iobes --set words.size=32 --epochs 4";

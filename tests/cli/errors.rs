@@ -27,7 +27,7 @@ fn a_wrong_setting_is_named_before_anything_is_read_or_written() {
     let scratch = Scratch::new();
     scratch.write("typo.toml", "[train]\nepohcs = 3\n");
     for (flags, phrases) in [
-        ("--preset gpt", ["no preset \"gpt\"", "attn-seq2biseq"]),
+        ("--preset gpt", ["invalid value 'gpt'", "attn-seq2biseq"]),
         ("--preset bert", ["needs a transformer", "--transformer"]),
         ("--set train.epohcs=3", ["no setting \"train.epohcs\"", "train.epochs"]),
         ("--set train.batch=many", ["train.batch", "many"]),

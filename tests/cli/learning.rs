@@ -131,5 +131,5 @@ fn several_files_are_one_corpus_and_a_type_spelt_two_ways_is_pointed_out() {
     let scratch = Scratch::new();
     scratch.write("more.conll", Corpus::test().columns().replace("protein", "Protein"));
     let ran = scratch.run(&training("--train test.jsonl more.conll --out model --epochs 1"));
-    ran.ends(0, &["80 sentences", r#"warning: "Protein" and "protein" are taken for different types"#]);
+    ran.ends(0, &["80 sequences", r#"warning: "Protein" and "protein" are taken for different types"#]);
 }

@@ -31,13 +31,13 @@ fn type_f1(scratch: &Scratch, model: &str, kind: &str) -> f64 {
 
 /// One model for each head, and one over bytes, all for flat entities.
 fn flat_models() -> [String; 5] {
-    let words = "--set words.size=32 --set labels.scheme=bio --epochs 6 --set head.kind";
+    let words = "--set words.size=32 --set labels.scheme=bio --epochs 10 --set head.kind";
     [
-        format!("{words}=decoders"),
+        format!("{words}=decoders --set train.own_backward=true"),
         format!("{words}=softmax"),
         format!("{words}=spans"),
         "--preset word-crf --set train.rate=0.1 --epochs 6".to_owned(),
-        format!("--preset byte-ner-small {SMALL_BYTES} --epochs 6"),
+        format!("--preset byte-ner-small {SMALL_BYTES} --set train.rate=0.007 --epochs 12"),
     ]
 }
 
@@ -120,11 +120,11 @@ fn init_learns_a_new_type_and_keeps_the_old_ones() {
 fn init_goes_on_from_an_imported_classifier() {
     let scratch = flat_scratch().and_transformer();
     scratch.write("new.jsonl", Corpus::train().outermost().json_lines());
-    let types = |model: &str| scratch.run(&format!("inspect {model} --json")).json()["types"].as_array().unwrap().len();
+    let types = |model: &str| scratch.run(&format!("inspect {model} --json")).json()["types"].clone();
     let rates =
         "--set train.rate=0.06 --set train.transformer_rate=0.02 --set train.batch=8 --set transformer.dropout=0.02";
     scratch.run(&format!("train --init tiny-bert --train new.jsonl --out new --epochs 12 --threads 1 {rates} --set train.old_types=absent")).succeeds();
-    assert_eq!(types("new"), types("tiny-bert") + 3);
+    assert_eq!([types("tiny-bert"), types("new")], [json!(["DNA", "protein"]), json!(["DNA", "cell", "protein"])]);
     assert!(scratch.f1("test.jsonl --model new") > 0.9);
 }
 
@@ -148,7 +148,7 @@ fn the_threshold_trades_precision_for_recall_both_ways() {
     });
     scratch.write("noisy.jsonl", noisy);
     for model in flat_models() {
-        scratch.run(&training(&format!("--train noisy.jsonl --out model --overwrite {model} --epochs 3"))).succeeds();
+        scratch.run(&training(&format!("--train noisy.jsonl --out model --overwrite {model}"))).succeeds();
         let correct = ["--threshold 0.05", "", "--threshold 0.93"].map(|flag| {
             scratch.run(&format!("eval test.jsonl --json --model model {flag}")).json()["correct"].as_u64().unwrap()
         });

@@ -11,7 +11,7 @@ fn inspect_counts_a_corpus_alike_in_both_formats() {
     scratch.write("test.conll.gz", Corpus::test().columns());
     // The eight templates have 65 words and 19 entities, and each is used five times.
     let expected = json!({
-        "documents": 40, "sentences": 40, "tokens": 325, "entities": 95, "nested": 30, "depth": 3,
+        "documents": 40, "sentences": 40, "tokens": 325, "entities": 95, "nested": 30, "depth": 3, "unknown": 0,
         "per_type": {"DNA": 20, "cell": 15, "protein": 60},
     });
     assert_eq!(scratch.run("inspect test.jsonl --json").json(), expected);

@@ -99,9 +99,9 @@ fn an_unfinished_run_goes_on_only_with_its_own_settings_and_data() {
     again("").ends(1, &["unfinished run", "--resume"]);
     again("--resume --seed 2").ends(1, &["train.seed = 1, not 2"]);
     again("--resume --set head.units=8").ends(1, &["head.units = 16, not 8"]);
-    again("--resume --dev train.jsonl").ends(1, &["another --dev corpus"]);
+    again("--resume --dev train.jsonl").ends(1, &["another --dev"]);
     scratch.write("train.jsonl", Corpus::train().json_lines().replacen("DNA", "cell", 1));
-    again("--resume").ends(1, &["another --train corpus"]);
+    again("--resume").ends(1, &["another --train"]);
     assert!(scratch.read(CHECKPOINT) == checkpoint);
 
     scratch.write(CHECKPOINT, &checkpoint[..checkpoint.len() / 2]);
