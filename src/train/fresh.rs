@@ -105,7 +105,9 @@ pub fn study(settings: ModelSettings, documents: &[Document]) -> Result<(Bluepri
     if marked.iter().all(|one| one.spans.is_empty()) {
         return Err(Error::new("the training corpus has no entities to learn from"));
     }
-    open_transformer(&mut blueprint, &mut seeds)?;
+    if settings.has_transformer() {
+        open_transformer(&mut blueprint, &mut seeds)?;
+    }
     seeds.language_models = LanguageModelFile::open_all(&settings.language_models.files)?;
     blueprint.language_models = seeds.language_models.iter().map(|file| file.description.clone()).collect();
 
@@ -162,20 +164,18 @@ fn report_coverage<'a>(
     Ok(())
 }
 
+#[cfg(feature = "transformers")]
 fn open_transformer(blueprint: &mut Blueprint, seeds: &mut Seeds) -> Result<()> {
-    if !blueprint.settings.has_transformer() {
-        return Ok(());
-    }
-    #[cfg(not(feature = "transformers"))]
-    return Err(Error::new("this build lacks the `transformers` feature"));
-    #[cfg(feature = "transformers")]
-    {
-        use crate::model::import::Pretrained;
-        let settings = &blueprint.settings.transformer;
-        let Pretrained { config, pieces, weights, .. } = Pretrained::open(settings.name.as_ref())?;
-        require("transformer.frozen_layers", settings.frozen_layers, ..=config.layers)?;
-        (blueprint.transformer, seeds.transformer) =
-            (Some(crate::model::TransformerParts { config, pieces }), Some(weights));
-        Ok(())
-    }
+    use crate::model::import::Pretrained;
+    let settings = &blueprint.settings.transformer;
+    let Pretrained { config, pieces, weights, .. } = Pretrained::open(settings.name.as_ref())?;
+    require("transformer.frozen_layers", settings.frozen_layers, ..=config.layers)?;
+    blueprint.transformer = Some(crate::model::TransformerParts { config, pieces });
+    seeds.transformer = Some(weights);
+    Ok(())
+}
+
+#[cfg(not(feature = "transformers"))]
+fn open_transformer(_: &mut Blueprint, _: &mut Seeds) -> Result<()> {
+    Err(Error::new("this build lacks the `transformers` feature"))
 }
