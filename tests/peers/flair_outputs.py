@@ -58,7 +58,7 @@ def write_fixtures() -> None:
     FIXTURES.mkdir(exist_ok=True)
 
     def tiny(**settings: Any) -> LanguageModel:
-        defaults = {"is_forward_lm": True, "hidden_size": 5, "nlayers": 1, "embedding_size": 3}
+        defaults: dict[str, Any] = {"is_forward_lm": True, "hidden_size": 5, "nlayers": 1, "embedding_size": 3}
         return model(0.8, "e\ntaoinsr hκ-ATGCï🧬.<>", **(defaults | settings))
 
     used = tiny()
@@ -79,7 +79,7 @@ def write_fixtures() -> None:
 def write_full(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     model(0.04, string.printable, is_forward_lm=True, hidden_size=2048, nlayers=1).save(folder / "wide.pt")
-    deep = {"hidden_size": 1150, "nlayers": 3, "embedding_size": 200}
+    deep: dict[str, Any] = {"hidden_size": 1150, "nlayers": 3, "embedding_size": 200}
     model(0.05, string.printable, is_forward_lm=False, **deep).save(folder / "deep.pt")
     abstract = (FIXTURES.parents[1] / "samples/abstracts.txt").read_text(encoding="utf-8").splitlines()[0]
     write_features(folder, ["wide.pt", "deep.pt"], [sentence.split() for sentence in abstract.split(". ")])
