@@ -9,6 +9,7 @@ use std::hash::{BuildHasherDefault, Hasher};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
+use super::vocabulary::plain;
 use crate::error::{Error, Result};
 
 /// A longer word, such as a gene sequence, is known by its two ends.
@@ -221,7 +222,7 @@ fn characters(word: &str) -> impl Iterator<Item = char> {
         (head, tail) = word.split_at(word.char_indices().nth(half).map_or(word.len(), |(byte, _)| byte));
         tail = &tail[tail.char_indices().nth_back(half - 1).map_or(0, |(byte, _)| byte)..];
     }
-    head.chars().chain(tail.chars())
+    head.chars().chain(tail.chars()).map(plain)
 }
 
 fn lower_case(word: &str) -> impl Iterator<Item = char> {

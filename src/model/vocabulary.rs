@@ -26,7 +26,7 @@ fn renumbered<T: Ord>(old: &[T], new: &[T]) -> Vec<usize> {
 }
 
 /// Publishers' hyphens, dashes and quotes as the ASCII that corpora use.
-fn plain(c: char) -> char {
+pub(super) fn plain(c: char) -> char {
     match c {
         '\u{2010}'..='\u{2015}' | '\u{2212}' => '-',
         '\u{2018}' | '\u{2019}' | '\u{2032}' => '\'',

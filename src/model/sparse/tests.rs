@@ -22,6 +22,15 @@ fn a_word_has_the_features_that_were_seen() {
 }
 
 #[test]
+fn hashes_stay_as_saved_models_hold_them() {
+    let features = learn(&["IL", "\u{2010}"], 1, 1);
+    assert_eq!(features.hashes()[0], 0xe220_a839_7b1d_cdaf);
+    // The word before is `IL`.
+    assert!(features.rows.contains_key(&0x8cc1_8eae_bd88_2cd7));
+    assert_eq!(features, learn(&["IL", "-"], 1, 1));
+}
+
+#[test]
 fn extra_columns_count_by_their_place() {
     let (words, cells) = (["a"], ["NN".to_owned(), "B-NP".to_owned()]);
     let features = SparseFeatures::learn([(&words[..], &[&cells[..]][..])].into_iter(), 0, 1);
