@@ -103,6 +103,9 @@ pub trait Backend: Send + Sync + Sized + 'static {
     /// `out = conv(x)`, finished by the rectifier.
     fn convolve(&self, convolution: &Convolution<Self>, x: Mat<Self>, rectifier: &Rectifier<Self>, out: MatMut<Self>);
 
+    /// `out[s] = Σ table[rows[i]]` over the `i` of each bag `s`.
+    fn sum_bags(&self, table: Mat<Self>, rows: &Self::Ints, bags: &Sequences<Self>, out: MatMut<Self>);
+
     /// `out[s, j] = max x[i, j]` over the rows `i` of each sequence `s`, or 0 if it has none.
     fn max_pool(&self, x: Mat<Self>, sequences: &Sequences<Self>, out: MatMut<Self>);
 
@@ -196,6 +199,9 @@ pub trait Training: Backend {
         write: Write,
         d_x: MatMut<Self>,
     );
+
+    /// `d_table[rows[i]] += d_out[s]` for the `i` of each bag `s`, in the order of `i`.
+    fn sum_bags_backward(&self, d_out: Mat<Self>, rows: &Self::Ints, bags: &Sequences<Self>, d_table: MatMut<Self>);
 
     /// Writes `d_x`: each `d_out[s, j]` at the first row that holds the maximum, and 0 elsewhere.
     fn max_pool_backward(&self, x: Mat<Self>, sequences: &Sequences<Self>, d_out: Mat<Self>, d_x: MatMut<Self>);

@@ -27,9 +27,8 @@ impl Scorer {
         let (Some(table), Some((features, of_rows))) = (&self.sparse, &batch.sparse) else {
             return dense.expect("a model has some features");
         };
-        let (mut active, mut scores) = (cx.matrix(of_rows.rows(), self.labels), cx.matrix(h.rows(), self.labels));
-        table.forward_into(cx, &features.device, Write::Set, active.view_mut());
-        cx.backend.sum_sequences(active.view(), of_rows, scores.view_mut());
+        let mut scores = cx.matrix(h.rows(), self.labels);
+        table.sum_bags(cx, features, of_rows, scores.view_mut());
         if let Some(dense) = dense {
             cx.backend.copy(dense.view(), 1.0, Write::Add, scores.view_mut());
         }
@@ -45,11 +44,7 @@ impl Scorer {
         d_scores: Mat<B>,
     ) -> Matrix<B> {
         if let (Some(table), Some((features, of_rows))) = (&self.sparse, &batch.sparse) {
-            let owners = (0..).zip(of_rows.ranges()).flat_map(|(row, active)| std::iter::repeat_n(row, active.len()));
-            let owners = cx.backend.upload_ints(&owners.collect::<Vec<u32>>());
-            let mut d_active = cx.matrix(of_rows.rows(), self.labels);
-            cx.backend.gather(d_scores, &owners, Write::Set, d_active.view_mut());
-            table.backward_by_rows(cx, grads, features, d_active.view());
+            table.sum_bags_backward(cx, grads, features, of_rows, d_scores);
         }
         self.dense.as_ref().map_or_else(|| cx.matrix(h.rows(), 0), |dense| dense.backward(cx, grads, h, d_scores))
     }

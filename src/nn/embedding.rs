@@ -1,7 +1,7 @@
 //! A table with a vector for each symbol.
 
 use super::{Context, Gradients, Init, Layout, Param};
-use crate::backend::{Backend, Mat, MatMut, Training, Write};
+use crate::backend::{Backend, Mat, MatMut, Sequences, Training, Write};
 
 pub struct Embedding {
     pub table: Param,
@@ -36,6 +36,24 @@ impl Embedding {
     ) {
         if grads.touch(self.table, &symbols.host) {
             self.backward(cx, grads, &symbols.device, d_out);
+        }
+    }
+
+    /// Writes the sum of the vectors of each bag of symbols.
+    pub fn sum_bags<B: Backend>(&self, cx: &Context<B>, symbols: &Symbols<B>, bags: &Sequences<B>, out: MatMut<B>) {
+        cx.backend.sum_bags(cx.values(self.table), &symbols.device, bags, out);
+    }
+
+    pub fn sum_bags_backward<B: Training>(
+        &self,
+        cx: &Context<B>,
+        grads: &mut Gradients<B>,
+        symbols: &Symbols<B>,
+        bags: &Sequences<B>,
+        d_out: Mat<B>,
+    ) {
+        if grads.touch(self.table, &symbols.host) {
+            cx.backend.sum_bags_backward(d_out, &symbols.device, bags, grads.of(self.table));
         }
     }
 }

@@ -45,6 +45,11 @@ pub fn backward<B: Training>(table: &mut Table<B>) {
         case!(table, "gelu_backward", size.clone(), POINTWISE, |rig| gelu_backward(rig, rows, cols, 3.0));
         case!(table, "softmax_loss", size.clone(), SUMMED, |rig| softmax_loss(rig, rows, cols, 3.0));
     }
+    for (lengths, cols) in [(&[][..], 7), (&[3], 3), (&[7, 0, 1, 33, 0], 11), (&[5, 2], 16), (&[9; 70], 250)] {
+        let name = format!("{} bags × {cols}", lengths.len());
+        case!(table, "sum_bags", name.clone(), SUMMED, |rig| sum_bags(rig, lengths, cols));
+        case!(table, "sum_bags_backward", name, SUMMED, |rig| sum_bags_backward(rig, lengths, cols));
+    }
     for scale in SCALES {
         let name = format!("within ±{scale}");
         case!(table, "gelu_backward", name.clone(), POINTWISE, |rig| gelu_backward(rig, 33, 50, scale));
@@ -102,6 +107,22 @@ fn sum_sequences<B: Backend>(rig: &mut Rig<B>, lengths: &[usize], cols: usize) {
     let mut out = rig.output(lengths.len(), cols);
     rig.backend.sum_sequences(x.view(), &sequences, out.view_mut());
     rig.compare("out", &out);
+}
+
+fn sum_bags<B: Backend>(rig: &mut Rig<B>, lengths: &[usize], cols: usize) {
+    let (table, bags) = (rig.input(TABLE_ROWS, cols, 1.0), rig.sequences(lengths));
+    let indices = rig.backend.upload_ints(&rig.indices(bags.rows(), TABLE_ROWS));
+    let mut out = rig.output(lengths.len(), cols);
+    rig.backend.sum_bags(table.view(), &indices, &bags, out.view_mut());
+    rig.compare("out", &out);
+}
+
+fn sum_bags_backward<B: Training>(rig: &mut Rig<B>, lengths: &[usize], cols: usize) {
+    let (d_out, bags) = (rig.input(lengths.len(), cols, 1.0), rig.sequences(lengths));
+    let indices = rig.backend.upload_ints(&rig.indices(bags.rows(), TABLE_ROWS));
+    let mut d_table = rig.updated(TABLE_ROWS, cols, 1.0);
+    rig.backend.sum_bags_backward(d_out.view(), &indices, &bags, d_table.view_mut());
+    rig.compare("d_table", &d_table);
 }
 
 fn sum_rows<B: Training>(rig: &mut Rig<B>, rows: usize, cols: usize) {

@@ -116,6 +116,8 @@ impl Backend for Faulty {
 
     fn convolve(&self, _: &Convolution<Self>, _: Mat<Self>, _: &Rectifier<Self>, _: MatMut<Self>) {}
 
+    fn sum_bags(&self, _: Mat<Self>, _: &Vec<u32>, _: &Sequences<Self>, _: MatMut<Self>) {}
+
     fn max_pool(&self, _: Mat<Self>, _: &Sequences<Self>, _: MatMut<Self>) {}
 
     fn crf_viterbi(&self, _: Chain<Self>, _: Mat<Self>, _: &mut Vec<u32>) {}

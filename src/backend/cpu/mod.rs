@@ -5,6 +5,7 @@
 
 mod arena;
 mod attention;
+mod bags;
 mod convolution;
 mod crf;
 mod gemm;

@@ -100,6 +100,10 @@ impl Backend for Cpu {
         self.kernel("convolve", || self.run_convolve(convolution, x.into(), rectifier, out.into()));
     }
 
+    fn sum_bags(&self, table: Mat<Self>, rows: &Vec<u32>, bags: &Sequences<Self>, out: MatMut<Self>) {
+        self.kernel("sum_bags", || self.run_sum_bags(table.into(), rows, bags, out.into()));
+    }
+
     fn max_pool(&self, x: Mat<Self>, sequences: &Sequences<Self>, out: MatMut<Self>) {
         self.kernel("max_pool", || self.run_max_pool(x.into(), sequences, out.into()));
     }
@@ -210,6 +214,10 @@ impl Training for Cpu {
         self.kernel("convolve_backward", || {
             self.run_convolve_backward(convolution, x.into(), d_product.into(), d_weight.into(), write, d_x.into())
         });
+    }
+
+    fn sum_bags_backward(&self, d_out: Mat<Self>, rows: &Vec<u32>, bags: &Sequences<Self>, d_table: MatMut<Self>) {
+        self.kernel("sum_bags_backward", || self.run_sum_bags_backward(d_out.into(), rows, bags, d_table.into()));
     }
 
     fn max_pool_backward(&self, x: Mat<Self>, sequences: &Sequences<Self>, d_out: Mat<Self>, d_x: MatMut<Self>) {

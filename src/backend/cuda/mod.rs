@@ -169,6 +169,10 @@ impl Backend for Cuda {
         self.no_kernel("convolve");
     }
 
+    fn sum_bags(&self, _: Mat<Self>, _: &Self::Ints, _: &Sequences<Self>, _: MatMut<Self>) {
+        self.no_kernel("sum_bags");
+    }
+
     fn max_pool(&self, _: Mat<Self>, _: &Sequences<Self>, _: MatMut<Self>) {
         self.no_kernel("max_pool");
     }

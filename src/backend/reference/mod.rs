@@ -136,6 +136,13 @@ impl Backend for Reference {
         convolution::forward(convolution, x, rectifier, out);
     }
 
+    fn sum_bags(&self, table: Mat<Self>, rows: &Vec<u32>, bags: &Sequences<Self>, mut out: MatMut<Self>) {
+        for (s, bag) in bags.ranges().enumerate() {
+            let total = |j: usize| rows[bag.clone()].iter().map(|&source| row(table, source as usize)[j]).sum();
+            store(&mut out, s, Write::Set, (0..table.cols()).map(total));
+        }
+    }
+
     fn max_pool(&self, x: Mat<Self>, sequences: &Sequences<Self>, out: MatMut<Self>) {
         convolution::max_pool(x, sequences, out);
     }

@@ -78,6 +78,19 @@ fn gather_gradient() {
 }
 
 #[test]
+fn sum_bags_gradient() {
+    let (table, rows, d_out) = (random("table", 4, 3), vec![2, 0, 2, 3, 2], random("d_out", 3, 3));
+    let bags = Sequences::new(&Reference, [3, 0, 2]);
+    let mut d_table = zeros_like(&table);
+    Reference.sum_bags_backward(d_out.view(), &rows, &bags, d_table.view_mut());
+    assert_gradients([table], [d_table], |[table]| {
+        let mut out = unwritten(3, 3);
+        Reference.sum_bags(table.view(), &rows, &bags, out.view_mut());
+        dot(&out.data, &d_out.data)
+    });
+}
+
+#[test]
 fn gelu_gradient() {
     let x = Matrix::from_host(&Reference, 1, 7, &[-6.0, -2.0, -0.5, 0.0, 0.3, 1.0, 4.0]);
     let (d_out, mut d_x) = (random("d_out", 1, 7), random("d_out", 1, 7));

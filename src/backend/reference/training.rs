@@ -108,6 +108,14 @@ impl Training for Reference {
         convolution::backward(convolution, x, d_product, d_weight, write, d_x);
     }
 
+    fn sum_bags_backward(&self, d_out: Mat<Self>, rows: &Vec<u32>, bags: &Sequences<Self>, mut d_table: MatMut<Self>) {
+        for (s, bag) in bags.ranges().enumerate() {
+            for &target in &rows[bag] {
+                add_scaled(row_mut(&mut d_table, target as usize), 1.0, row(d_out, s));
+            }
+        }
+    }
+
     fn max_pool_backward(&self, x: Mat<Self>, sequences: &Sequences<Self>, d_out: Mat<Self>, d_x: MatMut<Self>) {
         convolution::max_pool_backward(x, sequences, d_out, d_x);
     }
