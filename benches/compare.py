@@ -9,7 +9,6 @@ runs in whichever of a few ways proves fastest.
 import argparse
 import json
 import os
-import platform
 import random
 import re
 import statistics
@@ -31,6 +30,7 @@ import model_file
 from attn_seq2biseq import Batch, GreedyTagger
 from byte_model_file import ByteModel, Document, read_jnlpba
 from columns import Label, Tagged, joint, read_columns, spans, write_words
+from machine import processor
 
 ROOT = Path(__file__).parents[1]
 BERT = "dslim/bert-base-NER"
@@ -324,12 +324,6 @@ def measure(options: argparse.Namespace, row: Row, file: Path) -> tuple[list[str
     ratios = [our / their for our, their in zip(ours, theirs, strict=True)]
     ratio = f"{statistics.median(ratios):.2f}× ({min(ratios):.2f} to {max(ratios):.2f})"
     return [row.title, speed(ours), speed(theirs), ratio, way.name, agreed], report["device"]
-
-
-def processor() -> str:
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    return next((line.split(":")[1].strip() for line in lines if line.startswith("model name")), platform.machine())
 
 
 def positive(text: str) -> int:
