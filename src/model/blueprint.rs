@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::text::pieces::WordPieces;
 use crate::text::{Document, Entity, LabelSet, Span, Splitter, sentences};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Blueprint {
     pub format: u32,
@@ -30,7 +30,7 @@ pub struct Blueprint {
     pub training: Option<serde_json::Value>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct TransformerParts {
     pub config: BertConfig,

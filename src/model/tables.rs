@@ -10,7 +10,7 @@ use crate::nn::{Embedding, Group, Init, Layout};
 use crate::text::bpe::Bpe;
 
 /// BPE merges, and the units that have vectors.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct BpeUnits {
     pub merges: Bpe,

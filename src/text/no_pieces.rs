@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::Span;
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub enum WordPieces {}
 
 pub struct Pieces {

@@ -71,7 +71,7 @@ pub fn grow<'a>(
     documents: &'a [Document],
 ) -> Result<(Blueprint, Vec<Marked<'a>>)> {
     require_same_shape(&old.blueprint.settings, &settings)?;
-    let mut blueprint = Blueprint { settings: settings.clone(), ..Blueprint::from_json(&old.blueprint.to_json())? };
+    let mut blueprint = Blueprint { settings: settings.clone(), ..old.blueprint.clone() };
     let marked = mark(&blueprint, documents);
     let words = corpus_words(&blueprint, documents, &marked);
     blueprint.labels = blueprint.labels.extended(&learn_labels(&settings, &marked))?;
