@@ -37,12 +37,13 @@ impl Device {
             #[cfg(not(feature = "cuda"))]
             Self::Cuda(_) => Err(Error::new("this build lacks the `cuda` feature")),
             #[cfg(feature = "cuda")]
-            Self::Auto if Cuda::is_present() => Self::Cuda(0).open(precision, threads).or_else(|error| {
-                log::warn!("using the CPU, because the GPU cannot be used: {error}");
-                Self::Cpu.open(precision, threads)
-            }),
-            Self::Auto | Self::Cpu if precision == Precision::F32 => Cpu::new(threads).map(Opened::Cpu),
-            Self::Auto | Self::Cpu => Err(Error::new(format!("the CPU computes in f32 only, not in {precision}"))),
+            Self::Auto if precision != Precision::Int8 && Cuda::is_present() => {
+                Self::Cuda(0).open(precision, threads).or_else(|error| {
+                    log::warn!("using the CPU, because the GPU cannot be used: {error}");
+                    Self::Cpu.open(precision, threads)
+                })
+            }
+            Self::Auto | Self::Cpu => Ok(Opened::Cpu(Cpu::new(threads)?.in_precision(precision))),
         }
     }
 }

@@ -15,8 +15,9 @@ use crate::text::{Document, Entity};
 pub struct Options {
     /// The hardware.
     pub device: Device,
-    /// The number format of the matrix products.
-    pub precision: Precision,
+    /// The number format of the matrix products. Without one it is f32, but a model from `spanwise quantize` runs in the
+    /// format that it is stored in, if the device has it.
+    pub precision: Option<Precision>,
     /// CPU threads, if not one for each core.
     pub threads: Option<usize>,
     /// The width of the beam, from 1 (greedy) to 32, if not the model's own.
@@ -63,7 +64,11 @@ impl Tagger {
             (_, Some(_)) => Device::Cpu,
             (device, None) => device,
         };
-        let model = match device.open(options.precision, options.threads)? {
+        let stored = match (loaded.precision(), device) {
+            (Precision::Int8, Device::Cuda(_)) => Precision::F32,
+            (stored, _) => stored,
+        };
+        let model = match device.open(options.precision.unwrap_or(stored), options.threads)? {
             Opened::Cpu(cpu) => on(cpu, loaded)?,
             #[cfg(feature = "cuda")]
             Opened::Cuda(cuda) => on(cuda, loaded)?,

@@ -19,9 +19,8 @@ mod precision;
 pub mod random;
 pub mod reference;
 mod sequences;
+mod stored;
 mod timings;
-
-use std::sync::Arc;
 
 pub use args::*;
 pub use constraints::{Constraints, TILE};
@@ -32,12 +31,10 @@ pub use matrix::{Mat, MatMut, Matrix, Shape};
 pub use precision::Precision;
 pub use random::Dropout;
 pub use sequences::Sequences;
-pub use timings::{KernelTime, Timings};
+pub use stored::{SharedFloats, Stored};
+pub use timings::{KernelTime, Timings, Work};
 
 use crate::error::Result;
-
-/// Values in host memory that never change, such as a tensor in a mapped file.
-pub type SharedFloats = Arc<dyn AsRef<[f32]> + Send + Sync>;
 
 /// Memory and the forward operations.
 pub trait Backend: Send + Sync + Sized + 'static {

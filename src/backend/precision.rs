@@ -2,20 +2,30 @@
 
 use std::fmt::{self, Display};
 
-/// The number format in which dense layers multiply. Sums, and everything between those layers, stay in 32 bits.
+/// The number format of the weights in matrix products. Everything between those products stays in 32 bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum Precision {
-    /// 32-bit floats, on any device.
+    /// 32-bit floats.
     #[default]
     F32,
-    /// bfloat16, on a GPU's tensor cores: the range of f32, with 8 significant bits.
+    /// bfloat16: the range of f32, with 8 significant bits.
     Bf16,
-    /// IEEE half precision, on a GPU's tensor cores: 11 significant bits, and values up to 65,504.
+    /// IEEE half precision: 11 significant bits, and values up to 65,504.
     F16,
-    /// 8-bit integers, which no device supports yet.
+    /// 8-bit integers, for the inputs as well; on a CPU only.
     Int8,
+}
+
+impl Precision {
+    pub(crate) fn bytes(self) -> usize {
+        match self {
+            Self::F32 => 4,
+            Self::Bf16 | Self::F16 => 2,
+            Self::Int8 => 1,
+        }
+    }
 }
 
 impl Display for Precision {

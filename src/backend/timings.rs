@@ -1,14 +1,18 @@
 //! Time by kernel, for `spanwise bench`.
 
 use std::collections::BTreeMap;
+use std::ops::Add;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
-#[derive(Default)]
+use super::Shape;
+
+/// Clones share one record.
+#[derive(Clone, Default)]
 pub struct Timings {
-    recording: AtomicBool,
-    kernels: Mutex<BTreeMap<&'static str, KernelTime>>,
+    recording: Arc<AtomicBool>,
+    kernels: Arc<Mutex<BTreeMap<&'static str, KernelTime>>>,
 }
 
 #[derive(Clone, Copy, Debug, serde::Serialize)]
@@ -16,18 +20,55 @@ pub struct KernelTime {
     pub kernel: &'static str,
     pub calls: usize,
     pub seconds: f64,
+    #[serde(flatten)]
+    pub work: Work,
+}
+
+/// The least that a kernel must do. Only products count as arithmetic, each with its addition as two operations.
+#[derive(Clone, Copy, Debug, Default, serde::Serialize)]
+pub struct Work {
+    pub flops: f64,
+    pub int8_operations: f64,
+    pub bytes: f64,
+}
+
+impl Work {
+    pub fn products(count: usize) -> Self {
+        Self { flops: 2.0 * count as f64, ..Self::default() }
+    }
+
+    pub fn times(self, count: usize) -> Self {
+        (0..count).fold(Self::default(), |total, _| total + self)
+    }
+
+    /// Reading or writing each of these matrices once.
+    pub fn over<const N: usize>(matrices: [Shape; N]) -> Self {
+        let values: usize = matrices.iter().map(|shape| shape.rows * shape.cols).sum();
+        Self { bytes: (values * size_of::<f32>()) as f64, ..Self::default() }
+    }
+}
+
+impl Add for Work {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        let int8_operations = self.int8_operations + other.int8_operations;
+        Self { flops: self.flops + other.flops, int8_operations, bytes: self.bytes + other.bytes }
+    }
 }
 
 impl Timings {
-    pub fn time(&self, kernel: &'static str, run: impl FnOnce()) {
+    pub fn time(&self, kernel: &'static str, work: Work, run: impl FnOnce()) {
         let start = self.recording.load(Relaxed).then(Instant::now);
         run();
         if let Some(start) = start {
             let seconds = start.elapsed().as_secs_f64();
             let mut kernels = self.kernels.lock().unwrap_or_else(PoisonError::into_inner);
-            let total = kernels.entry(kernel).or_insert(KernelTime { kernel, calls: 0, seconds: 0.0 });
+            let total =
+                kernels.entry(kernel).or_insert(KernelTime { kernel, calls: 0, seconds: 0.0, work: Work::default() });
             total.calls += 1;
             total.seconds += seconds;
+            total.work = total.work + work;
         }
     }
 

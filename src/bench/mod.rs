@@ -1,12 +1,15 @@
 //! Measuring a model's speed as a user meets it: from text to entities, tokenising included.
 
+mod speed;
+
 use std::fmt::{self, Display};
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
+use speed::Speed;
 
-use crate::backend::cpu::Cpu;
-use crate::backend::{Backend, KernelTime, Timings};
+use crate::backend::cpu::{Cpu, Peak, peak_memory};
+use crate::backend::{Backend, Timings};
 use crate::error::{Error, Result};
 use crate::model::{Blueprint, Loaded};
 use crate::train::{Example, Examples, Learner, TrainSettings, mark};
@@ -26,6 +29,10 @@ pub struct Measurements {
     latency: Option<Latency>,
     throughput: Option<Speed>,
     training: Option<Speed>,
+    /// Of the whole process.
+    peak_memory_bytes: Option<u64>,
+    /// What the CPU's threads can do at best.
+    peak: Option<Peak>,
 }
 
 #[derive(Serialize)]
@@ -37,16 +44,7 @@ struct Latency {
     speed: Speed,
 }
 
-#[derive(Serialize)]
-struct Speed {
-    words_per_second: f64,
-    passes: usize,
-    /// Of all passes together.
-    seconds: f64,
-    kernels: Vec<KernelTime>,
-}
-
-/// The first calls pack the weights and size the arena.
+/// The first two calls pack the weights and size the arena.
 const WARM_UP_DOCUMENTS: usize = 32;
 
 impl Measurements {
@@ -56,31 +54,52 @@ impl Measurements {
         if words == 0 {
             return Err(Error::new("there are no words to measure on"));
         }
-        tagger.tag_documents(&mut documents[..documents.len().min(WARM_UP_DOCUMENTS)].to_vec())?;
+        let mut first = documents[..documents.len().min(WARM_UP_DOCUMENTS)].to_vec();
+        (0..2).try_for_each(|_| tagger.tag_documents(&mut first))?;
         let (device, documents) = (tagger.model.device_name(), documents.len());
-        Ok(Self { device, documents, words, latency: None, throughput: None, training: None })
+        Ok(Self {
+            device,
+            documents,
+            words,
+            latency: None,
+            throughput: None,
+            training: None,
+            peak_memory_bytes: None,
+            peak: None,
+        })
+    }
+
+    /// Notes the peak memory. Then, since that takes memory too, measures the CPU's peaks to set its kernels against.
+    pub fn conclude(&mut self, threads: Option<usize>) -> Result<()> {
+        self.peak_memory_bytes = peak_memory();
+        let latency = self.latency.iter_mut().map(|latency| &mut latency.speed);
+        for speed in latency.chain(&mut self.throughput).chain(&mut self.training).filter(|speed| speed.has_kernels()) {
+            let peak = self.peak.map_or_else(|| Cpu::new(threads).map(|cpu| cpu.measure_peak()), Ok)?;
+            speed.compare_with(*self.peak.insert(peak));
+        }
+        Ok(())
     }
 
     /// Repeats `pass`, which goes over all the words once, for at least `least`.
-    fn repeat(&self, least: Duration, mut pass: impl FnMut() -> Result<()>) -> Result<Speed> {
+    fn repeat(
+        &self,
+        timings: Option<&Timings>,
+        least: Duration,
+        mut pass: impl FnMut() -> Result<()>,
+    ) -> Result<Speed> {
+        timings.inspect(|timings| timings.start());
         let (start, mut passes) = (Instant::now(), 0);
         while passes == 0 || start.elapsed() < least {
             pass()?;
             passes += 1;
         }
         let seconds = start.elapsed().as_secs_f64();
-        Ok(Speed { words_per_second: (passes * self.words) as f64 / seconds, passes, seconds, kernels: Vec::new() })
-    }
-
-    fn repeat_tagging(&self, tagger: &Tagger, least: Duration, pass: impl FnMut() -> Result<()>) -> Result<Speed> {
-        let timings = tagger.model.timings().inspect(|timings| timings.start());
-        let speed = self.repeat(least, pass)?;
-        Ok(Speed { kernels: timings.map(Timings::stop).unwrap_or_default(), ..speed })
+        Ok(Speed::new(self.words, passes, seconds, timings.map(Timings::stop).unwrap_or_default()))
     }
 
     pub fn measure_latency(&mut self, tagger: &Tagger, documents: &mut [Document], least: Duration) -> Result<()> {
         let mut times = Vec::new();
-        let speed = self.repeat_tagging(tagger, least, || {
+        let speed = self.repeat(tagger.model.timings(), least, || {
             for document in documents.chunks_mut(1) {
                 let start = Instant::now();
                 tagger.tag_documents(document)?;
@@ -96,7 +115,7 @@ impl Measurements {
     }
 
     pub fn measure_throughput(&mut self, tagger: &Tagger, documents: &mut [Document], least: Duration) -> Result<()> {
-        self.throughput = Some(self.repeat_tagging(tagger, least, || tagger.tag_documents(documents))?);
+        self.throughput = Some(self.repeat(tagger.model.timings(), least, || tagger.tag_documents(documents))?);
         Ok(())
     }
 
@@ -117,10 +136,9 @@ impl Measurements {
         // Halfway through a long run, scheduled sampling is at its full rate.
         let step = |learner: &mut Learner<Cpu>, batch| learner.step(batch, &sets, 5_000, 10_000).map(drop);
         step(&mut learner, batches[0])?;
-        learner.model.backend.timings().inspect(|timings| timings.start());
-        let speed = self.repeat(least, || batches.iter().try_for_each(|batch| step(&mut learner, batch)))?;
-        let kernels = learner.model.backend.timings().map(Timings::stop).unwrap_or_default();
-        self.training = Some(Speed { kernels, ..speed });
+        let timings = learner.model.backend.timings().cloned();
+        let pass = || batches.iter().try_for_each(|batch| step(&mut learner, batch));
+        self.training = Some(self.repeat(timings.as_ref(), least, pass)?);
         Ok(())
     }
 }
@@ -128,26 +146,15 @@ impl Measurements {
 impl Display for Measurements {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}; {} documents, {} words", self.device, self.documents, self.words)?;
+        if let Some(Peak { gflops, int8_gops, gigabytes_per_second }) = self.peak {
+            let bandwidth = format!("{gigabytes_per_second:.1} GB/s from memory");
+            writeln!(f, "measured peak: {gflops:.0} GFLOP/s in f32, {int8_gops:.0} GOP/s in int8, {bandwidth}")?;
+        }
+        self.peak_memory_bytes.iter().try_for_each(|bytes| writeln!(f, "peak memory: {} MB", bytes / 1_000_000))?;
         if let Some(Latency { median_ms, p99_ms, speed, .. }) = &self.latency {
             write!(f, "\none at a time: median {median_ms:.2} ms, 99th percentile {p99_ms:.2} ms, {speed}")?;
         }
         self.throughput.iter().try_for_each(|speed| write!(f, "\nbatched: {speed}"))?;
         self.training.iter().try_for_each(|speed| write!(f, "\ntraining on the CPU: {speed}"))
-    }
-}
-
-impl Display for Speed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{:.0} words/s", self.words_per_second)?;
-        if self.kernels.is_empty() {
-            return Ok(());
-        }
-        writeln!(f, "  {:24} {:>8} {:>10} {:>6}", "kernel", "calls", "ms", "share")?;
-        let outside = self.seconds - self.kernels.iter().map(|time| time.seconds).sum::<f64>();
-        let rows = self.kernels.iter().map(|time| (time.kernel, time.calls.to_string(), time.seconds));
-        for (kernel, calls, seconds) in rows.chain([("outside the kernels", String::new(), outside)]) {
-            writeln!(f, "  {kernel:24} {calls:>8} {:>10.1} {:>5.1}%", 1e3 * seconds, 100.0 * seconds / self.seconds)?;
-        }
-        Ok(())
     }
 }

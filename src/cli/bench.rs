@@ -91,5 +91,6 @@ pub fn run(arguments: Arguments) -> Result<()> {
             seconds,
         )?;
     }
+    measured.conclude(model.hardware.threads)?;
     report.print(&measured)
 }

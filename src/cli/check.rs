@@ -6,8 +6,8 @@ use clap::Args;
 use serde::Serialize;
 
 use super::flags::{Hardware, Report};
-use crate::backend::Backend;
 use crate::backend::check::{self, Outcome, Tolerance};
+use crate::backend::{Backend, Precision};
 use crate::device::Opened;
 use crate::error::{Error, Result};
 
@@ -29,17 +29,12 @@ struct Checked {
 
 pub fn run(Arguments { hardware, report }: Arguments) -> Result<()> {
     report.check([])?;
-    let (device, cases) = match hardware.device.open(hardware.precision, hardware.threads)? {
+    let precision = hardware.precision.unwrap_or_default();
+    let (device, cases) = match hardware.device.open(precision, hardware.threads)? {
+        Opened::Cpu(cpu) if precision != Precision::F32 => (cpu.name(), check::narrowed(&cpu, precision.into())),
         Opened::Cpu(cpu) => (cpu.name(), [check::forward(&cpu, Tolerance::F32), check::training(&cpu)].concat()),
         #[cfg(feature = "cuda")]
-        Opened::Cuda(cuda) => {
-            let tolerance = match hardware.precision {
-                crate::Precision::Bf16 => Tolerance::Bf16,
-                crate::Precision::F16 => Tolerance::F16,
-                _ => Tolerance::F32,
-            };
-            (cuda.name(), check::forward(&cuda, tolerance))
-        }
+        Opened::Cuda(cuda) => (cuda.name(), check::forward(&cuda, precision.into())),
     };
     let failed = cases.iter().filter(|case| !case.passed()).count();
     report.print(&Checked { device, passed: cases.len() - failed, failed, cases })?;

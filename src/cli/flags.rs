@@ -21,9 +21,9 @@ pub struct Hardware {
     /// auto, cpu, cuda or cuda:N
     #[arg(long, default_value_t)]
     pub device: Device,
-    /// The number format of matrix products
-    #[arg(long, value_enum, ignore_case = true, default_value_t)]
-    pub precision: Precision,
+    /// The number format of matrix products [default: f32, or that of a model from `quantize`]
+    #[arg(long, value_enum, ignore_case = true)]
+    pub precision: Option<Precision>,
     /// CPU threads [default: one for each core]
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=4096))]
     pub threads: Option<usize>,

@@ -47,7 +47,7 @@ enum Command {
     Inspect(inspect::Arguments),
     /// Learn BPE merges, word vectors or character language models from unlabelled text
     Pretrain(pretrain::Arguments),
-    /// Store a model in int8, a quarter of its size
+    /// Store a model in int8, a quarter of its size, or in 16 bits
     Quantize(quantize::Arguments),
     /// Measure latency, throughput and training speed, with time by kernel
     Bench(bench::Arguments),

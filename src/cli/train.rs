@@ -118,7 +118,9 @@ fn warn_of_like_types<'a>(documents: impl Iterator<Item = &'a Document>) {
 
 /// Every setting is checked here, before any data is read.
 fn trainer(arguments: &Arguments) -> Result<Trainer> {
-    if matches!(arguments.hardware.device, Device::Cuda(_)) || arguments.hardware.precision != Precision::F32 {
+    if matches!(arguments.hardware.device, Device::Cuda(_))
+        || arguments.hardware.precision.unwrap_or_default() != Precision::F32
+    {
         return Err(Error::new("training runs on the CPU only, in f32").help("leave out --device and --precision"));
     }
     let mut trainer = match (&arguments.init, arguments.preset.as_deref()) {

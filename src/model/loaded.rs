@@ -13,6 +13,7 @@ use crate::nn::ParamSpec;
 /// The model in a folder that training wrote.
 pub const MODEL_FILE: &str = "model.safetensors";
 
+const EMBEDDED_NAME: &str = "the embedded model";
 static EMBEDDED: &[u8] = include_bytes!("../../weights/genia.safetensors");
 
 pub struct Loaded {
@@ -32,7 +33,7 @@ impl Loaded {
     /// A folder, a file or a Hugging Face name; or with none, or the name `embedded`, the embedded model.
     pub fn open(name: Option<&Path>) -> Result<Self> {
         let Some(name) = name.filter(|name| *name != Path::new("embedded") || name.exists()) else {
-            return Self::own(TensorFile::from_static("the embedded model", EMBEDDED)?);
+            return Self::own(TensorFile::from_static(EMBEDDED_NAME, EMBEDDED)?);
         };
         let path = if name.is_dir() { name.join(MODEL_FILE) } else { name.to_owned() };
         let published = path.with_file_name("config.json").is_file();
@@ -83,6 +84,11 @@ impl Loaded {
             Source::Imported(weights) => weights.tensor(&spec.name),
         };
         tensor.and_then(|tensor| checked_values(spec, tensor)).map_err(|error| error.within(&self.name))
+    }
+
+    /// The precision that it runs in unless another is asked for. The embedded model is in int8 only to be small.
+    pub fn precision(&self) -> Storage {
+        self.file().filter(|file| file.name() != EMBEDDED_NAME).map_or(Storage::F32, TensorFile::storage)
     }
 
     /// Our own file, unless the model is imported.

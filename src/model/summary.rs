@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use serde::Serialize;
 
 use super::settings::ModelSettings;
-use super::store::{Storage, TensorFile};
+use super::store::TensorFile;
 use super::{Loaded, Network};
 use crate::error::Result;
 use crate::text::Splitter;
@@ -15,7 +15,7 @@ pub struct Summary<'a> {
     model: &'a str,
     /// Absent, with `storage` and `bytes`, for an imported classifier.
     format: Option<u32>,
-    storage: Option<&'static str>,
+    storage: Option<String>,
     bytes: Option<usize>,
     parameters: usize,
     splitter: Option<Splitter>,
@@ -50,7 +50,7 @@ impl<'a> Summary<'a> {
         Ok(Self {
             model: &loaded.name,
             format: loaded.file().map(|_| blueprint.format),
-            storage: loaded.file().map(|file| if file.storage() == Storage::Int8 { "int8" } else { "f32" }),
+            storage: loaded.file().map(|file| file.storage().to_string()),
             bytes: loaded.file().map(TensorFile::byte_len),
             parameters: layers.iter().map(|layer| layer.parameters).sum(),
             splitter: blueprint.splitter,
@@ -67,7 +67,7 @@ impl Display for Summary<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const LABELS_SHOWN: usize = 9;
         writeln!(f, "model       {}", self.model)?;
-        if let (Some(format), Some(storage), Some(bytes)) = (self.format, self.storage, self.bytes) {
+        if let (Some(format), Some(storage), Some(bytes)) = (self.format, &self.storage, self.bytes) {
             writeln!(f, "file        format {format}, {storage}, {:.1} MB", bytes as f64 / 1e6)?;
         }
         writeln!(f, "parameters  {}", self.parameters)?;

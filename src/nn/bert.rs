@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::bert_layer::{BertLayer, BertLayerSaved};
+use super::bert_layer::{BertLayer, BertLayerSaved, Picked};
 use super::{Context, DropoutLayer, Embedding, Gradients, Group, LayerNorm, Layout};
 use crate::backend::{Backend, Mat, MatMut, Matrix, Sequences, Training, Write};
 
@@ -107,6 +107,11 @@ impl Bert {
         })
     }
 
+    /// The last layer is read only at the words' first pieces.
+    fn only<'a, B: Backend>(&self, index: usize, input: &'a BertInput<B>, words: usize) -> Option<Picked<'a, B>> {
+        (index + 1 == self.layers.len()).then_some(Picked { rows: &input.word_rows, count: words })
+    }
+
     pub fn forward_into<B: Backend>(&self, cx: &Context<B>, input: &BertInput<B>, mut out: MatMut<B>) -> BertSaved<B> {
         // Frozen layers run as at inference: no dropout, and nothing kept.
         let frozen = Context::inference(cx.backend, cx.weights);
@@ -125,12 +130,21 @@ impl Bert {
         cx.backend.zero(out.reborrow());
         let mut at_words = cx.matrix(out.rows(), self.shape.width);
         for (index, layer) in self.layers.iter().enumerate() {
-            let (y, layer_saved) = layer.forward(context(index), x, &input.windows);
+            let only = self.only(index, input, out.rows());
+            let at_all_pieces = only.is_none();
+            let (y, layer_saved) = layer.forward(context(index), x, &input.windows, only);
             x = y;
             saved.layers.extend(layer_saved);
             if let Some((columns, weight)) = self.share(index) {
-                cx.backend.gather(x.view(), &input.word_rows, Write::Set, at_words.view_mut());
-                cx.backend.copy(at_words.view(), weight, Write::Add, out.columns(columns));
+                if at_all_pieces {
+                    cx.backend.gather(x.view(), &input.word_rows, Write::Set, at_words.view_mut());
+                }
+                cx.backend.copy(
+                    if at_all_pieces { &at_words } else { &x }.view(),
+                    weight,
+                    Write::Add,
+                    out.columns(columns),
+                );
             }
         }
         saved
@@ -144,14 +158,20 @@ impl Bert {
         input: &BertInput<B>,
         d_out: Mat<B>,
     ) {
-        let mut d_x = Matrix::zeros(cx.backend, input.windows.rows(), self.shape.width);
-        let mut d_words = cx.matrix(d_out.rows(), self.shape.width);
+        let [mut d_x, mut d_words] = [(); 2].map(|()| cx.matrix(d_out.rows(), self.shape.width));
         for ((index, layer), layer_saved) in self.layers.iter().enumerate().rev().zip(saved.layers.into_iter().rev()) {
-            if let Some((columns, weight)) = self.share(index) {
-                cx.backend.copy(d_out.columns(columns), weight, Write::Set, d_words.view_mut());
-                cx.backend.scatter_add(d_words.view(), &input.word_rows, d_x.view_mut());
+            let only = self.only(index, input, d_out.rows());
+            match self.share(index) {
+                Some((columns, weight)) if only.is_some() => {
+                    cx.backend.copy(d_out.columns(columns), weight, Write::Set, d_x.view_mut());
+                }
+                Some((columns, weight)) => {
+                    cx.backend.copy(d_out.columns(columns), weight, Write::Set, d_words.view_mut());
+                    cx.backend.scatter_add(d_words.view(), &input.word_rows, d_x.view_mut());
+                }
+                None => {}
             }
-            d_x = layer.backward(cx, grads, layer_saved, &input.windows, d_x.view());
+            d_x = layer.backward(cx, grads, layer_saved, &input.windows, only, d_x.view());
         }
         let Some(embedded) = saved.embedded else { return };
         self.dropout.apply(cx, d_x.view_mut());

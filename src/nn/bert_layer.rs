@@ -58,6 +58,28 @@ impl Closing {
     }
 }
 
+/// Some of a matrix's rows.
+pub(super) struct Picked<'a, B: Backend> {
+    pub rows: &'a B::Ints,
+    pub count: usize,
+}
+
+impl<B: Backend> Picked<'_, B> {
+    fn pick(&self, cx: &Context<B>, x: &Matrix<B>) -> Matrix<B> {
+        let mut picked = cx.matrix(self.count, x.cols());
+        cx.backend.gather(x.view(), self.rows, Write::Set, picked.view_mut());
+        picked
+    }
+}
+
+impl<B: Training> Picked<'_, B> {
+    fn pick_backward(&self, cx: &Context<B>, d_picked: &Matrix<B>, rows: usize) -> Matrix<B> {
+        let mut d_x = Matrix::zeros(cx.backend, rows, d_picked.cols());
+        cx.backend.scatter_add(d_picked.view(), self.rows, d_x.view_mut());
+        d_x
+    }
+}
+
 /// `y = close(attention(x), x)`, then `close(gelu(dense(y)), y)`.
 pub(super) struct BertLayer {
     qkv: [Linear; 3],
@@ -100,11 +122,13 @@ impl BertLayer {
         SelfAttention { qkv, sequences, heads: self.heads, dropout: self.attention_dropout.mask(cx) }
     }
 
+    /// With `only`, the output has just those rows, and nothing after attention is computed for the others.
     pub fn forward<B: Backend>(
         &self,
         cx: &Context<B>,
         x: Matrix<B>,
         sequences: &Sequences<B>,
+        only: Option<Picked<B>>,
     ) -> (Matrix<B>, Option<BertLayerSaved<B>>) {
         let (rows, width) = (x.rows(), x.cols());
         let mut qkv = cx.matrix(rows, 3 * width);
@@ -113,14 +137,17 @@ impl BertLayer {
         }
         let mut attended = cx.matrix(rows, width);
         cx.backend.self_attention(self.attention(cx, qkv.view(), sequences), attended.view_mut());
-        let (y, after_attention) = self.after_attention.forward(cx, attended, x.view());
+        let (y, after_attention) = match only {
+            Some(only) => self.after_attention.forward(cx, only.pick(cx, &attended), only.pick(cx, &x).view()),
+            None => self.after_attention.forward(cx, attended, x.view()),
+        };
 
         let Some(after_attention) = after_attention else {
             let widened = self.widen.forward_fused(cx, y.view(), Epilogue::BiasGelu);
             return (self.output.forward(cx, widened, y.view()).0, None);
         };
         let before_gelu = self.widen.forward(cx, y.view());
-        let mut widened = cx.matrix(rows, before_gelu.cols());
+        let mut widened = cx.matrix(y.rows(), before_gelu.cols());
         cx.backend.gelu(before_gelu.view(), widened.view_mut());
         let (out, output) = self.output.forward(cx, widened, y.view());
         (out, output.map(|output| BertLayerSaved { x, qkv, after_attention, y, before_gelu, output }))
@@ -132,13 +159,17 @@ impl BertLayer {
         grads: &mut Gradients<B>,
         saved: BertLayerSaved<B>,
         sequences: &Sequences<B>,
+        only: Option<Picked<B>>,
         d_out: Mat<B>,
     ) -> Matrix<B> {
         let (mut d_widened, mut d_y) = self.output.backward(cx, grads, saved.output, d_out);
         cx.backend.gelu_backward(saved.before_gelu.view(), d_widened.view_mut());
         self.widen.backward_into(cx, grads, saved.y.view(), d_widened.view(), Write::Add, d_y.view_mut());
 
-        let (d_attended, mut d_x) = self.after_attention.backward(cx, grads, saved.after_attention, d_y.view());
+        let (mut d_attended, mut d_x) = self.after_attention.backward(cx, grads, saved.after_attention, d_y.view());
+        if let Some(only) = only {
+            [d_attended, d_x] = [d_attended, d_x].map(|d_picked| only.pick_backward(cx, &d_picked, sequences.rows()));
+        }
         let width = d_x.cols();
         let mut d_qkv = cx.matrix(d_x.rows(), 3 * width);
         let attention = self.attention(cx, saved.qkv.view(), sequences);

@@ -59,8 +59,10 @@ impl<B: Backend> Weights<B> {
             let start = flat.len();
             for (param, spec) in layout.params().filter(|(_, spec)| spec.group == group && spec.is_matrix() == decays) {
                 slots[param.0] = Some(Slot::Trained(Shape::dense(flat.len(), spec.rows(), spec.cols())));
-                flat.extend_from_slice((*source(spec)?).as_ref());
-                flat.resize(flat.len().next_multiple_of(ALIGNMENT), 0.0);
+                let (values, first) = (source(spec)?, flat.len());
+                flat.resize((first + spec.size()).next_multiple_of(ALIGNMENT), 0.0);
+                values.read(0, &mut flat[first..][..spec.size()]);
+                values.release();
             }
             segments.push(Segment { group, decays, columns: start..flat.len() });
         }

@@ -162,7 +162,6 @@ fn hardware_that_is_not_there_is_an_error_only_if_asked_for() {
     let scratch = Scratch::with_model();
     let ran = scratch.run("tag test.txt --model model --device cuda");
     assert!(ran.ends(1, &[]).stderr.to_lowercase().contains("cuda"), "{ran:?}");
-    scratch.run("tag test.txt --model model --device cpu --precision f16").ends(1, &["f16"]);
     let answers = |device| scratch.run(&format!("tag test.txt --model model --device {device}")).json_lines();
     assert_eq!(answers("auto"), answers("cpu"));
 }

@@ -10,6 +10,7 @@ mod embedded;
 mod errors;
 mod learning;
 mod partial;
+mod precision;
 mod pretraining;
 mod reports;
 mod resuming;

@@ -59,17 +59,6 @@ fn eval_of_a_model_is_eval_of_what_it_tags() {
 }
 
 #[test]
-fn a_quantized_model_is_smaller_and_still_right() {
-    let scratch = Scratch::with_model();
-    scratch.run("quantize model --out small.safetensors").succeeds();
-    assert!(scratch.read("small.safetensors").len() < scratch.read(WEIGHTS).len());
-    assert_eq!(scratch.run("inspect small.safetensors --json").json()["storage"], "int8");
-    assert!(scratch.f1("test.jsonl --model small.safetensors") > 0.95);
-    scratch.run("quantize model --out folder/").succeeds();
-    assert!(scratch.read("folder/model.safetensors") == scratch.read("small.safetensors"));
-}
-
-#[test]
 fn bench_reports_its_three_measurements() {
     let report = Scratch::with_model().run("bench test.txt --model model --seconds 0 --json").json();
     assert_eq!((&report["documents"], &report["words"]), (&json!(40), &json!(325)));
@@ -77,8 +66,14 @@ fn bench_reports_its_three_measurements() {
     for speed in ["latency", "throughput", "training"].map(|name| &report[name]) {
         let words = speed["words_per_second"].as_f64().unwrap() * speed["seconds"].as_f64().unwrap();
         assert!((words - 325.0).abs() < 1e-6);
-        assert!(!speed["kernels"].as_array().unwrap().is_empty());
+        let linear = speed["kernels"].as_array().unwrap().iter().find(|kernel| kernel["kernel"] == "linear").unwrap();
+        let number = |value: &serde_json::Value| value.as_f64().unwrap();
+        let gflops = number(&linear["flops"]) / number(&linear["seconds"]) / 1e9;
+        let share = number(&linear["share_of_peak_arithmetic"]);
+        assert!(share > 0.0 && (share * number(&report["peak"]["gflops"]) / gflops - 1.0).abs() < 1e-9);
+        assert!(number(&linear["share_of_peak_bandwidth"]) > 0.0);
     }
+    assert!(cfg!(not(unix)) || report["peak_memory_bytes"].as_u64().unwrap() > 1 << 20);
 }
 
 #[test]

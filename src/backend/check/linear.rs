@@ -2,10 +2,8 @@
 
 use std::fmt::{self, Display};
 
-use half::{bf16, f16};
-
 use super::{Rig, SUMMED, Table, Tolerance};
-use crate::backend::{Backend, Epilogue, Matrix, Training, Weight, Write};
+use crate::backend::{Backend, Epilogue, Training, Weight, Write};
 
 #[derive(Clone, Copy)]
 struct Size {
@@ -52,27 +50,6 @@ enum Finish {
 
 const FINISHES: [Finish; 5] = [Finish::Set, Finish::Add, Finish::Bias, Finish::BiasGelu, Finish::BiasResidual];
 
-impl Tolerance {
-    fn round(self, value: f32) -> f32 {
-        match self {
-            Self::F32 => value,
-            Self::Bf16 => bf16::from_f32(value).to_f32(),
-            Self::F16 => f16::from_f32(value).to_f32(),
-        }
-    }
-
-    /// Rounding both factors to the nearest errs by 0.3 ε of a typical product (root mean square), for a format whose
-    /// values at 1 lie ε apart. This allows five times that.
-    fn rounding_error(self) -> f64 {
-        let spacing = match self {
-            Self::F32 => 0.0,
-            Self::Bf16 => bf16::EPSILON.to_f64(),
-            Self::F16 => f16::EPSILON.to_f64(),
-        };
-        1.5 * spacing
-    }
-}
-
 #[derive(Clone, Copy)]
 struct Case {
     size: Size,
@@ -118,24 +95,19 @@ pub fn backward<B: Training>(table: &mut Table<B>) {
 }
 
 /// The scale of one factor that makes a sum of `terms` products about 1, where the other lies within ±1.
-fn unit_scale(terms: usize) -> f32 {
+pub fn unit_scale(terms: usize) -> f32 {
     3.0 / (terms.max(1) as f32).sqrt()
-}
-
-fn rounded<B: Backend>(rig: &mut Rig<B>, rows: usize, cols: usize, scale: f32, format: Tolerance) -> Matrix<B> {
-    let values: Vec<f32> = rig.values(rows * cols, scale).into_iter().map(|value| format.round(value)).collect();
-    rig.input_of(rows, cols, &values)
 }
 
 fn linear<B: Backend>(rig: &mut Rig<B>, case: Case) {
     let Size { rows, inputs, outputs } = case.size;
-    let values = rounded(rig, outputs, inputs, unit_scale(inputs), case.format);
+    let values = case.format.weight(rig, outputs, inputs, 1, unit_scale(inputs));
     let prepared = B::Prepared::default();
     let weight = Weight { values: values.view(), prepared: case.prepared.then_some(&prepared) };
     let bias = rig.input(1, outputs, case.bias);
     let uses = [("out", rows), ("out at the weight's second use", 3)];
     for (name, rows) in uses.into_iter().take(if case.prepared { 2 } else { 1 }) {
-        let x = rounded(rig, rows, inputs, 1.0, case.format);
+        let x = case.format.inputs(rig, rows, inputs);
         let residual = rig.input(rows, outputs, 1.0);
         let epilogue = match case.finish {
             Finish::Set => Epilogue::Set,

@@ -17,6 +17,7 @@ mod gru;
 mod heads;
 mod linear;
 mod lstm;
+mod narrowed;
 mod optimizer;
 mod rig;
 mod rows;
@@ -29,7 +30,7 @@ use rig::{Layout, Output, Rig};
 use serde::Serialize;
 
 use super::reference::Reference;
-use super::{Backend, Training};
+use super::{Backend, Precision, Training};
 
 /// The format to which a back end rounds the inputs of `linear`. All else is held to `f32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +38,18 @@ pub enum Tolerance {
     F32,
     Bf16,
     F16,
+    Int8,
+}
+
+impl From<Precision> for Tolerance {
+    fn from(precision: Precision) -> Self {
+        match precision {
+            Precision::F32 => Self::F32,
+            Precision::Bf16 => Self::Bf16,
+            Precision::F16 => Self::F16,
+            Precision::Int8 => Self::Int8,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -64,6 +77,14 @@ pub fn forward<B: Backend>(backend: &B, tolerance: Tolerance) -> Vec<Outcome> {
     attention::forward(&mut table);
     gru::forward(&mut table);
     decoder::forward(&mut table);
+    table.outcomes
+}
+
+/// Checks the products of a back end that narrows every prepared weight, in which only they differ from `f32`.
+pub fn narrowed<B: Backend>(backend: &B, tolerance: Tolerance) -> Vec<Outcome> {
+    let mut table = Table { backend, outcomes: Vec::new() };
+    linear::forward(&mut table, tolerance);
+    narrowed::cases(&mut table, tolerance);
     table.outcomes
 }
 

@@ -8,6 +8,8 @@ const LINE: usize = 16;
 /// A request takes no block more than this many times its size, which a larger request would then miss.
 const MOST_SLACK: usize = 8;
 const SMALLEST: usize = 1024;
+/// Values in a huge page, to which large blocks are aligned.
+const HUGE_PAGE: usize = (2 << 20) / size_of::<f32>();
 
 /// The free blocks, sorted by length.
 #[derive(Clone, Default)]
@@ -24,7 +26,7 @@ pub struct Block {
 impl Arena {
     /// A block that holds whatever it last held.
     pub fn take(&self, len: usize) -> Block {
-        let needed = (len + LINE).max(SMALLEST);
+        let needed = (len + alignment(len)).max(SMALLEST);
         let mut free = self.free();
         let fit = free.partition_point(|block| block.len() < needed);
         let storage = if free.get(fit).is_some_and(|block| block.len() / MOST_SLACK <= needed) {
@@ -34,7 +36,7 @@ impl Arena {
             if fit > 0 && free[fit - 1].len() >= needed / MOST_SLACK {
                 free.remove(fit - 1);
             }
-            vec![0.0; needed + needed / 8]
+            fresh(needed + needed / 8)
         };
         Block::new(storage, len, Some(self.clone()))
     }
@@ -50,15 +52,32 @@ impl Arena {
     }
 }
 
+fn alignment(len: usize) -> usize {
+    if len < HUGE_PAGE { LINE } else { HUGE_PAGE }
+}
+
+/// Zeros that take no memory until they are written. Huge pages come faster, and spare the TLB when weights stream.
+fn fresh(len: usize) -> Vec<f32> {
+    let storage = vec![0.0; len];
+    #[cfg(target_os = "linux")]
+    if len >= 2 * HUGE_PAGE {
+        let first = &storage[(storage.as_ptr().addr() / size_of::<f32>()).wrapping_neg() % HUGE_PAGE..];
+        let bytes = (len - HUGE_PAGE) / HUGE_PAGE * HUGE_PAGE * size_of::<f32>();
+        // SAFETY: the range lies in `storage`, and this advice leaves its contents alone. It may be refused.
+        unsafe { libc::madvise(first.as_ptr().cast_mut().cast(), bytes, libc::MADV_HUGEPAGE) };
+    }
+    storage
+}
+
 impl Block {
     fn new(storage: Vec<f32>, len: usize, home: Option<Arena>) -> Self {
-        let start = (storage.as_ptr().addr() / size_of::<f32>()).wrapping_neg() % LINE;
+        let start = (storage.as_ptr().addr() / size_of::<f32>()).wrapping_neg() % alignment(len);
         Self { storage, start, len, home }
     }
 
     /// A block of its own, for what lasts as long as a model.
     pub fn lasting(len: usize) -> Self {
-        Self::new(vec![0.0; len + LINE], len, None)
+        Self::new(fresh(len + alignment(len)), len, None)
     }
 }
 

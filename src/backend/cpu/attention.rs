@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::Cpu;
 use super::arena::Block;
 use super::gemm::Operand::{self, Plain, Transposed};
+use super::gemm::Source;
 use super::rows::drop_values;
 use super::simd::math::{softmax, softmax_backward};
 use super::simd::with_simd;
@@ -31,7 +32,7 @@ impl<'a> Head<'a> {
     }
 
     fn product(&self, left: Operand, right: Operand, out: ViewMut) {
-        self.cpu.multiply_here(left, &self.cpu.pack(right), Write::Set, out);
+        self.cpu.multiply_here(left, &self.cpu.pack_here(Source::Floats(right)), Write::Set, out);
     }
 
     /// `left · rightᵀ`, a square as long as the sequence.

@@ -11,6 +11,8 @@ mod crf;
 mod gemm;
 mod norm;
 mod optimiser;
+#[cfg(feature = "cli")]
+mod peak;
 mod pool;
 mod recurrent;
 mod rows;
@@ -20,19 +22,24 @@ mod simd;
 mod skip_gram;
 mod spans;
 mod view;
+mod work;
 
 use arena::{Arena, Block};
+#[cfg(feature = "cli")]
+pub use peak::{Peak, peak_memory};
 use pool::Pool;
 pub use simd::Isa;
 use simd::denormals::FlushDenormals;
 #[cfg(feature = "train")]
 pub use skip_gram::{SkipGram, SkipGramBatch, VectorTable};
 
-use super::{SharedFloats, Timings};
+use super::{Precision, SharedFloats, Stored, Timings, Work};
 use crate::error::Result;
 
 pub struct Cpu {
     isa: Isa,
+    /// Of the weights that never change.
+    precision: Precision,
     pool: Pool,
     arena: Arena,
     timings: Timings,
@@ -46,12 +53,17 @@ impl Cpu {
 
     pub fn with_isa(isa: Isa, threads: Option<usize>) -> Result<Self> {
         let threads = threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
-        Ok(Self { isa, pool: Pool::new(threads)?, arena: Arena::default(), timings: Timings::default() })
+        let (pool, arena, timings) = (Pool::new(threads)?, Arena::default(), Timings::default());
+        Ok(Self { isa, precision: Precision::F32, pool, arena, timings })
     }
 
-    fn kernel(&self, name: &'static str, run: impl FnOnce()) {
+    pub fn in_precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
+    }
+
+    fn kernel(&self, name: &'static str, work: Work, run: impl FnOnce()) {
         let _flush = FlushDenormals::new();
-        self.timings.time(name, run);
+        self.timings.time(name, work, run);
     }
 }
 
@@ -65,6 +77,24 @@ impl Floats {
         match self {
             Self::Own(block) => block,
             Self::Shared(values) => (**values).as_ref(),
+        }
+    }
+
+    /// The stored form, if it is not `f32`.
+    fn coded(&self) -> Option<&dyn Stored> {
+        if let Self::Shared(values) = self { values.is_coded().then_some(&**values) } else { None }
+    }
+
+    fn read(&self, first: usize, out: &mut [f32]) {
+        match self {
+            Self::Own(block) => out.copy_from_slice(&block[first..][..out.len()]),
+            Self::Shared(values) => values.read(first, out),
+        }
+    }
+
+    fn release(&self) {
+        if let Self::Shared(values) = self {
+            values.release();
         }
     }
 
@@ -89,6 +119,18 @@ mod tests {
             let outcomes = [check::forward(&cpu, Tolerance::F32), check::training(&cpu)].concat();
             let failed: Vec<_> = outcomes.iter().filter(|outcome| !outcome.passed()).collect();
             assert!(!outcomes.is_empty() && failed.is_empty(), "{}: {failed:#?}", cpu.name());
+        }
+    }
+
+    #[test]
+    fn narrowed_weights_agree_with_the_reference_on_every_instruction_set() {
+        for isa in Isa::available() {
+            for precision in [Precision::Bf16, Precision::F16, Precision::Int8] {
+                let cpu = Cpu::with_isa(isa, Some(2)).unwrap().in_precision(precision);
+                let outcomes = check::narrowed(&cpu, precision.into());
+                let failed: Vec<_> = outcomes.iter().filter(|outcome| !outcome.passed()).collect();
+                assert!(!outcomes.is_empty() && failed.is_empty(), "{}: {failed:#?}", cpu.name());
+            }
         }
     }
 }

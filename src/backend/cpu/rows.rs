@@ -3,7 +3,7 @@
 use super::Cpu;
 use super::simd::{Vector, for_lanes, math, with_simd};
 use super::view::{View, ViewMut};
-use crate::backend::{Dropout, Sequences, Targets, Write};
+use crate::backend::{Dropout, Mat, Sequences, Targets, Write};
 
 /// Values in a task: enough to pay for handing it to another thread.
 const TASK_VALUES: usize = 1 << 14;
@@ -36,8 +36,12 @@ impl Cpu {
         self.for_rows(out, |index, row| with_simd!(self.isa, write_row(x.row(index), scale, write, row)));
     }
 
-    pub(super) fn run_gather(&self, table: View, rows: &[u32], write: Write, out: ViewMut) {
+    pub(super) fn run_gather(&self, table: Mat<Self>, rows: &[u32], write: Write, out: ViewMut) {
         assert_eq!((rows.len(), table.cols()), out.size());
+        if let Some(stored) = table.data.coded().filter(|_| write == Write::Set) {
+            return self.for_rows(out, |index, row| stored.read(table.shape.row(rows[index] as usize).start, row));
+        }
+        let table = View::from(table);
         self.for_rows(out, |index, row| {
             with_simd!(self.isa, write_row(table.row(rows[index] as usize), 1.0, write, row));
         });

@@ -1,10 +1,9 @@
 //! The back-end traits, each operation handed to its kernel.
 
-use std::sync::OnceLock;
-
 use super::gemm::Operand::{Plain, Transposed};
-use super::gemm::Packed;
+use super::gemm::Prepared;
 use super::view::{View, ViewMut};
+use super::work::{all_pairs, attention_work, span_work};
 use super::{Cpu, Floats};
 use crate::backend::*;
 use crate::error::Result;
@@ -12,11 +11,12 @@ use crate::error::Result;
 impl Backend for Cpu {
     type Floats = Floats;
     type Ints = Vec<u32>;
-    type Prepared = OnceLock<Packed>;
+    type Prepared = Prepared;
 
     fn name(&self) -> String {
         let threads = self.pool.threads();
-        format!("cpu ({}, {threads} thread{})", self.isa.name(), if threads == 1 { "" } else { "s" })
+        let precision = if self.precision == Precision::F32 { String::new() } else { format!(", {}", self.precision) };
+        format!("cpu ({}{precision}, {threads} thread{})", self.isa.name(), if threads == 1 { "" } else { "s" })
     }
 
     fn timings(&self) -> Option<&Timings> {
@@ -53,105 +53,127 @@ impl Backend for Cpu {
     }
 
     fn zero(&self, out: MatMut<Self>) {
-        self.kernel("zero", || self.run_zero(out.into()));
+        self.kernel("zero", Work::over([out.shape]), || self.run_zero(out.into()));
     }
 
     fn copy(&self, x: Mat<Self>, scale: f32, write: Write, out: MatMut<Self>) {
-        self.kernel("copy", || self.run_copy(x.into(), scale, write, out.into()));
+        self.kernel("copy", Work::over([x.shape, out.shape]), || self.run_copy(x.into(), scale, write, out.into()));
     }
 
     fn gather(&self, table: Mat<Self>, rows: &Vec<u32>, write: Write, out: MatMut<Self>) {
-        self.kernel("gather", || self.run_gather(table.into(), rows, write, out.into()));
+        self.kernel("gather", Work::over([out.shape; 2]), || self.run_gather(table, rows, write, out.into()));
     }
 
     fn sum_sequences(&self, x: Mat<Self>, sequences: &Sequences<Self>, out: MatMut<Self>) {
-        self.kernel("sum_sequences", || self.run_sum_sequences(x.into(), sequences, out.into()));
+        self.kernel("sum_sequences", Work::over([x.shape, out.shape]), || {
+            self.run_sum_sequences(x.into(), sequences, out.into())
+        });
     }
 
     fn dropout(&self, dropout: Dropout, x: MatMut<Self>) {
-        self.kernel("dropout", || self.run_dropout(dropout, x.into()));
+        self.kernel("dropout", Work::over([x.shape; 2]), || self.run_dropout(dropout, x.into()));
     }
 
     fn linear(&self, x: Mat<Self>, weight: Weight<Self>, epilogue: Epilogue<Self>, out: MatMut<Self>) {
-        self.kernel("linear", || self.run_linear(x.into(), &self.packed(weight), epilogue, out.into()));
+        let work = self.weight_work(x.rows(), weight) + Work::over([x.shape, out.shape]);
+        self.kernel("linear", work, || self.run_linear(x.into(), weight, epilogue, out.into()));
     }
 
     fn gelu(&self, x: Mat<Self>, out: MatMut<Self>) {
-        self.kernel("gelu", || self.run_gelu(x.into(), out.into()));
+        self.kernel("gelu", Work::over([x.shape, out.shape]), || self.run_gelu(x.into(), out.into()));
     }
 
     fn layer_norm(&self, x: Mat<Self>, norm: Norm<Self>, out: MatMut<Self>) {
-        self.kernel("layer_norm", || self.run_layer_norm(x.into(), norm, out.into()));
+        self.kernel("layer_norm", Work::over([x.shape, out.shape]), || self.run_layer_norm(x.into(), norm, out.into()));
     }
 
     fn self_attention(&self, attention: SelfAttention<Self>, out: MatMut<Self>) {
-        self.kernel("self_attention", || self.run_self_attention(attention, out.into()));
+        let work = all_pairs(attention.sequences, 2 * out.cols()) + Work::over([attention.qkv.shape, out.shape]);
+        self.kernel("self_attention", work, || self.run_self_attention(attention, out.into()));
     }
 
     fn bigru(&self, gru: BiGru<Self>, states: MatMut<Self>, saved: Option<MatMut<Self>>) {
-        self.kernel("bigru", || self.run_bigru(gru, states.into(), saved.map(ViewMut::from)));
+        let work = self.bigru_work(gru) + Work::over([states.shape]);
+        self.kernel("bigru", work, || self.run_bigru(gru, states.into(), saved.map(ViewMut::from)));
     }
 
     fn lstm(&self, lstm: &Lstm<Self>, gates: MatMut<Self>, states: MatMut<Self>, saved: Option<MatMut<Self>>) {
-        self.kernel("lstm", || self.run_lstm(lstm, gates.into(), states.into(), saved.map(ViewMut::from)));
+        let work = self.lstm_work(lstm) + Work::over([gates.shape, states.shape]);
+        self.kernel("lstm", work, || self.run_lstm(lstm, gates.into(), states.into(), saved.map(ViewMut::from)));
     }
 
     fn convolve(&self, convolution: &Convolution<Self>, x: Mat<Self>, rectifier: &Rectifier<Self>, out: MatMut<Self>) {
-        self.kernel("convolve", || self.run_convolve(convolution, x.into(), rectifier, out.into()));
+        let work = self.convolution_work(convolution) + Work::over([x.shape, out.shape]);
+        self.kernel("convolve", work, || self.run_convolve(convolution, x.into(), rectifier, out.into()));
     }
 
     fn sum_bags(&self, table: Mat<Self>, rows: &Vec<u32>, bags: &Sequences<Self>, out: MatMut<Self>) {
-        self.kernel("sum_bags", || self.run_sum_bags(table.into(), rows, bags, out.into()));
+        let work = Work::over([Shape { rows: rows.len(), ..table.shape }, out.shape]);
+        self.kernel("sum_bags", work, || self.run_sum_bags(table.into(), rows, bags, out.into()));
     }
 
     fn max_pool(&self, x: Mat<Self>, sequences: &Sequences<Self>, out: MatMut<Self>) {
-        self.kernel("max_pool", || self.run_max_pool(x.into(), sequences, out.into()));
+        self.kernel("max_pool", Work::over([x.shape, out.shape]), || {
+            self.run_max_pool(x.into(), sequences, out.into())
+        });
     }
 
     fn crf_viterbi(&self, chain: Chain<Self>, emissions: Mat<Self>, labels: &mut Vec<u32>) {
-        self.kernel("crf_viterbi", || self.run_crf_viterbi(chain, emissions.into(), labels));
+        self.kernel("crf_viterbi", Work::over([emissions.shape]), || {
+            self.run_crf_viterbi(chain, emissions.into(), labels)
+        });
     }
 
     fn crf_marginals(&self, chain: Chain<Self>, emissions: Mat<Self>, out: MatMut<Self>) {
-        self.kernel("crf_marginals", || self.run_crf_marginals(chain, emissions.into(), out.into()));
+        let work = Work::over([emissions.shape, out.shape]);
+        self.kernel("crf_marginals", work, || self.run_crf_marginals(chain, emissions.into(), out.into()));
     }
 
     fn span_scores(&self, biaffine: Biaffine<Self>, out: MatMut<Self>) {
-        self.kernel("span_scores", || self.run_span_scores(biaffine, out.into()));
+        self.kernel("span_scores", span_work(&biaffine, out.shape), || self.run_span_scores(biaffine, out.into()));
     }
 
     fn decoder(&self, sweep: Sweep<Self>, choice: Option<Choice<Self>>, labels: &mut Vec<u32>, out: SweepOutput<Self>) {
-        self.kernel("decoder", || self.run_decoder(sweep, choice, labels, out));
+        let work = self.sweep_work(sweep)
+            + choice.map_or(Work::default(), |choice| self.weight_work(labels.len(), choice.weight));
+        self.kernel("decoder", work, || self.run_decoder(sweep, choice, labels, out));
     }
 
     fn decoder_beam(&self, sweep: Sweep<Self>, choice: Choice<Self>, width: usize, labels: &mut Vec<u32>) {
-        self.kernel("decoder_beam", || self.run_beam(sweep, choice, width, labels));
+        let work = (self.sweep_work(sweep) + self.weight_work(labels.len(), choice.weight)).times(width);
+        self.kernel("decoder_beam", work, || self.run_beam(sweep, choice, width, labels));
     }
 }
 
 impl Training for Cpu {
     fn linear_input_gradient(&self, d_out: Mat<Self>, weight: Mat<Self>, write: Write, d_x: MatMut<Self>) {
-        self.kernel("linear_input_gradient", || {
+        let work = Work::products(d_out.rows() * weight.rows() * weight.cols())
+            + Work::over([d_out.shape, weight.shape, d_x.shape]);
+        self.kernel("linear_input_gradient", work, || {
             self.multiply(Plain(d_out.into()), Plain(weight.into()), write, d_x.into());
         });
     }
 
     fn linear_weight_gradient(&self, d_out: Mat<Self>, x: Mat<Self>, d_weight: MatMut<Self>) {
-        self.kernel("linear_weight_gradient", || {
+        let work = Work::products(x.rows() * d_out.cols() * x.cols())
+            + Work::over([d_out.shape, x.shape, d_weight.shape, d_weight.shape]);
+        self.kernel("linear_weight_gradient", work, || {
             self.multiply(Transposed(d_out.into()), Plain(x.into()), Write::Add, d_weight.into());
         });
     }
 
     fn sum_rows(&self, x: Mat<Self>, total: MatMut<Self>) {
-        self.kernel("sum_rows", || self.run_sum_rows(x.into(), total.into()));
+        self.kernel("sum_rows", Work::over([x.shape]), || self.run_sum_rows(x.into(), total.into()));
     }
 
     fn scatter_add(&self, d_out: Mat<Self>, rows: &Vec<u32>, d_table: MatMut<Self>) {
-        self.kernel("scatter_add", || self.run_scatter_add(d_out.into(), rows, d_table.into()));
+        self.kernel("scatter_add", Work::over([d_out.shape; 3]), || {
+            self.run_scatter_add(d_out.into(), rows, d_table.into())
+        });
     }
 
     fn gelu_backward(&self, x: Mat<Self>, d: MatMut<Self>) {
-        self.kernel("gelu_backward", || self.run_gelu_backward(x.into(), d.into()));
+        self.kernel("gelu_backward", Work::over([x.shape; 3]), || self.run_gelu_backward(x.into(), d.into()));
     }
 
     fn layer_norm_backward(
@@ -162,13 +184,15 @@ impl Training for Cpu {
         d_x: MatMut<Self>,
         d_gain: MatMut<Self>,
     ) {
-        self.kernel("layer_norm_backward", || {
+        self.kernel("layer_norm_backward", Work::over([x.shape; 3]), || {
             self.run_layer_norm_backward(x.into(), norm, d_out.into(), d_x.into(), d_gain.into());
         });
     }
 
     fn self_attention_backward(&self, attention: SelfAttention<Self>, d_out: Mat<Self>, d_qkv: MatMut<Self>) {
-        self.kernel("self_attention_backward", || {
+        let work = all_pairs(attention.sequences, 5 * d_out.cols())
+            + Work::over([attention.qkv.shape, d_out.shape, d_qkv.shape]);
+        self.kernel("self_attention_backward", work, || {
             self.run_self_attention_backward(attention, d_out.into(), d_qkv.into());
         });
     }
@@ -181,13 +205,17 @@ impl Training for Cpu {
         d_gates: MatMut<Self>,
         d_recurrent: MatMut<Self>,
     ) {
-        self.kernel("bigru_backward", || {
+        let work = self.bigru_work(gru) + Work::over([saved.shape, d_states.shape, d_recurrent.shape]);
+        self.kernel("bigru_backward", work, || {
             self.run_bigru_backward(gru, saved.into(), d_states.into(), d_gates.into(), d_recurrent.into());
         });
     }
 
     fn lstm_backward(&self, lstm: &Lstm<Self>, saved: Mat<Self>, d_states: Mat<Self>, gates: MatMut<Self>) {
-        self.kernel("lstm_backward", || self.run_lstm_backward(lstm, saved.into(), d_states.into(), gates.into()));
+        let work = self.lstm_work(lstm) + Work::over([saved.shape, d_states.shape, gates.shape, gates.shape]);
+        self.kernel("lstm_backward", work, || {
+            self.run_lstm_backward(lstm, saved.into(), d_states.into(), gates.into())
+        });
     }
 
     fn rectifier_backward(
@@ -197,7 +225,7 @@ impl Training for Cpu {
         d_out: Mat<Self>,
         d_product: MatMut<Self>,
     ) {
-        self.kernel("rectifier_backward", || {
+        self.kernel("rectifier_backward", Work::over([out.shape; 3]), || {
             self.run_rectifier_backward(rectifier, out.into(), d_out.into(), d_product.into())
         });
     }
@@ -211,25 +239,35 @@ impl Training for Cpu {
         write: Write,
         d_x: MatMut<Self>,
     ) {
-        self.kernel("convolve_backward", || {
+        let work = self.convolution_work(convolution).times(2) + Work::over([x.shape, d_product.shape, d_x.shape]);
+        self.kernel("convolve_backward", work, || {
             self.run_convolve_backward(convolution, x.into(), d_product.into(), d_weight.into(), write, d_x.into())
         });
     }
 
     fn sum_bags_backward(&self, d_out: Mat<Self>, rows: &Vec<u32>, bags: &Sequences<Self>, d_table: MatMut<Self>) {
-        self.kernel("sum_bags_backward", || self.run_sum_bags_backward(d_out.into(), rows, bags, d_table.into()));
+        let work = Work::over([Shape { rows: 2 * rows.len(), ..d_table.shape }, d_out.shape]);
+        self.kernel("sum_bags_backward", work, || self.run_sum_bags_backward(d_out.into(), rows, bags, d_table.into()));
     }
 
     fn max_pool_backward(&self, x: Mat<Self>, sequences: &Sequences<Self>, d_out: Mat<Self>, d_x: MatMut<Self>) {
-        self.kernel("max_pool_backward", || self.run_max_pool_backward(x.into(), sequences, d_out.into(), d_x.into()));
+        let work = Work::over([x.shape, d_out.shape, d_x.shape]);
+        self.kernel("max_pool_backward", work, || {
+            self.run_max_pool_backward(x.into(), sequences, d_out.into(), d_x.into())
+        });
     }
 
     fn decoder_backward(&self, sweep: Sweep<Self>, saved: Mat<Self>, gradients: SweepGradients<Self>) {
-        self.kernel("decoder_backward", || self.run_decoder_backward(sweep, saved.into(), gradients));
+        let work = self.weight_work(saved.rows(), sweep.recurrent.weight)
+            + attention_work(sweep).times(2)
+            + Work::over([saved.shape]);
+        self.kernel("decoder_backward", work, || self.run_decoder_backward(sweep, saved.into(), gradients));
     }
 
     fn softmax_loss(&self, logits: MatMut<Self>, targets: Targets<Self>, scale: f32, losses: MatMut<Self>) {
-        self.kernel("softmax_loss", || self.run_softmax_loss(logits.into(), targets, scale, losses.into()));
+        self.kernel("softmax_loss", Work::over([logits.shape; 2]), || {
+            self.run_softmax_loss(logits.into(), targets, scale, losses.into())
+        });
     }
 
     fn crf_loss(
@@ -240,7 +278,9 @@ impl Training for Cpu {
         scale: f32,
         out: ChainOutput<Self>,
     ) {
-        self.kernel("crf_loss", || self.run_crf_loss(chain, emissions.into(), targets, scale, out));
+        self.kernel("crf_loss", Work::over([emissions.shape; 2]), || {
+            self.run_crf_loss(chain, emissions.into(), targets, scale, out)
+        });
     }
 
     fn span_scores_backward(
@@ -250,24 +290,32 @@ impl Training for Cpu {
         d_forms: MatMut<Self>,
         d_ends: MatMut<Self>,
     ) {
-        self.kernel("span_scores_backward", || {
+        let work = span_work(&biaffine, d_out.shape).times(2);
+        self.kernel("span_scores_backward", work, || {
             self.run_span_scores_backward(biaffine, d_out.into(), d_forms.into(), d_ends.into());
         });
     }
 
     fn sum_squares(&self, x: Mat<Self>, total: MatMut<Self>) {
-        self.kernel("sum_squares", || ViewMut::from(total).row(0)[0] += self.run_sum_squares(View::from(x).row(0)));
+        self.kernel("sum_squares", Work::over([x.shape]), || {
+            ViewMut::from(total).row(0)[0] += self.run_sum_squares(View::from(x).row(0))
+        });
     }
 
     fn sum_squares_rows(&self, x: Mat<Self>, rows: &Vec<u32>, total: MatMut<Self>) {
-        self.kernel("sum_squares_rows", || ViewMut::from(total).row(0)[0] += self.run_sum_squares_rows(x.into(), rows));
+        let work = Work::over([Shape { rows: rows.len(), ..x.shape }]);
+        self.kernel("sum_squares_rows", work, || {
+            ViewMut::from(total).row(0)[0] += self.run_sum_squares_rows(x.into(), rows)
+        });
     }
 
     fn adam(&self, step: AdamStep, state: AdamState<Self>) {
-        self.kernel("adam", || self.run_adam(step, state));
+        let work = Work::over([state.weights.shape; 8]);
+        self.kernel("adam", work, || self.run_adam(step, state));
     }
 
     fn adam_rows(&self, step: AdamStep, rows: &Vec<u32>, state: AdamState<Self>) {
-        self.kernel("adam_rows", || self.run_adam_rows(step, rows, state));
+        let work = Work::over([Shape { rows: rows.len(), ..state.weights.shape }; 8]);
+        self.kernel("adam_rows", work, || self.run_adam_rows(step, rows, state));
     }
 }

@@ -1,4 +1,4 @@
-//! A file's bytes in memory, and stretches of them as floats.
+//! A file's bytes in memory.
 #![allow(unsafe_code)]
 
 use std::fs::File;
@@ -6,11 +6,10 @@ use std::ops::{Deref, Range};
 use std::path::Path;
 use std::sync::Arc;
 
-use half::slice::HalfFloatSliceExt;
-use half::{bf16, f16};
 use memmap2::Mmap;
 use safetensors::Dtype;
 
+use super::values::{Coding, Values};
 use crate::backend::SharedFloats;
 use crate::error::{Error, InFile, Result};
 
@@ -41,19 +40,25 @@ impl Bytes {
         Ok(Self::Mapped(Arc::new(mapping)))
     }
 
-    /// The values in `range`, in place if they are aligned f32. `None` if `dtype` is not a kind of float that we read.
+    /// Lets the system take back the memory of `range`, which it reads from the file again if it is needed.
+    pub fn release(&self, range: Range<usize>) {
+        #[cfg(unix)]
+        if let Self::Mapped(mapping) = self {
+            // SAFETY: the mapping is of a file and is never written, so it holds the same bytes afterwards.
+            let _ =
+                unsafe { mapping.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, range.start, range.len()) };
+        }
+    }
+
+    /// The values in `range`, which stay where they are. `None` if `dtype` is not a kind of float that we read.
     pub fn floats(&self, range: Range<usize>, dtype: Dtype) -> Option<SharedFloats> {
-        let bytes = &self[range.clone()];
-        let values = match dtype {
-            Dtype::F32 if bytemuck::try_cast_slice::<u8, f32>(bytes).is_ok() => {
-                return Some(Arc::new(InPlace { bytes: self.clone(), range }));
-            }
-            Dtype::F32 => bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect(),
-            Dtype::F16 => bytes.as_chunks().0.iter().copied().map(f16::from_le_bytes).collect::<Vec<_>>().to_f32_vec(),
-            Dtype::BF16 => bytes.as_chunks().0.iter().map(|&value| bf16::from_le_bytes(value).to_f32()).collect(),
+        let coding = match dtype {
+            Dtype::F32 => Coding::F32,
+            Dtype::F16 => Coding::F16,
+            Dtype::BF16 => Coding::Bf16,
             _ => return None,
         };
-        Some(Arc::new(values))
+        Some(Values::shared(self.clone(), range, coding))
     }
 }
 
@@ -65,17 +70,5 @@ impl Deref for Bytes {
             Self::Mapped(mapping) => mapping,
             Self::Static(bytes) => bytes,
         }
-    }
-}
-
-/// Aligned floats that keep their mapping alive.
-struct InPlace {
-    bytes: Bytes,
-    range: Range<usize>,
-}
-
-impl AsRef<[f32]> for InPlace {
-    fn as_ref(&self) -> &[f32] {
-        bytemuck::cast_slice(&self.bytes[self.range.clone()])
     }
 }

@@ -1,10 +1,11 @@
-//! Tensors in safetensors files: mapped for reading, streamed for writing, as f32 or in eight bits.
+//! Tensors in safetensors files: mapped for reading, streamed for writing, in 32, 16 or 8 bits.
 
 mod bytes;
 mod int8;
 mod read;
 #[cfg(test)]
 mod tests;
+mod values;
 mod write;
 
 use std::fmt::{self, Debug};
@@ -46,10 +47,5 @@ impl Debug for Tensor {
     }
 }
 
-/// How a file holds its large matrices.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Storage {
-    F32,
-    /// Symmetric, with one f32 scale for each row.
-    Int8,
-}
+/// How a file holds its large matrices. Int8 is symmetric, with one f32 scale for each row.
+pub type Storage = crate::backend::Precision;

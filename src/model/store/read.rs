@@ -7,6 +7,7 @@ use std::path::Path;
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
 use super::bytes::Bytes;
+use super::values::{Coding, Values};
 use super::{DESCRIPTION_KEY, Storage, Tensor, int8};
 use crate::error::{Error, Result};
 
@@ -64,7 +65,6 @@ impl TensorFile {
         self.entries.get(name).map(|entry| entry.shape.as_slice())
     }
 
-    /// The tensor as f32: in place if it is stored so and aligned, else converted.
     pub fn tensor(&self, name: &str) -> Result<Tensor> {
         let entry = self.entry(name)?;
         if let (Dtype::I8, &[rows, columns]) = (entry.dtype, entry.shape.as_slice()) {
@@ -72,8 +72,9 @@ impl TensorFile {
             if scales.shape != [rows] {
                 return Err(self.error(format!("the tensor `{name}` has {rows} rows but scales of {:?}", scales.shape)));
             }
-            let values = int8::decode(&self.bytes[entry.range.clone()], scales.as_slice(), columns);
-            return Ok(Tensor::new(entry.shape.clone(), values));
+            let coding = Coding::Int8 { scales: scales.values, columns };
+            let values = Values::shared(self.bytes.clone(), entry.range.clone(), coding);
+            return Ok(Tensor { shape: entry.shape.clone(), values });
         }
         self.floats(name)
     }
@@ -88,7 +89,13 @@ impl TensorFile {
     }
 
     pub fn storage(&self) -> Storage {
-        if self.entries.values().any(|entry| entry.dtype == Dtype::I8) { Storage::Int8 } else { Storage::F32 }
+        let narrow = |entry: &Entry| match entry.dtype {
+            Dtype::I8 => Some(Storage::Int8),
+            Dtype::BF16 => Some(Storage::Bf16),
+            Dtype::F16 => Some(Storage::F16),
+            _ => None,
+        };
+        self.entries.values().find_map(narrow).unwrap_or(Storage::F32)
     }
 
     fn floats(&self, name: &str) -> Result<Tensor> {

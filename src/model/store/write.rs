@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io::Write;
 use std::path::Path;
 
+use half::{bf16, f16};
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 
@@ -14,12 +15,14 @@ use crate::files::write_atomically;
 /// The header is padded so that the data starts on a cache line.
 const DATA_ALIGNMENT: usize = 64;
 
+/// Smaller matrices would save too little to be worth their rounding.
+const MOST_KEPT_WHOLE: usize = 4096;
+
 /// A tensor as it goes into the file.
 struct Stored {
     name: String,
     tensor: Tensor,
-    /// Its rows' scales, if it goes in as int8.
-    scales: Option<Tensor>,
+    storage: Storage,
 }
 
 /// Writes the file atomically. The same tensors, in any order, give the same bytes. Their names must differ.
@@ -36,30 +39,41 @@ pub fn write_tensors(path: &Path, description: &str, tensors: &[(String, Tensor)
 fn lay_out(tensors: &[(String, Tensor)], storage: Storage) -> Result<Vec<Stored>> {
     let mut stored = Vec::new();
     for (name, tensor) in tensors {
-        let mut scales = None;
-        if storage == Storage::Int8 && int8::suits(&tensor.shape) {
-            if !tensor.as_slice().iter().all(|value| value.is_finite()) {
-                return Err(Error::new(format!("the tensor `{name}` holds a value that is not finite")));
-            }
-            let values = tensor.as_slice().chunks(tensor.shape[1]).map(int8::scale).collect();
-            let tensor = scales.insert(Tensor::new(vec![tensor.shape[0]], values)).clone();
-            stored.push(Stored { name: format!("{name}{}", int8::SCALES_SUFFIX), tensor, scales: None });
+        let large = matches!(tensor.shape[..], [rows, columns] if rows * columns > MOST_KEPT_WHOLE);
+        let storage = if large { storage } else { Storage::F32 };
+        let fits = |value: &f32| match storage {
+            Storage::F16 => f16::from_f32(*value).is_finite(),
+            Storage::Bf16 => bf16::from_f32(*value).is_finite(),
+            _ => value.is_finite(),
+        };
+        if storage != Storage::F32 && !tensor.as_slice().iter().all(fits) {
+            return Err(Error::new(format!("the tensor `{name}` holds a value that is not finite in {storage}")));
         }
-        stored.push(Stored { name: name.clone(), tensor: tensor.clone(), scales });
+        if storage == Storage::Int8 {
+            let scales = tensor.as_slice().chunks(tensor.shape[1]).map(int8::scale).collect();
+            let tensor = Tensor::new(vec![tensor.shape[0]], scales);
+            stored.push(Stored { name: format!("{name}{}", int8::SCALES_SUFFIX), tensor, storage: Storage::F32 });
+        }
+        stored.push(Stored { name: name.clone(), tensor: tensor.clone(), storage });
     }
     stored.sort_by(|a, b| a.name.cmp(&b.name));
     assert!(stored.windows(2).all(|pair| pair[0].name != pair[1].name), "two tensors share a name");
     // The format allows no gaps, so floats stay aligned only if they come first.
-    stored.sort_by_key(|stored| stored.scales.is_some());
+    stored.sort_by_key(|stored| stored.storage != Storage::F32);
     Ok(stored)
 }
 
 fn header(description: &str, stored: &[Stored]) -> Result<Vec<u8>> {
     let mut end = 0;
-    let entries = stored.iter().map(|Stored { name, tensor, scales }| {
-        let dtype = if scales.is_some() { Dtype::I8 } else { Dtype::F32 };
+    let entries = stored.iter().map(|Stored { name, tensor, storage }| {
+        let dtype = match storage {
+            Storage::F32 => Dtype::F32,
+            Storage::Bf16 => Dtype::BF16,
+            Storage::F16 => Dtype::F16,
+            Storage::Int8 => Dtype::I8,
+        };
         let start = end;
-        end += tensor.as_slice().len() * (dtype.bitsize() / 8);
+        end += tensor.as_slice().len() * storage.bytes();
         (name.clone(), TensorInfo { dtype, shape: tensor.shape.clone(), data_offsets: (start, end) })
     });
     let metadata = HashMap::from([(DESCRIPTION_KEY.to_owned(), description.to_owned())]);
@@ -69,15 +83,19 @@ fn header(description: &str, stored: &[Stored]) -> Result<Vec<u8>> {
     Ok(json)
 }
 
-fn write_values(Stored { tensor, scales, .. }: &Stored, out: &mut dyn Write) -> Result<()> {
-    let Some(scales) = scales else {
+fn write_values(Stored { tensor, storage, .. }: &Stored, out: &mut dyn Write) -> Result<()> {
+    if *storage == Storage::F32 {
         return Ok(out.write_all(bytemuck::cast_slice(tensor.as_slice()))?);
-    };
-    let mut codes = Vec::new();
-    for (row, &scale) in tensor.as_slice().chunks(tensor.shape[1]).zip(scales.as_slice()) {
-        codes.clear();
-        codes.extend(int8::encode(row, scale));
-        out.write_all(&codes)?;
+    }
+    let mut bytes = Vec::new();
+    for row in tensor.as_slice().chunks(tensor.shape[1]) {
+        bytes.clear();
+        match storage {
+            Storage::Bf16 => bytes.extend(row.iter().flat_map(|&value| bf16::from_f32(value).to_le_bytes())),
+            Storage::F16 => bytes.extend(row.iter().flat_map(|&value| f16::from_f32(value).to_le_bytes())),
+            _ => bytes.extend(int8::encode(row, int8::scale(row))),
+        }
+        out.write_all(&bytes)?;
     }
     Ok(())
 }

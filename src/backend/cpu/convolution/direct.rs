@@ -69,7 +69,7 @@ impl Cpu {
         out: ViewMut,
         finish: impl Fn(usize, &[f32], &mut [f32]) + Sync,
     ) {
-        self.slide(convolution, &self.packed(convolution.weight), x, out, finish);
+        self.slide(convolution, &self.packed_taps(convolution.weight, convolution.width), x, out, finish);
     }
 
     /// Adds to `d_weight`, and gives `finish` each row's index, its gradient, and its row of `d_x`.
@@ -120,8 +120,12 @@ impl Cpu {
         self.pool.for_each(out.row_chunks(rows.div_ceil(tasks)), |(rows, mut out)| {
             let stretch = Stretch::new(&sequences, rows.clone(), width);
             let (laid, mut products) = (stretch.lay_out(self, x), self.arena.take(stretch.windows * cols));
-            let windows = Plain(View::windows(&laid, x.cols(), width));
-            self.multiply_here(windows, weight, Write::Set, ViewMut::dense(&mut products, stretch.windows, cols));
+            let target = ViewMut::dense(&mut products, stretch.windows, cols);
+            if weight.is_int8() {
+                self.multiply_windows_here(View::dense(&laid, laid.len() / x.cols(), x.cols()), width, weight, target);
+            } else {
+                self.multiply_here(Plain(View::windows(&laid, x.cols(), width)), weight, Write::Set, target);
+            }
             for (row, window) in stretch.places() {
                 finish(row, &products[window * cols..][..cols], out.row(row - rows.start));
             }

@@ -7,9 +7,13 @@ use super::Cpu;
 use super::rows::{drop_values, write_row};
 use super::simd::{Vector, for_lanes, math, with_simd};
 use super::view::{View, ViewMut};
-use crate::backend::{Convolution, Rectifier, Sequences, Write};
+use crate::backend::{Convolution, Precision, Rectifier, Sequences, Write};
 
 impl Cpu {
+    pub(super) fn takes_tiles(&self, convolution: &Convolution<Self>) -> bool {
+        toom_cook::suits(convolution) && self.precision_of(convolution.weight, convolution.width) != Precision::Int8
+    }
+
     pub(super) fn run_convolve(
         &self,
         convolution: &Convolution<Self>,
@@ -22,7 +26,7 @@ impl Cpu {
             let residual = residual.map(|residual| residual.row(index));
             with_simd!(self.isa, rectify(rectifier, index, product, bias, residual, out));
         };
-        if toom_cook::suits(convolution) {
+        if self.takes_tiles(convolution) {
             self.convolve_by_tiles(convolution, x, out, finish);
         } else {
             self.convolve_directly(convolution, x, out, finish);

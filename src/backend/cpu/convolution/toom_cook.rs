@@ -10,11 +10,11 @@ use std::sync::LazyLock;
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::arena::Block;
 use crate::backend::cpu::gemm::Operand::{Plain, Transposed};
-use crate::backend::cpu::gemm::{Packed, PackedWeight};
+use crate::backend::cpu::gemm::{Packed, Source};
 use crate::backend::cpu::simd::math::add_scaled;
 use crate::backend::cpu::simd::{MAX_LANES, Vector, for_lanes, with_simd};
 use crate::backend::cpu::view::{View, ViewMut};
-use crate::backend::{Convolution, Sequences, Write};
+use crate::backend::{Convolution, Precision, Sequences, Write};
 
 const WIDTH: usize = 7;
 const TILE: usize = 4;
@@ -89,17 +89,15 @@ impl Cpu {
         out: ViewMut,
         finish: impl Fn(usize, &[f32], &mut [f32]) + Sync,
     ) {
-        let evaluate = |alloc: &dyn Fn(usize) -> Block| {
+        let weight = self.packed_by(convolution.weight, |alloc| {
             let (weight, filters) = (View::from(convolution.weight.values), out.cols().next_multiple_of(PANEL));
             let mut values = self.arena.zeros(POINTS * filters * x.cols());
             let points = values.chunks_mut(filters * x.cols()).map(|at| ViewMut::dense(at, out.cols(), x.cols()));
             self.evaluate_taps(weight, TRANSFORMS.taps, points);
-            self.pack_into(Transposed(View::dense(&values, POINTS * filters, x.cols())), alloc)
-        };
-        let weight = match convolution.weight.prepared {
-            Some(kept) => PackedWeight::Kept(kept.get_or_init(|| evaluate(&Block::lasting))),
-            None => PackedWeight::Fresh(evaluate(&|len| self.arena.take(len))),
-        };
+            let values = Source::Floats(Transposed(View::dense(&values, POINTS * filters, x.cols())));
+            // The transforms would magnify the rounding of a narrower form.
+            self.pack_into(values, Precision::F32, alloc)
+        });
         self.multiply_tiles(&tiles(convolution.sequences), &weight, x, out, finish);
     }
 

@@ -1,9 +1,15 @@
 //! The right-hand matrix, laid out as the micro-kernel reads it.
 
+use std::ops::Range;
+
+use half::slice::{HalfBitsSliceExt, HalfFloatSliceExt};
+use half::{bf16, f16};
+
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::arena::Block;
 use crate::backend::cpu::simd::{Vector, for_lanes, with_simd};
-use crate::backend::cpu::view::{View, chunks};
+use crate::backend::cpu::view::{View, ViewMut, chunks};
+use crate::backend::{Mat, Precision, Shape, Stored};
 
 /// One side of a product, as it is stored.
 #[derive(Clone, Copy)]
@@ -20,7 +26,7 @@ impl Operand<'_> {
         }
     }
 
-    pub fn row_range(self, rows: std::ops::Range<usize>) -> Self {
+    pub fn row_range(self, rows: Range<usize>) -> Self {
         match self {
             Self::Plain(view) => Self::Plain(view.row_range(rows)),
             Self::Transposed(view) => Self::Transposed(view.columns(rows)),
@@ -28,12 +34,55 @@ impl Operand<'_> {
     }
 }
 
-/// A `[depth, cols]` matrix in panels two registers wide, each `[depth, width]`; zeros fill out the last.
+/// A right side that is still to be packed.
+#[derive(Clone, Copy)]
+pub enum Source<'a> {
+    Floats(Operand<'a>),
+    /// The transpose of a matrix that is read a row at a time, so that it is never held whole as `f32`.
+    Coded(&'a dyn Stored, Shape),
+}
+
+impl<'a> Source<'a> {
+    /// `Wᵀ`.
+    pub fn weight(values: Mat<'a, Cpu>) -> Self {
+        match values.data.coded() {
+            Some(stored) => Self::Coded(stored, values.shape),
+            None => Self::Floats(Operand::Transposed(values.into())),
+        }
+    }
+
+    pub fn size(self) -> (usize, usize) {
+        match self {
+            Self::Floats(operand) => operand.size(),
+            Self::Coded(_, shape) => (shape.cols, shape.rows),
+        }
+    }
+
+    pub fn part(self, ks: Range<usize>, cols: Range<usize>) -> Self {
+        match self {
+            Self::Floats(Operand::Plain(view)) => Self::Floats(Operand::Plain(view.row_range(ks).columns(cols))),
+            Self::Floats(Operand::Transposed(view)) => {
+                Self::Floats(Operand::Transposed(view.row_range(cols).columns(ks)))
+            }
+            Self::Coded(stored, shape) => Self::Coded(stored, shape.row_range(cols).columns(ks)),
+        }
+    }
+}
+
+/// A `[depth, cols]` matrix in panels of `width` columns; zeros fill out the last.
 pub struct Packed {
+    /// For each `k` a panel has two registers of `f32`, or one of 16-bit pairs. For int8 see [`super::int8`].
     pub(super) data: Block,
+    pub(super) precision: Precision,
     pub(super) depth: usize,
     pub(super) cols: usize,
     pub(super) width: usize,
+}
+
+impl Packed {
+    pub fn is_int8(&self) -> bool {
+        self.precision == Precision::Int8
+    }
 }
 
 #[inline(always)]
@@ -45,24 +94,70 @@ fn panel_width<V: Vector>() -> usize {
 const TASK_VALUES: usize = 1 << 15;
 
 impl Cpu {
-    /// Packs into the memory that `alloc` gives. Inside a task this runs on the task's own thread.
-    pub fn pack_into(&self, matrix: Operand, alloc: impl FnOnce(usize) -> Block) -> Packed {
-        let (depth, cols) = matrix.size();
-        let width = with_simd!(self.isa, panel_width());
-        let mut data = alloc(depth * cols.next_multiple_of(width));
+    pub(super) fn panel_width(&self) -> usize {
+        with_simd!(self.isa, panel_width())
+    }
+
+    /// Packs as floats, into the memory that `alloc` gives. Inside a task this runs on the task's own thread.
+    pub fn pack_into(&self, source: Source, precision: Precision, alloc: impl FnOnce(usize) -> Block) -> Packed {
+        let ((depth, cols), width) = (source.size(), self.panel_width());
+        let words = if precision == Precision::F32 { width } else { width / 2 };
+        let mut data = alloc(cols.div_ceil(width) * depth * words);
         if depth > 0 {
-            let task_cols = TASK_VALUES.div_ceil(depth).next_multiple_of(4 * width);
-            let tasks = chunks(cols, task_cols).zip(data.chunks_mut(task_cols * depth));
-            self.pool.for_each(tasks, |(cols, panels)| match matrix {
-                Operand::Plain(view) => with_simd!(self.isa, pack_plain(view.columns(cols), panels)),
-                Operand::Transposed(view) => with_simd!(self.isa, pack_transposed(view.row_range(cols), panels)),
+            let task_panels = TASK_VALUES.div_ceil(depth * width).next_multiple_of(4);
+            let tasks = chunks(cols, task_panels * width).zip(data.chunks_mut(task_panels * depth * words));
+            self.pool.for_each(tasks, |(cols, panels)| {
+                let source = source.part(0..depth, cols);
+                match precision {
+                    Precision::F32 => self.fill_panels(source, panels),
+                    _ => narrow(&self.pack_here(source).data, width, precision, panels),
+                }
             });
         }
-        Packed { data, depth, cols, width }
+        Packed { data, precision, depth, cols, width }
     }
 
     pub fn pack(&self, matrix: Operand) -> Packed {
-        self.pack_into(matrix, |len| self.arena.take(len))
+        self.pack_into(Source::Floats(matrix), Precision::F32, |len| self.arena.take(len))
+    }
+
+    /// Packs as `f32`, on this thread.
+    pub fn pack_here(&self, source: Source) -> Packed {
+        let ((depth, cols), width) = (source.size(), self.panel_width());
+        let mut data = self.arena.take(depth * cols.next_multiple_of(width));
+        self.fill_panels(source, &mut data);
+        Packed { data, precision: Precision::F32, depth, cols, width }
+    }
+
+    fn fill_panels(&self, source: Source, panels: &mut [f32]) {
+        match source {
+            _ if panels.is_empty() => {}
+            Source::Floats(Operand::Plain(view)) => with_simd!(self.isa, pack_plain(view, panels)),
+            Source::Floats(Operand::Transposed(view)) => with_simd!(self.isa, pack_transposed(view, panels)),
+            Source::Coded(stored, shape) => {
+                let width = self.panel_width();
+                let mut decoded = self.arena.take(width * shape.cols);
+                for (rows, panel) in chunks(shape.rows, width).zip(panels.chunks_mut(width * shape.cols)) {
+                    let mut decoded = ViewMut::dense(&mut decoded, rows.len(), shape.cols);
+                    rows.enumerate().for_each(|(index, row)| stored.read(shape.row(row).start, decoded.row(index)));
+                    with_simd!(self.isa, pack_transposed(decoded.view(), panel));
+                }
+            }
+        }
+    }
+}
+
+/// Rounds panels to 16 bits, laid out for [`Vector::read_bf16`] or [`Vector::read_f16`].
+fn narrow(panels: &[f32], width: usize, precision: Precision, out: &mut [f32]) {
+    let out = bytemuck::cast_slice_mut::<f32, u16>(out);
+    if precision == Precision::F16 {
+        return out.reinterpret_cast_mut::<f16>().convert_from_f32_slice(panels);
+    }
+    for (values, out) in panels.chunks(width).zip(out.chunks_mut(width)) {
+        let (first, second) = values.split_at(width / 2);
+        for (pair, (&a, &b)) in out.as_chunks_mut().0.iter_mut().zip(first.iter().zip(second)) {
+            *pair = [bf16::from_f32(a).to_bits(), bf16::from_f32(b).to_bits()];
+        }
     }
 }
 
@@ -70,7 +165,10 @@ impl Cpu {
 fn pack_plain<V: Vector>(source: View, panels: &mut [f32]) {
     let (width, depth) = (panel_width::<V>(), source.rows());
     for k in 0..depth {
+        // The processor does not follow a short run of each row by itself.
+        let later = source.as_ptr().wrapping_add((k + 8) * source.stride());
         for (panel, values) in source.row(k).chunks(width).enumerate() {
+            V::prefetch(later.wrapping_add(panel * width));
             let target = &mut panels[(panel * depth + k) * width..][..width];
             if values.len() == width {
                 for_lanes!(V, at in width, { at.store(target, at.load::<V>(values)) });
@@ -83,19 +181,26 @@ fn pack_plain<V: Vector>(source: View, panels: &mut [f32]) {
 }
 
 #[inline(always)]
-fn pack_transposed<V: Vector>(source: View, panels: &mut [f32]) {
-    // A stretch of a panel this deep stays in L1 while its columns are filled in one by one.
-    const STRETCH: usize = 128;
+pub(super) fn pack_transposed<V: Vector>(source: View, panels: &mut [f32]) {
     let (width, depth) = (panel_width::<V>(), source.cols());
     for (cols, panel) in chunks(source.rows(), width).zip(panels.chunks_mut(width * depth)) {
+        assert_eq!(panel.len(), width * depth);
         if cols.len() < width {
             panel.fill(0.0);
         }
-        for (ks, stretch) in chunks(depth, STRETCH).zip(panel.chunks_mut(STRETCH * width)) {
-            for (lane, col) in cols.clone().enumerate() {
-                for (target, &value) in stretch.chunks_exact_mut(width).zip(&source.row(col)[ks.clone()]) {
-                    target[lane] = value;
-                }
+        let source = source.row_range(cols);
+        let (whole_cols, whole_depth) = (source.rows() / V::SQUARE * V::SQUARE, depth / V::SQUARE * V::SQUARE);
+        for col in (0..whole_cols).step_by(V::SQUARE) {
+            for k in (0..whole_depth).step_by(V::SQUARE) {
+                let first = source.as_ptr().wrapping_add(col * source.stride() + k);
+                // SAFETY: the square from row `col` and column `k` lies in the source, and its transpose in the panel.
+                unsafe { V::transpose(first, source.stride(), panel.as_mut_ptr().add(k * width + col), width) };
+            }
+        }
+        for col in 0..source.rows() {
+            let done = if col < whole_cols { whole_depth } else { 0 };
+            for (target, &value) in panel[done * width..].chunks_exact_mut(width).zip(&source.row(col)[done..]) {
+                target[col] = value;
             }
         }
     }

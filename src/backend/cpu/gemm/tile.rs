@@ -3,14 +3,61 @@
 //! Every output is one chain of multiply-adds in the order of `k`, whatever the tile's shape. So a row's result does
 //! not depend on the rows beside it, on the blocking, or on the number of threads.
 
+use super::TILE_ROWS;
 use crate::backend::cpu::simd::{MAX_LANES, Vector};
 use crate::backend::cpu::view::ViewMut;
 
-pub const TILE_ROWS: usize = 6;
 /// Values of `k` in one turn of the inner loop, whose own instructions otherwise crowd out the multiply-adds.
 const UNROLL: usize = 4;
 
-/// What a strip of tiles reads. Row `i` has its value `k` at `left[i · row_stride + k · STEP]`.
+/// How the two sides lie in memory.
+pub trait Reading {
+    /// The distance between a left row's values.
+    const STEP: usize = 1;
+    /// The registers that a panel holds for each `k`.
+    const REGISTERS: usize = 2;
+
+    /// # Safety
+    /// `REGISTERS` registers must be readable at `source`.
+    #[inline(always)]
+    unsafe fn read<V: Vector>(source: *const f32) -> [V; 2] {
+        // SAFETY: the caller's contract.
+        unsafe { [V::read(source), V::read(source.add(V::LANES))] }
+    }
+}
+
+pub struct Rows;
+impl Reading for Rows {}
+
+/// The left rows of a strip, interleaved.
+pub struct Strips;
+impl Reading for Strips {
+    const STEP: usize = TILE_ROWS;
+}
+
+pub struct Bf16Rows;
+impl Reading for Bf16Rows {
+    const REGISTERS: usize = 1;
+
+    #[inline(always)]
+    unsafe fn read<V: Vector>(source: *const f32) -> [V; 2] {
+        // SAFETY: the caller's contract.
+        unsafe { V::read_bf16(source) }
+    }
+}
+
+pub struct F16Rows;
+impl Reading for F16Rows {
+    const REGISTERS: usize = 1;
+
+    #[inline(always)]
+    unsafe fn read<V: Vector>(source: *const f32) -> [V; 2] {
+        // SAFETY: the caller's contract.
+        unsafe { V::read_f16(source) }
+    }
+}
+
+/// What a strip of tiles reads. Row `i` has its value `k` at `left[i · row_stride + k · R::STEP]`.
 #[derive(Clone, Copy)]
 pub struct Strip {
     pub left: *const f32,
@@ -31,21 +78,21 @@ pub struct Strip {
 /// # Safety
 /// `strip.left` must hold `out.rows()` rows, and `strip.right` whole panels for `out.cols()` columns, to `strip.depth`.
 #[inline(always)]
-pub unsafe fn multiply_strip<V: Vector, const STEP: usize>(strip: Strip, out: ViewMut) {
+pub unsafe fn multiply_strip<V: Vector, R: Reading>(strip: Strip, out: ViewMut) {
     // Few rows take several panels at once, to keep enough independent sums in flight.
     // SAFETY: the caller's contract, and each arm's `ROWS` is the output's.
     unsafe {
         match (out.rows(), V::REGISTERS >= 32) {
-            (1, _) => across::<V, STEP, 1, 4>(strip, out),
-            (2, _) => across::<V, STEP, 2, 2>(strip, out),
-            (3, true) => across::<V, STEP, 3, 2>(strip, out),
-            (4, true) => across::<V, STEP, 4, 2>(strip, out),
-            (5, true) => across::<V, STEP, 5, 2>(strip, out),
-            (6, true) => across::<V, STEP, 6, 2>(strip, out),
-            (3, false) => across::<V, STEP, 3, 1>(strip, out),
-            (4, false) => across::<V, STEP, 4, 1>(strip, out),
-            (5, false) => across::<V, STEP, 5, 1>(strip, out),
-            (6, false) => across::<V, STEP, 6, 1>(strip, out),
+            (1, _) => across::<V, R, 1, 4>(strip, out),
+            (2, _) => across::<V, R, 2, 2>(strip, out),
+            (3, true) => across::<V, R, 3, 2>(strip, out),
+            (4, true) => across::<V, R, 4, 2>(strip, out),
+            (5, true) => across::<V, R, 5, 2>(strip, out),
+            (6, true) => across::<V, R, 6, 2>(strip, out),
+            (3, false) => across::<V, R, 3, 1>(strip, out),
+            (4, false) => across::<V, R, 4, 1>(strip, out),
+            (5, false) => across::<V, R, 5, 1>(strip, out),
+            (6, false) => across::<V, R, 6, 1>(strip, out),
             (rows, _) => unreachable!("a strip of {rows} rows"),
         }
     }
@@ -54,10 +101,7 @@ pub unsafe fn multiply_strip<V: Vector, const STEP: usize>(strip: Strip, out: Vi
 /// # Safety
 /// As for [`multiply_strip`], and `out` must have `ROWS` rows.
 #[inline(always)]
-unsafe fn across<V: Vector, const STEP: usize, const ROWS: usize, const PANELS: usize>(
-    mut strip: Strip,
-    mut out: ViewMut,
-) {
+unsafe fn across<V: Vector, R: Reading, const ROWS: usize, const PANELS: usize>(mut strip: Strip, mut out: ViewMut) {
     let width = 2 * V::LANES;
     let stride = out.view().stride();
     let mut done = 0;
@@ -67,7 +111,7 @@ unsafe fn across<V: Vector, const STEP: usize, const ROWS: usize, const PANELS: 
         let mut panels = 1;
         if PANELS > 1 && remaining >= PANELS * width {
             // SAFETY: the output and the panels both hold these columns.
-            unsafe { tile::<V, STEP, ROWS, PANELS>(strip, target, stride) };
+            unsafe { tile::<V, R, ROWS, PANELS>(strip, target, stride) };
             panels = PANELS;
         } else {
             // A last, partial panel goes through a whole tile of its own.
@@ -78,7 +122,7 @@ unsafe fn across<V: Vector, const STEP: usize, const ROWS: usize, const PANELS: 
             let (target, stride) =
                 edge.as_mut().map_or((target, stride), |edge| (edge.as_mut_ptr().cast(), 2 * MAX_LANES));
             // SAFETY: every panel is whole, and the target holds a whole tile.
-            unsafe { tile::<V, STEP, ROWS, 1>(strip, target, stride) };
+            unsafe { tile::<V, R, ROWS, 1>(strip, target, stride) };
             for (index, row) in edge.iter().flatten().enumerate() {
                 out.row(index)[done..].copy_from_slice(&row[..remaining]);
             }
@@ -93,7 +137,7 @@ unsafe fn across<V: Vector, const STEP: usize, const ROWS: usize, const PANELS: 
 /// The strip must hold `ROWS` rows and `PANELS` panels, and `out` as many rows and columns.
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "constant bounds unroll into registers")]
-unsafe fn tile<V: Vector, const STEP: usize, const ROWS: usize, const PANELS: usize>(
+unsafe fn tile<V: Vector, R: Reading, const ROWS: usize, const PANELS: usize>(
     strip: Strip,
     out: *mut f32,
     stride: usize,
@@ -120,13 +164,13 @@ unsafe fn tile<V: Vector, const STEP: usize, const ROWS: usize, const PANELS: us
                     }
                     ahead = ahead.wrapping_byte_add(2 * strip.ahead_step);
                 }
-                accumulate::<V, STEP, ROWS, PANELS>(&mut sums, &rows, k, right, panel_stride);
+                accumulate::<V, R, ROWS, PANELS>(&mut sums, &rows, k, right, panel_stride);
             }
-            rows = rows.map(|row| row.wrapping_add(UNROLL * STEP));
-            right = right.add(UNROLL * 2 * V::LANES);
+            rows = rows.map(|row| row.wrapping_add(UNROLL * R::STEP));
+            right = right.add(UNROLL * R::REGISTERS * V::LANES);
         }
         for k in 0..strip.depth % UNROLL {
-            accumulate::<V, STEP, ROWS, PANELS>(&mut sums, &rows, k, right, panel_stride);
+            accumulate::<V, R, ROWS, PANELS>(&mut sums, &rows, k, right, panel_stride);
         }
         for row in 0..ROWS {
             for panel in 0..PANELS {
@@ -143,7 +187,7 @@ unsafe fn tile<V: Vector, const STEP: usize, const ROWS: usize, const PANELS: us
 /// Each of `rows`, and each panel from `right`, must hold that `k`.
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "constant bounds unroll into registers")]
-unsafe fn accumulate<V: Vector, const STEP: usize, const ROWS: usize, const PANELS: usize>(
+unsafe fn accumulate<V: Vector, R: Reading, const ROWS: usize, const PANELS: usize>(
     sums: &mut [[[V; 2]; PANELS]; ROWS],
     rows: &[*const f32; ROWS],
     k: usize,
@@ -154,11 +198,10 @@ unsafe fn accumulate<V: Vector, const STEP: usize, const ROWS: usize, const PANE
     // SAFETY: the caller's contract.
     unsafe {
         for panel in 0..PANELS {
-            let at = right.add(panel * panel_stride + k * 2 * V::LANES);
-            weights[panel] = [V::read(at), V::read(at.add(V::LANES))];
+            weights[panel] = R::read(right.add(panel * panel_stride + k * R::REGISTERS * V::LANES));
         }
         for row in 0..ROWS {
-            let value = V::splat(*rows[row].add(k * STEP));
+            let value = V::splat(*rows[row].add(k * R::STEP));
             for panel in 0..PANELS {
                 for half in 0..2 {
                     sums[row][panel][half] = value.mul_add(weights[panel][half], sums[row][panel][half]);

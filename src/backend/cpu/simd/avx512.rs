@@ -1,8 +1,8 @@
-//! AVX-512 F.
+//! AVX-512 F, and its VNNI.
 
 use std::arch::x86_64::*;
 
-use super::{Isa, Kind, Vector, intrinsic_methods};
+use super::{Dots, Isa, Kind, Vector, intrinsic_methods};
 
 #[derive(Clone, Copy)]
 pub struct Avx512(__m512);
@@ -14,27 +14,32 @@ pub fn enabled<T>(isa: Isa, kernel: impl FnOnce() -> T) -> T {
     fn run<T>(kernel: impl FnOnce() -> T) -> T {
         kernel()
     }
-    assert!(isa.kind() == Kind::Avx512);
-    // SAFETY: an `Isa` of this kind exists only where the features were detected.
+    assert!(matches!(isa.kind(), Kind::Avx512 | Kind::Avx512Vnni));
+    // SAFETY: an `Isa` of these kinds exists only where the features were detected.
     unsafe { run(kernel) }
 }
 
 impl Vector for Avx512 {
     const LANES: usize = 16;
     const REGISTERS: usize = 32;
+    const SQUARE: usize = 8;
 
-    #[inline(always)]
-    unsafe fn read(source: *const f32) -> Self {
-        // SAFETY: the caller's contract.
-        Self(unsafe { _mm512_loadu_ps(source) })
+    intrinsic_methods! {
+        unsafe fn read(source: *const f32) -> Self { Self(_mm512_loadu_ps(source)) }
+        unsafe fn write(self, target: *mut f32) { _mm512_storeu_ps(target, self.0) }
+        unsafe fn read_bf16(source: *const f32) -> [Self; 2] {
+            let words = _mm512_loadu_si512(source.cast());
+            let upper = _mm512_and_si512(words, _mm512_set1_epi32(-0x1_0000));
+            [Self(_mm512_castsi512_ps(_mm512_slli_epi32::<16>(words))), Self(_mm512_castsi512_ps(upper))]
+        }
+        unsafe fn read_f16(source: *const f32) -> [Self; 2] {
+            let (first, second) = (_mm256_loadu_si256(source.cast()), _mm256_loadu_si256(source.add(8).cast()));
+            [Self(_mm512_cvtph_ps(first)), Self(_mm512_cvtph_ps(second))]
+        }
+        unsafe fn transpose(source: *const f32, source_stride: usize, target: *mut f32, target_stride: usize) {
+            super::avx2::transpose(source, source_stride, target, target_stride)
+        }
     }
-
-    #[inline(always)]
-    unsafe fn write(self, target: *mut f32) {
-        // SAFETY: the caller's contract.
-        unsafe { _mm512_storeu_ps(target, self.0) }
-    }
-
     intrinsic_methods! {
         fn splat(value: f32) -> Self { Self(_mm512_set1_ps(value)) }
         fn add(self, other: Self) -> Self { Self(_mm512_add_ps(self.0, other.0)) }
@@ -55,6 +60,8 @@ impl Vector for Avx512 {
             Self(_mm512_mask_blend_ps(below, otherwise.0, negative.0))
         }
         fn sum(self) -> f32 { _mm512_reduce_add_ps(self.0) }
+        fn max(self, other: Self) -> Self { Self(_mm512_max_ps(self.0, other.0)) }
+        fn highest(self) -> f32 { _mm512_reduce_max_ps(self.0) }
         fn load_partial(values: &[f32]) -> Self { Self(_mm512_maskz_loadu_ps(first(values.len()), values.as_ptr())) }
         fn store_partial(self, values: &mut [f32]) {
             _mm512_mask_storeu_ps(values.as_mut_ptr(), first(values.len()), self.0)
@@ -65,4 +72,35 @@ impl Vector for Avx512 {
 #[inline(always)]
 fn first(lanes: usize) -> __mmask16 {
     ((1u32 << lanes) - 1) as __mmask16
+}
+
+/// As [`enabled`], with VNNI.
+#[inline(always)]
+pub fn vnni_enabled<T>(isa: Isa, kernel: impl FnOnce() -> T) -> T {
+    #[target_feature(enable = "avx512f,avx512vnni")]
+    fn run<T>(kernel: impl FnOnce() -> T) -> T {
+        kernel()
+    }
+    assert!(isa.kind() == Kind::Avx512Vnni);
+    // SAFETY: an `Isa` of this kind exists only where the features were detected.
+    unsafe { run(kernel) }
+}
+
+#[derive(Clone, Copy)]
+pub struct Vnni(__m512i);
+
+impl Dots for Vnni {
+    type Floats = Avx512;
+    const WEIGHT_OFFSET: u8 = 128;
+
+    intrinsic_methods! {
+        unsafe fn splat(source: *const f32) -> Self { Self(_mm512_castps_si512(_mm512_set1_ps(*source))) }
+        unsafe fn read(source: *const f32) -> Self { Self(_mm512_loadu_si512(source.cast())) }
+    }
+    intrinsic_methods! {
+        fn add_products(self, weights: Self, inputs: Self) -> Self {
+            Self(_mm512_dpbusd_epi32(self.0, weights.0, inputs.0))
+        }
+        fn totals(self) -> Avx512 { Avx512(_mm512_cvtepi32_ps(self.0)) }
+    }
 }

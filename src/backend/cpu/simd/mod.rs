@@ -5,10 +5,15 @@ pub mod avx2;
 #[cfg(target_arch = "x86_64")]
 pub mod avx512;
 pub mod denormals;
+mod dots;
 pub mod math;
 #[cfg(target_arch = "aarch64")]
 pub mod neon;
 pub mod portable;
+
+pub use dots::Dots;
+pub(super) use dots::with_dots;
+use half::f16;
 
 use crate::error::{Error, Result};
 
@@ -19,6 +24,8 @@ pub const MAX_LANES: usize = 16;
 pub trait Vector: Copy {
     const LANES: usize;
     const REGISTERS: usize;
+    /// The side of the square that `transpose` takes.
+    const SQUARE: usize = 4;
 
     fn splat(value: f32) -> Self;
     /// # Safety
@@ -27,6 +34,51 @@ pub trait Vector: Copy {
     /// # Safety
     /// `LANES` values must be writable at `target`.
     unsafe fn write(self, target: *mut f32);
+
+    /// The lower and the upper bfloat16 of each of `LANES` words.
+    ///
+    /// # Safety
+    /// As for `read`.
+    #[inline(always)]
+    unsafe fn read_bf16(source: *const f32) -> [Self; 2] {
+        let mut lanes = [[0.0; MAX_LANES]; 2];
+        // SAFETY: the caller's contract, and each array holds `MAX_LANES` values.
+        unsafe {
+            for (lane, word) in std::slice::from_raw_parts(source.cast::<u32>(), Self::LANES).iter().enumerate() {
+                (lanes[0][lane], lanes[1][lane]) = (f32::from_bits(word << 16), f32::from_bits(word & 0xffff_0000));
+            }
+            [Self::read(lanes[0].as_ptr()), Self::read(lanes[1].as_ptr())]
+        }
+    }
+
+    /// `2 · LANES` values in half precision, in order.
+    ///
+    /// # Safety
+    /// As for `read`.
+    #[inline(always)]
+    unsafe fn read_f16(source: *const f32) -> [Self; 2] {
+        let mut lanes = [0.0; 2 * MAX_LANES];
+        // SAFETY: the caller's contract, and the array holds two registers.
+        unsafe {
+            let halves = std::slice::from_raw_parts(source.cast::<f16>(), 2 * Self::LANES);
+            half::slice::HalfFloatSliceExt::convert_to_f32_slice(halves, &mut lanes[..halves.len()]);
+            [Self::read(lanes.as_ptr()), Self::read(lanes[Self::LANES..].as_ptr())]
+        }
+    }
+
+    /// Moves bits as they are, so the words need not be floats.
+    ///
+    /// # Safety
+    /// Both sides must hold `SQUARE` rows of `SQUARE` values, at their strides.
+    #[inline(always)]
+    unsafe fn transpose(source: *const f32, source_stride: usize, target: *mut f32, target_stride: usize) {
+        for row in 0..Self::SQUARE {
+            for col in 0..Self::SQUARE {
+                // SAFETY: the caller's contract.
+                unsafe { *target.add(col * target_stride + row) = *source.add(row * source_stride + col) };
+            }
+        }
+    }
 
     /// Fewer than `LANES` values, followed by zeros.
     #[inline(always)]
@@ -54,6 +106,8 @@ pub trait Vector: Copy {
     fn mul_add(self, factor: Self, addend: Self) -> Self;
     fn sqrt(self) -> Self;
     fn abs(self) -> Self;
+    /// Either value, if one is NaN.
+    fn max(self, other: Self) -> Self;
     /// NaN stays NaN, so that a diverged run is noticed.
     fn clamp(self, low: Self, high: Self) -> Self;
     /// Moves each lane's lowest bits into its exponent field.
@@ -61,6 +115,7 @@ pub trait Vector: Copy {
     /// `if self < 0 { negative } else { otherwise }`.
     fn if_negative(self, negative: Self, otherwise: Self) -> Self;
     fn sum(self) -> f32;
+    fn highest(self) -> f32;
     /// A hint to fetch the cache line at `address`, which need not be valid.
     #[inline(always)]
     fn prefetch(_address: *const f32) {}
@@ -73,9 +128,15 @@ pub struct Isa(Kind);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     #[cfg(target_arch = "x86_64")]
+    Avx512Vnni,
+    #[cfg(target_arch = "x86_64")]
     Avx512,
     #[cfg(target_arch = "x86_64")]
+    Avx2Vnni,
+    #[cfg(target_arch = "x86_64")]
     Avx2,
+    #[cfg(target_arch = "aarch64")]
+    NeonDot,
     #[cfg(target_arch = "aarch64")]
     Neon,
     Portable,
@@ -87,11 +148,22 @@ pub enum Kind {
 impl Isa {
     /// The fastest first.
     pub fn available() -> Vec<Self> {
+        #[cfg(target_arch = "x86_64")]
+        let avx2 =
+            is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c");
+        #[cfg(target_arch = "x86_64")]
+        let avx512 = avx2 && is_x86_feature_detected!("avx512f");
         let kinds = [
             #[cfg(target_arch = "x86_64")]
-            (Kind::Avx512, is_x86_feature_detected!("avx512f")),
+            (Kind::Avx512Vnni, avx512 && is_x86_feature_detected!("avx512vnni")),
             #[cfg(target_arch = "x86_64")]
-            (Kind::Avx2, is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")),
+            (Kind::Avx512, avx512),
+            #[cfg(target_arch = "x86_64")]
+            (Kind::Avx2Vnni, avx2 && is_x86_feature_detected!("avxvnni")),
+            #[cfg(target_arch = "x86_64")]
+            (Kind::Avx2, avx2),
+            #[cfg(target_arch = "aarch64")]
+            (Kind::NeonDot, std::arch::is_aarch64_feature_detected!("dotprod")),
             #[cfg(target_arch = "aarch64")]
             (Kind::Neon, true),
             (Kind::Portable, true),
@@ -121,9 +193,15 @@ impl Isa {
     pub fn name(self) -> &'static str {
         match self.0 {
             #[cfg(target_arch = "x86_64")]
+            Kind::Avx512Vnni => "avx512-vnni",
+            #[cfg(target_arch = "x86_64")]
             Kind::Avx512 => "avx512",
             #[cfg(target_arch = "x86_64")]
+            Kind::Avx2Vnni => "avx2-vnni",
+            #[cfg(target_arch = "x86_64")]
             Kind::Avx2 => "avx2",
+            #[cfg(target_arch = "aarch64")]
+            Kind::NeonDot => "neon-dot",
             #[cfg(target_arch = "aarch64")]
             Kind::Neon => "neon",
             Kind::Portable => "portable",
@@ -139,15 +217,15 @@ macro_rules! with_simd {
         use $crate::backend::cpu::simd;
         match $isa.kind() {
             #[cfg(target_arch = "x86_64")]
-            simd::Kind::Avx512 => {
+            simd::Kind::Avx512 | simd::Kind::Avx512Vnni => {
                 simd::avx512::enabled($isa, #[inline(always)] || $function::<simd::avx512::Avx512 $(, $size)?>($($argument),*))
             }
             #[cfg(target_arch = "x86_64")]
-            simd::Kind::Avx2 => {
+            simd::Kind::Avx2 | simd::Kind::Avx2Vnni => {
                 simd::avx2::enabled($isa, #[inline(always)] || $function::<simd::avx2::Avx2 $(, $size)?>($($argument),*))
             }
             #[cfg(target_arch = "aarch64")]
-            simd::Kind::Neon => $function::<simd::neon::Neon $(, $size)?>($($argument),*),
+            simd::Kind::Neon | simd::Kind::NeonDot => $function::<simd::neon::Neon $(, $size)?>($($argument),*),
             simd::Kind::Portable => $function::<simd::portable::Portable<4> $(, $size)?>($($argument),*),
             #[cfg(test)]
             simd::Kind::PortableWide => $function::<simd::portable::Portable<16> $(, $size)?>($($argument),*),
@@ -204,14 +282,21 @@ macro_rules! for_lanes {
 }
 pub(super) use for_lanes;
 
-/// Writes the [`Vector`] methods that are plain expressions over intrinsics.
+/// Writes the [`Vector`] and [`Dots`] methods that are plain expressions over intrinsics.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! intrinsic_methods {
+    ($(unsafe fn $name:ident($($parameters:tt)*) $(-> $output:ty)? $body:block)+) => {$(
+        #[inline(always)]
+        unsafe fn $name($($parameters)*) $(-> $output)? {
+            // SAFETY: as below, and the pointers are the caller's contract.
+            unsafe { $body }
+        }
+    )+};
     ($(fn $name:ident($($parameters:tt)*) $(-> $output:ty)? $body:block)*) => {$(
         #[inline(always)]
         fn $name($($parameters)*) $(-> $output)? {
-            // SAFETY: `with_simd` names this type only where the machine has its instructions, and masked accesses
-            // touch only the lanes that their slice holds.
+            // SAFETY: this type is named only where the machine has its instructions, and masked accesses touch
+            // only the lanes that their slice holds.
             unsafe { $body }
         }
     )*};

@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use super::Vector;
+use super::{Dots, Vector};
 
 #[derive(Clone, Copy)]
 pub struct Portable<const N: usize>([f32; N]);
@@ -46,6 +46,7 @@ impl<const N: usize> Vector for Portable<N> {
         fn mul_add(self, factor: Self, addend: Self) { self.0[i] * factor.0[i] + addend.0[i] }
         fn sqrt(self) { self.0[i].sqrt() }
         fn abs(self) { self.0[i].abs() }
+        fn max(self, other: Self) { self.0[i].max(other.0[i]) }
         fn clamp(self, low: Self, high: Self) { self.0[i].clamp(low.0[i], high.0[i]) }
         fn shift_into_exponent(self) { f32::from_bits(self.0[i].to_bits() << 23) }
         fn if_negative(self, negative: Self, otherwise: Self) {
@@ -56,5 +57,43 @@ impl<const N: usize> Vector for Portable<N> {
     #[inline]
     fn sum(self) -> f32 {
         self.0.iter().sum()
+    }
+
+    #[inline]
+    fn highest(self) -> f32 {
+        self.0.into_iter().fold(f32::NEG_INFINITY, f32::max)
+    }
+}
+
+/// VNNI's arithmetic in plain code.
+#[derive(Clone, Copy)]
+pub struct PortableDots<const N: usize>([i32; N]);
+
+impl<const N: usize> Dots for PortableDots<N> {
+    type Floats = Portable<N>;
+    const WEIGHT_OFFSET: u8 = 128;
+
+    #[inline(always)]
+    unsafe fn splat(source: *const f32) -> Self {
+        // SAFETY: the caller's contract.
+        Self([unsafe { source.cast::<i32>().read() }; N])
+    }
+
+    #[inline(always)]
+    unsafe fn read(source: *const f32) -> Self {
+        // SAFETY: the caller's contract; the array is aligned as its values are.
+        Self(unsafe { source.cast::<[i32; N]>().read() })
+    }
+
+    lanewise! { i:
+        fn add_products(self, weights: Self, inputs: Self) {
+            let product = |shift: u32| i32::from((weights.0[i] >> shift) as u8) * i32::from((inputs.0[i] >> shift) as i8);
+            self.0[i].wrapping_add(product(0) + product(8) + product(16) + product(24))
+        }
+    }
+
+    #[inline]
+    fn totals(self) -> Portable<N> {
+        Portable(self.0.map(|total| total as f32))
     }
 }

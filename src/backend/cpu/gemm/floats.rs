@@ -1,0 +1,130 @@
+//! One thread's product in floating point.
+//!
+//! A block of panels stays in L2 while the rows pass over it, and the next block is fetched meanwhile, so a short
+//! sentence streams the weights from memory and multiplies at the same time.
+
+use std::ops::Range;
+
+use super::tile::{Bf16Rows, F16Rows, Reading, Rows, Strip, Strips, multiply_strip};
+use super::{Finish, Operand, Packed, Right, TILE_ROWS, Task, strips};
+use crate::backend::cpu::Cpu;
+use crate::backend::cpu::arena::Block;
+use crate::backend::cpu::simd::{Vector, with_simd};
+use crate::backend::cpu::view::{View, ViewMut, chunks};
+use crate::backend::{Precision, Write};
+
+/// The deepest block of `k`.
+const BLOCK_DEPTH: usize = 768;
+/// Values in a block of panels: it and the next one fit a 512 KB L2 with room for the rows.
+const BLOCK_VALUES: usize = 48 * 1024;
+
+#[derive(Clone, Copy)]
+enum Left<'a> {
+    Rows(View<'a>),
+    /// From [`Cpu::gather_strips`].
+    Strips(&'a [f32]),
+}
+
+/// One block of `k` within a task.
+struct Pass<'a> {
+    left: Left<'a>,
+    right: &'a Packed,
+    first_col: usize,
+    ks: Range<usize>,
+    resume: bool,
+    finish: Finish<'a>,
+}
+
+impl Cpu {
+    pub(super) fn run_floats(&self, Task { left, right, first_col, write, finish }: Task, mut out: ViewMut) {
+        let (rows, depth) = left.size();
+        let deepest = if matches!(left, Operand::Plain(_)) { BLOCK_DEPTH } else { BLOCK_DEPTH / 2 };
+        for ks in chunks(depth, depth.div_ceil(depth.div_ceil(deepest))) {
+            let gathered;
+            let left = match left {
+                Operand::Plain(view) => Left::Rows(view.columns(ks.clone())),
+                Operand::Transposed(view) => {
+                    gathered = self.gather_strips(view.row_range(ks.clone()));
+                    Left::Strips(&gathered)
+                }
+            };
+            let resume = write == Write::Add || ks.start > 0;
+            let finish = if ks.end == depth { finish } else { Finish::default() };
+            match right {
+                Right::Packed(right) => {
+                    assert_eq!(right.depth, depth);
+                    self.run_pass(&Pass { left, right, first_col, ks, resume, finish }, out.reborrow());
+                }
+                Right::Raw(source) => {
+                    for cols in chunks(out.cols(), (BLOCK_VALUES / ks.len()).next_multiple_of(self.panel_width())) {
+                        let block = source.part(ks.clone(), first_col + cols.start..first_col + cols.end);
+                        let (right, finish) = (&self.pack_here(block), finish.part(0..rows, cols.clone()));
+                        let pass = Pass { left, right, first_col: 0, ks: 0..ks.len(), resume, finish };
+                        self.run_pass(&pass, out.part(0..rows, cols));
+                    }
+                }
+            }
+        }
+    }
+
+    fn run_pass(&self, pass: &Pass, out: ViewMut) {
+        match (pass.left, pass.right.precision) {
+            (Left::Rows(_), Precision::F32) => with_simd!(self.isa, run_pass::<Rows>(pass, out)),
+            (Left::Rows(_), Precision::Bf16) => with_simd!(self.isa, run_pass::<Bf16Rows>(pass, out)),
+            (Left::Rows(_), Precision::F16) => with_simd!(self.isa, run_pass::<F16Rows>(pass, out)),
+            (Left::Strips(_), Precision::F32) => with_simd!(self.isa, run_pass::<Strips>(pass, out)),
+            _ => unreachable!("only a model's own weights are narrowed, and they meet plain rows"),
+        }
+    }
+
+    /// Copies a transposed left side, `[depth, rows]`, into one `[depth, TILE_ROWS]` run for each strip.
+    fn gather_strips(&self, source: View) -> Block {
+        // This many rows are copied together, so that each strip gets whole cache lines at a time.
+        const BURST: usize = 8;
+        let (depth, rows) = source.size();
+        let mut gathered = self.arena.take(depth * rows.next_multiple_of(TILE_ROWS));
+        let (runs, _) = gathered.as_chunks_mut::<TILE_ROWS>();
+        for ks in chunks(depth, BURST) {
+            for (index, strip) in strips(rows).enumerate() {
+                for (k, run) in ks.clone().zip(&mut runs[index * depth + ks.start..]) {
+                    let values = &source.row(k)[strip.start..];
+                    match values.first_chunk() {
+                        Some(whole) => *run = *whole,
+                        None => run[..values.len()].copy_from_slice(values),
+                    }
+                }
+            }
+        }
+        gathered
+    }
+}
+
+#[inline(always)]
+fn run_pass<V: Vector, R: Reading>(pass: &Pass, mut out: ViewMut) {
+    let Pass { left, right, first_col, ref ks, resume, finish } = *pass;
+    let (width, words, depth) = (2 * V::LANES, R::REGISTERS * V::LANES, ks.len());
+    assert!(right.width == width && first_col.is_multiple_of(width) && first_col + out.cols() <= right.cols);
+    let panel_stride = words * right.depth;
+    assert!(ks.end <= right.depth && right.data.len() == right.cols.div_ceil(width) * panel_stride);
+    let strip_count = out.rows().div_ceil(TILE_ROWS);
+    let least_panels = if out.rows() == 1 { 4 } else { 2 };
+    let block_panels = (BLOCK_VALUES / (width * depth)).max(1).next_multiple_of(least_panels);
+    for cols in chunks(out.cols(), block_panels * width) {
+        let panels = right.data[(first_col + cols.start) / width * panel_stride + ks.start * words..].as_ptr();
+        let next_block = panels.wrapping_add(block_panels * panel_stride);
+        // Each strip fetches its share of the next block.
+        let ahead_step = (words * size_of::<f32>()).div_ceil(strip_count);
+        for (index, rows) in strips(out.rows()).enumerate() {
+            let (first, row_stride) = match left {
+                Left::Rows(view) => (view.row_range(rows.clone()).as_ptr(), view.stride()),
+                Left::Strips(runs) => (runs[index * depth * TILE_ROWS..][..depth * TILE_ROWS].as_ptr(), 1),
+            };
+            let ahead = next_block.wrapping_byte_add(index * depth * ahead_step);
+            let strip =
+                Strip { left: first, row_stride, depth, right: panels, panel_stride, resume, ahead, ahead_step };
+            // SAFETY: the left side was cut to these rows and `ks`, and the assertions above keep to the panels.
+            unsafe { multiply_strip::<V, R>(strip, out.part(rows.clone(), cols.clone())) };
+            finish.part(rows.clone(), cols.clone()).apply::<V>(out.part(rows, cols.clone()));
+        }
+    }
+}

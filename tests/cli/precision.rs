@@ -1,0 +1,71 @@
+//! Tagging in 16 and 8 bits, and models stored so.
+
+use crate::harness::{Scratch, WEIGHTS, training};
+
+const NARROW: [&str; 3] = ["bf16", "f16", "int8"];
+
+/// Trains a model whose layers are wide enough to be narrowed. In each precision its scores must move, but only a little.
+fn assert_narrows(arguments: &str) {
+    let scratch = Scratch::new().and_transformer();
+    let wide = "--set encoder.units=32 --set head.units=32 --set train.rate=0.01 --epochs 2";
+    scratch.run(&training(&format!("--train train.jsonl --out model {wide} {arguments}"))).succeeds();
+    let tag = |flags: &str| scratch.run(&format!("tag test.jsonl --model model {flags}")).succeeds().stdout.clone();
+    let exact = tag("");
+    scratch.write("exact.jsonl", &exact);
+    for precision in NARROW {
+        let narrow = tag(&format!("--precision {precision} --threads 1"));
+        assert!(narrow != exact || precision != "int8", "int8 changed nothing with {arguments}");
+        assert!(narrow == tag(&format!("--precision {precision} --threads 3")));
+        let agreement = scratch.f1(&format!("exact.jsonl --model model --precision {precision}"));
+        assert!(agreement > 0.95, "{precision} agrees by {agreement} with {arguments}");
+    }
+}
+
+#[test]
+fn decoders_narrow() {
+    assert_narrows("--set words.size=32");
+}
+
+#[test]
+fn an_lstm_and_a_span_head_narrow() {
+    assert_narrows("--set words.size=32 --set encoder.kind=bilstm --set head.kind=spans");
+}
+
+#[test]
+fn convolutions_narrow() {
+    let sizes = ["bytes.size=32", "bpe.size=0", "convolutions.layers=2", "convolutions.filters=32", "convolutions.dense=32"];
+    assert_narrows(&format!("--preset byte-ner-small --set {}", sizes.join(" --set ")));
+}
+
+#[cfg(feature = "transformers")]
+#[test]
+fn a_transformer_narrows() {
+    assert_narrows("--preset bert-bilstm-crf --transformer tiny-bert");
+}
+
+#[test]
+fn a_quantized_model_is_smaller_and_runs_as_it_is_stored() {
+    let scratch = Scratch::with_model();
+    for precision in NARROW {
+        scratch.run(&format!("quantize model --out small.safetensors --precision {precision}")).succeeds();
+        assert!(scratch.read("small.safetensors").len() < scratch.read(WEIGHTS).len());
+        assert_eq!(scratch.run("inspect small.safetensors --json").json()["storage"], precision);
+        assert!(scratch.f1("test.jsonl --model small.safetensors") > 0.95);
+    }
+    let answers = |flags| scratch.run(&format!("tag test.txt --model small.safetensors {flags}")).json_lines();
+    assert_eq!(answers(""), answers("--precision int8"));
+    assert_ne!(answers(""), answers("--precision f32"));
+    scratch.run("quantize model --out folder/").succeeds();
+    assert!(scratch.read("folder/model.safetensors") == scratch.read("small.safetensors"));
+}
+
+#[test]
+fn a_sentence_has_the_same_entities_alone_and_in_a_batch() {
+    let (scratch, sample) = (Scratch::new(), include_str!("../../src/bench/sample.txt"));
+    for precision in ["f32", "int8"] {
+        let together = scratch.pipe(sample, &format!("tag --precision {precision} --threads 3")).json_lines();
+        for (line, expected) in sample.lines().zip(&together).step_by(5) {
+            assert_eq!(&scratch.pipe(line, &format!("tag --precision {precision} --threads 2")).json(), expected);
+        }
+    }
+}
