@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::{Alphabet, Blueprint, Passage, SparseFeatures, TransformerParts};
+use super::{Alphabet, Blueprint, Frozen, Passage, SparseFeatures, TransformerParts};
 use crate::backend::random::Random;
-use crate::backend::{Backend, Sequences};
+use crate::backend::{Backend, Matrix, Sequences};
 use crate::nn::{BertInput, LanguageModelInput, Spellings, Symbols};
 use crate::text::windows::windows;
 
@@ -15,7 +15,11 @@ pub struct Batch<B: Backend> {
     pub symbols: Vec<Symbols<B>>,
     pub spellings: Option<Spellings<B>>,
     pub pieces: Option<BertInput<B>>,
+    /// The rows of `pieces` that each passage has.
+    pub piece_counts: Vec<usize>,
     pub language_models: Vec<LanguageModelInput<B>>,
+    /// The frozen layers' work, if it is known already.
+    pub frozen: Option<Frozen<Matrix<B>>>,
     /// The active sparse features, and those of each row.
     pub sparse: Option<(Symbols<B>, Sequences<B>)>,
 }
@@ -34,11 +38,15 @@ impl<B: Backend> Batch<B> {
             }
             Symbols::new(backend, numbers)
         });
+        let (pieces, piece_counts) =
+            blueprint.transformer.as_ref().map(|parts| pieces(backend, parts, &sentences)).unzip();
         Self {
             sequences: Sequences::new(backend, passages.iter().map(|passage| passage.rows())),
             symbols: symbols.collect(),
             spellings: blueprint.alphabet.as_ref().map(|alphabet| spellings(backend, alphabet, &sentences.concat())),
-            pieces: blueprint.transformer.as_ref().map(|transformer| pieces(backend, transformer, &sentences)),
+            pieces,
+            piece_counts: piece_counts.unwrap_or_default(),
+            frozen: None,
             language_models: blueprint.language_models.iter().map(|model| model.input(backend, &sentences)).collect(),
             sparse: blueprint.sparse.as_ref().map(|features| sparse(backend, features, passages)),
         }
@@ -65,11 +73,15 @@ fn spellings<B: Backend>(backend: &B, alphabet: &Alphabet, words: &[&str]) -> Sp
     Spellings::new(backend, &spellings, &of_words)
 }
 
-fn pieces<B: Backend>(backend: &B, transformer: &TransformerParts, sentences: &[&[&str]]) -> BertInput<B> {
+fn pieces<B: Backend>(
+    backend: &B,
+    transformer: &TransformerParts,
+    sentences: &[&[&str]],
+) -> (BertInput<B>, Vec<usize>) {
     let TransformerParts { config, pieces } = transformer;
-    let (mut all_windows, mut word_rows, mut rows) = (Vec::new(), Vec::new(), 0);
+    let (mut all_windows, mut word_rows, mut counts, mut rows) = (Vec::new(), Vec::new(), Vec::new(), 0);
     for sentence in sentences {
-        let encoded = pieces.encode(sentence);
+        let (encoded, rows_before) = (pieces.encode(sentence), rows);
         let mut firsts = encoded.first.iter().map(|&first| first as usize).peekable();
         for window in windows(encoded.ids.len(), config.positions - 2) {
             while let Some(first) = firsts.next_if(|first| window.owned.contains(first)) {
@@ -78,6 +90,7 @@ fn pieces<B: Backend>(backend: &B, transformer: &TransformerParts, sentences: &[
             rows += window.pieces.len() + 2;
             all_windows.push([&[pieces.start_id()], &encoded.ids[window.pieces], &[pieces.end_id()]].concat());
         }
+        counts.push(rows - rows_before);
     }
-    BertInput::new(backend, &all_windows, &word_rows)
+    (BertInput::new(backend, &all_windows, &word_rows), counts)
 }

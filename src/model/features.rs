@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::settings::{self, CharactersKind};
-use super::{Batch, Blueprint, TransformerParts};
+use super::{Batch, Blueprint, Frozen, TransformerParts};
 use crate::backend::{Backend, Mat, Matrix, Training, Write};
 use crate::nn::*;
 
@@ -83,14 +83,47 @@ impl Features {
         Self { transformer, language_models, tables, characters, outputs }
     }
 
-    pub fn forward<B: Backend>(&self, cx: &Context<B>, batch: &Batch<B>) -> (Matrix<B>, FeaturesSaved<B>) {
+    /// The columns of `x` that frozen layers write.
+    fn frozen_columns(&self) -> Range<usize> {
+        let transformer = self.transformer.iter().filter(|(bert, _)| bert.reads_frozen_layers());
+        let parts =
+            transformer.map(|(_, columns)| columns).chain(self.language_models.iter().map(|(_, columns)| columns));
+        parts.cloned().reduce(|first, next| first.start..next.end).unwrap_or(0..0)
+    }
+
+    pub fn frozen_cols(&self) -> Frozen<usize> {
+        let pieces = self.transformer.as_ref().map_or(0, |(bert, _)| bert.handed_over());
+        Frozen { words: self.frozen_columns().len(), pieces }
+    }
+
+    pub fn frozen<B: Backend>(&self, cx: &Context<B>, batch: &Batch<B>) -> Frozen<Matrix<B>> {
         let mut x = cx.matrix(batch.sequences.rows(), self.outputs);
-        let mut saved = FeaturesSaved { transformer: None, gru: None, cnn: None };
-        if let (Some((bert, columns)), Some(pieces)) = (&self.transformer, &batch.pieces) {
-            saved.transformer = Some(bert.forward_into(cx, pieces, x.columns_mut(columns.clone())));
+        let pieces = self.forward_frozen(cx, batch, &mut x).unwrap_or_else(|| cx.matrix(0, 0));
+        Frozen { words: Matrix { shape: x.shape.columns(self.frozen_columns()), data: x.data }, pieces }
+    }
+
+    /// Writes the frozen layers' share of `x`, and returns what they hand to the transformer's other layers.
+    fn forward_frozen<B: Backend>(&self, cx: &Context<B>, batch: &Batch<B>, x: &mut Matrix<B>) -> Option<Matrix<B>> {
+        if let Some(Frozen { words, pieces }) = &batch.frozen {
+            cx.backend.zero(x.view_mut());
+            cx.backend.copy(words.view(), 1.0, Write::Set, x.columns_mut(self.frozen_columns()));
+            let mut handed_over = (pieces.cols() > 0).then(|| cx.matrix(pieces.rows(), pieces.cols()))?;
+            cx.backend.copy(pieces.view(), 1.0, Write::Set, handed_over.view_mut());
+            return Some(handed_over);
         }
         for ((model, columns), input) in self.language_models.iter().zip(&batch.language_models) {
             model.forward_into(&Context::inference(cx.backend, cx.weights), input, x.columns_mut(columns.clone()));
+        }
+        let ((bert, columns), pieces) = self.transformer.as_ref().zip(batch.pieces.as_ref())?;
+        bert.forward_frozen(cx, pieces, x.columns_mut(columns.clone()))
+    }
+
+    pub fn forward<B: Backend>(&self, cx: &Context<B>, batch: &Batch<B>) -> (Matrix<B>, FeaturesSaved<B>) {
+        let mut x = cx.matrix(batch.sequences.rows(), self.outputs);
+        let mut saved = FeaturesSaved { transformer: None, gru: None, cnn: None };
+        let handed_over = self.forward_frozen(cx, batch, &mut x);
+        if let (Some((bert, columns)), Some(pieces)) = (&self.transformer, &batch.pieces) {
+            saved.transformer = Some(bert.forward_trained(cx, pieces, handed_over, x.columns_mut(columns.clone())));
         }
         for ((table, columns), symbols) in self.tables.iter().zip(&batch.symbols) {
             table.forward_into(cx, &symbols.device, Write::Set, x.columns_mut(columns.clone()));

@@ -7,6 +7,7 @@ mod blueprint;
 mod byte_parity_tests;
 mod encoder;
 mod features;
+mod frozen;
 #[cfg(all(test, feature = "train"))]
 mod gradient_tests;
 #[cfg(feature = "transformers")]
@@ -32,6 +33,7 @@ mod vocabulary;
 pub use batch::Batch;
 pub use blueprint::{Blueprint, TransformerParts, check_format};
 pub use features::language_model_prefix;
+pub use frozen::{Frozen, FrozenCache};
 pub use loaded::{Loaded, MODEL_FILE, checked_values};
 pub use network::{Answers, Network, Search};
 pub use passage::Passage;

@@ -12,7 +12,7 @@ use crate::text::{LabelSet, WordSpan};
 
 pub struct Network {
     pub layout: Layout,
-    features: Features,
+    pub(super) features: Features,
     encoder: Encoder,
     head_dropout: DropoutLayer,
     head: Head,

@@ -112,11 +112,57 @@ impl Bert {
         (index + 1 == self.layers.len()).then_some(Picked { rows: &input.word_rows, count: words })
     }
 
-    pub fn forward_into<B: Backend>(&self, cx: &Context<B>, input: &BertInput<B>, mut out: MatMut<B>) -> BertSaved<B> {
-        // Frozen layers run as at inference: no dropout, and nothing kept.
-        let frozen = Context::inference(cx.backend, cx.weights);
-        let context = |layer: usize| if layer < self.shape.frozen_layers { &frozen } else { cx };
+    /// Whether a frozen layer is among those that are read.
+    pub fn reads_frozen_layers(&self) -> bool {
+        self.shape.frozen_layers > self.shape.layers - self.shape.read_layers
+    }
 
+    /// The width of what frozen layers hand to trained ones, or 0 if there are not both kinds.
+    pub fn handed_over(&self) -> usize {
+        if (1..self.shape.layers).contains(&self.shape.frozen_layers) { self.shape.width } else { 0 }
+    }
+
+    #[cfg(test)]
+    pub fn forward_into<B: Backend>(&self, cx: &Context<B>, input: &BertInput<B>, mut out: MatMut<B>) -> BertSaved<B> {
+        let handed_over = self.forward_frozen(cx, input, out.reborrow());
+        self.forward_trained(cx, input, handed_over, out)
+    }
+
+    /// Sets `out` to the frozen layers' share of it, and returns what they hand over. They run as at inference.
+    pub fn forward_frozen<B: Backend>(
+        &self,
+        cx: &Context<B>,
+        input: &BertInput<B>,
+        mut out: MatMut<B>,
+    ) -> Option<Matrix<B>> {
+        cx.backend.zero(out.reborrow());
+        let (cx, frozen) =
+            (&Context::inference(cx.backend, cx.weights), self.shape.frozen_layers.min(self.shape.layers));
+        let x = (frozen > 0).then(|| self.run_layers(cx, input, 0..frozen, self.embed(cx, input).1, out).0);
+        x.filter(|_| self.handed_over() > 0)
+    }
+
+    /// Adds the other layers' share to `out`.
+    pub fn forward_trained<B: Backend>(
+        &self,
+        cx: &Context<B>,
+        input: &BertInput<B>,
+        handed_over: Option<Matrix<B>>,
+        out: MatMut<B>,
+    ) -> BertSaved<B> {
+        let (embedded, x) = match handed_over {
+            Some(x) => (None, x),
+            None if self.shape.frozen_layers > 0 => return BertSaved { embedded: None, layers: Vec::new() },
+            None => self.embed(cx, input),
+        };
+        BertSaved {
+            embedded,
+            layers: self.run_layers(cx, input, self.shape.frozen_layers..self.shape.layers, x, out).1,
+        }
+    }
+
+    /// The sum of the embeddings if training needs it, and the first layer's input.
+    fn embed<B: Backend>(&self, cx: &Context<B>, input: &BertInput<B>) -> (Option<Matrix<B>>, Matrix<B>) {
         let mut embedded = cx.matrix(input.windows.rows(), self.shape.width);
         for ((table, symbols), write) in
             self.tables.iter().zip(&input.symbols).zip([Write::Set, Write::Add, Write::Add])
@@ -124,30 +170,31 @@ impl Bert {
             table.forward_into(cx, symbols, write, embedded.view_mut());
         }
         let mut x = self.norm.forward(cx, embedded.view());
-        self.dropout.apply(context(0), x.view_mut());
-        let mut saved = BertSaved { embedded: context(0).training().then_some(embedded), layers: Vec::new() };
+        self.dropout.apply(cx, x.view_mut());
+        (cx.training().then_some(embedded), x)
+    }
 
-        cx.backend.zero(out.reborrow());
-        let mut at_words = cx.matrix(out.rows(), self.shape.width);
-        for (index, layer) in self.layers.iter().enumerate() {
+    fn run_layers<B: Backend>(
+        &self,
+        cx: &Context<B>,
+        input: &BertInput<B>,
+        layers: Range<usize>,
+        mut x: Matrix<B>,
+        mut out: MatMut<B>,
+    ) -> (Matrix<B>, Vec<BertLayerSaved<B>>) {
+        let mut saved = Vec::new();
+        for index in layers {
             let only = self.only(index, input, out.rows());
-            let at_all_pieces = only.is_none();
-            let (y, layer_saved) = layer.forward(context(index), x, &input.windows, only);
+            let at_words = only.is_some();
+            let (y, layer_saved) = self.layers[index].forward(cx, x, &input.windows, only);
             x = y;
-            saved.layers.extend(layer_saved);
+            saved.extend(layer_saved);
             if let Some((columns, weight)) = self.share(index) {
-                if at_all_pieces {
-                    cx.backend.gather(x.view(), &input.word_rows, Write::Set, at_words.view_mut());
-                }
-                cx.backend.copy(
-                    if at_all_pieces { &at_words } else { &x }.view(),
-                    weight,
-                    Write::Add,
-                    out.columns(columns),
-                );
+                let picked = (!at_words).then(|| Picked { rows: &input.word_rows, count: out.rows() }.pick(cx, &x));
+                cx.backend.copy(picked.as_ref().unwrap_or(&x).view(), weight, Write::Add, out.columns(columns));
             }
         }
-        saved
+        (x, saved)
     }
 
     pub fn backward<B: Training>(

@@ -65,7 +65,7 @@ pub(super) struct Picked<'a, B: Backend> {
 }
 
 impl<B: Backend> Picked<'_, B> {
-    fn pick(&self, cx: &Context<B>, x: &Matrix<B>) -> Matrix<B> {
+    pub fn pick(&self, cx: &Context<B>, x: &Matrix<B>) -> Matrix<B> {
         let mut picked = cx.matrix(self.count, x.cols());
         cx.backend.gather(x.view(), self.rows, Write::Set, picked.view_mut());
         picked

@@ -138,7 +138,8 @@ impl Folder {
         for (section, keys) in stored.as_object().into_iter().flatten() {
             for (key, then) in keys.as_object().into_iter().flatten() {
                 let now = &self.recipe[section][key];
-                if now != then {
+                // Less of it may be what lets the run go on, and it changes no result.
+                if now != then && key != "frozen_cache_mb" {
                     let change = match section.as_str() {
                         "data" => format!("another --{key}"),
                         _ => format!("{section}.{key} = {then}, not {now}"),

@@ -8,7 +8,7 @@ use crate::backend::random::Random;
 use crate::backend::{Matrix, SharedFloats, Training};
 use crate::error::{Error, Result};
 use crate::model::settings::HeadKind;
-use crate::model::{Answers, Batch, Blueprint, Model, Network, split_by_rows};
+use crate::model::{Answers, Batch, Blueprint, FrozenCache, Model, Network, split_by_rows};
 use crate::nn::{Context, Gradients, Lesson, ParamSpec, SpanLesson, Weights};
 
 pub struct Learner<B: Training> {
@@ -16,6 +16,8 @@ pub struct Learner<B: Training> {
     pub settings: TrainSettings,
     optimiser: Optimiser<B>,
     gradients: Gradients<B>,
+    /// It has no room unless a run gives it some.
+    pub(super) frozen: FrozenCache,
 }
 
 impl<B: Training> Learner<B> {
@@ -28,7 +30,8 @@ impl<B: Training> Learner<B> {
         let network = Network::new(&blueprint);
         let weights = Weights::trainable(&backend, &network.layout, first_values)?;
         let (optimiser, gradients) = (Optimiser::new(&backend, &weights), Gradients::zeros(&backend, &weights));
-        Ok(Self { model: Model { backend, blueprint, network, weights }, settings, optimiser, gradients })
+        let (model, frozen) = (Model { backend, blueprint, network, weights }, FrozenCache::new(0));
+        Ok(Self { model, settings, optimiser, gradients, frozen })
     }
 
     /// All that a step changes: the flat weights and their two moments.
@@ -41,7 +44,7 @@ impl<B: Training> Learner<B> {
     /// `sets` are those of the batch's [`Examples`](super::Examples).
     /// If the loss or the gradient is not finite it fails, and the weights stay as they were.
     pub fn step(&mut self, batch: &[&Example], sets: &[Vec<bool>], step: usize, steps: usize) -> Result<f32> {
-        let Model { backend, blueprint, network, weights } = &mut self.model;
+        let Model { backend, blueprint, network, weights } = &self.model;
         let moment = Moment::at(&self.settings, step, steps);
         let random = Random::new(self.settings.seed).named("steps").child(step as u64);
         let rows = |example: &&Example| example.passage.rows();
@@ -52,7 +55,8 @@ impl<B: Training> Learner<B> {
         for (pass, examples) in (0..).zip(split_by_rows(batch, rows, self.settings.pass_words)) {
             let cx = Context { backend, weights, noise: Some(random.child(pass)) };
             let passages: Vec<_> = examples.iter().map(|example| &example.passage).collect();
-            let batch = Batch::new(backend, blueprint, &passages, cx.noise);
+            let mut batch = Batch::new(backend, blueprint, &passages, cx.noise);
+            self.frozen.supply(&self.model, &passages, &mut batch)?;
             let (mut gold, mut spans) = (Vec::new(), Vec::new());
             for example in examples {
                 let first = gold.len();
@@ -74,7 +78,7 @@ impl<B: Training> Learner<B> {
             return Err(Error::new(format!("the {what} is not finite at step {}", step + 1)));
         }
         let update = Update { settings: &self.settings, moment, step, gradient_norm: f64::from(totals[1]).sqrt() };
-        self.optimiser.step(backend, weights, &mut self.gradients, &touched, update);
+        self.optimiser.step(backend, &mut self.model.weights, &mut self.gradients, &touched, update);
         Ok(totals[0])
     }
 }

@@ -8,7 +8,7 @@ use crate::backend::Training;
 use crate::backend::random::Random;
 use crate::corpus::Score;
 use crate::error::{Error, Result};
-use crate::model::{Predict, Predictor};
+use crate::model::{FrozenCache, Predict, Predictor};
 use crate::text::Document;
 
 pub struct Run<'a, B: Training> {
@@ -29,6 +29,9 @@ impl<B: Training> Run<'_, B> {
         let steps = epochs * epoch_steps;
         let (started, first_step) = (Instant::now(), self.position.step);
         let mut last_checkpoint = started;
+        if steps.saturating_sub(first_step) > epoch_steps {
+            self.learner.frozen = FrozenCache::new((self.learner.settings.frozen_cache_mb * 1e6) as usize);
+        }
 
         for epoch in first_step / epoch_steps..epochs {
             let order =

@@ -14,6 +14,8 @@ pub struct TrainSettings {
     pub epochs: usize,
     pub batch: usize,
     pub pass_words: usize,
+    #[serde(default)]
+    pub frozen_cache_mb: f64,
     pub optimiser: OptimiserKind,
     pub rate: f64,
     pub transformer_rate: f64,
@@ -75,6 +77,7 @@ impl TrainSettings {
         {
             require(key, beta, 0.0..1.0)?;
         }
+        require("train.frozen_cache_mb", self.frozen_cache_mb, 0.0..)?;
         require("train.warmup", self.warmup, 0.0..=1.0)?;
         require("train.sampling", self.sampling, 0.0..=1.0)?;
         require("train.weight_decay", self.weight_decay, 0.0..f64::INFINITY)?;

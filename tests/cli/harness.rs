@@ -95,6 +95,12 @@ impl Scratch {
         fs::read(self.path(name)).unwrap()
     }
 
+    /// The values in `model`, without the header, which records the settings.
+    pub fn weights(&self) -> Vec<u8> {
+        let bytes = self.read(WEIGHTS);
+        bytes[8 + u64::from_le_bytes(bytes[..8].try_into().unwrap()) as usize..].to_vec()
+    }
+
     /// The names in a folder, sorted.
     pub fn list(&self, folder: &str) -> Vec<String> {
         let entries = fs::read_dir(self.path(folder)).unwrap();

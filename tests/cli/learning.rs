@@ -35,6 +35,21 @@ mod on_a_transformer {
     }
 
     #[test]
+    fn keeping_the_frozen_layers_work_changes_no_weight() {
+        let scratch = Scratch::new().and_transformer();
+        for frozen in ["fine_tune=false", "frozen_layers=1", "frozen_layers=1 --set transformer.layers=1"] {
+            // The middle size holds only some of the sentences.
+            let [none, some, all] = [0.0, 0.1, 100.0].map(|room| {
+                let flags = format!("--set transformer.{frozen} --set train.frozen_cache_mb={room} --epochs 2");
+                let line = format!("--transformer tiny-bert --train train.jsonl --out model --overwrite {flags}");
+                scratch.run(&training(&line)).succeeds();
+                scratch.weights()
+            });
+            assert!(none == some && none == all, "{frozen}");
+        }
+    }
+
+    #[test]
     fn only_the_layers_that_are_not_frozen_change() {
         let scratch = Scratch::new().and_transformer();
         let parts = |flags: &str| {
@@ -99,9 +114,7 @@ fn the_seed_and_each_exposure_remedy_change_the_weights() {
     let scratch = Scratch::new();
     let weights = |flags| {
         scratch.run(&training(&format!("--train test.jsonl --out model --overwrite --epochs 1 {flags}"))).succeeds();
-        // The header records the settings, so it differs whatever they do.
-        let bytes = scratch.read(WEIGHTS);
-        bytes[8 + u64::from_le_bytes(bytes[..8].try_into().unwrap()) as usize..].to_vec()
+        scratch.weights()
     };
     let plain = weights("");
     assert!(weights("--seed 1") == plain);

@@ -33,7 +33,8 @@ fn an_lstm_and_a_span_head_narrow() {
 
 #[test]
 fn convolutions_narrow() {
-    let sizes = ["bytes.size=32", "bpe.size=0", "convolutions.layers=2", "convolutions.filters=32", "convolutions.dense=32"];
+    let sizes =
+        ["bytes.size=32", "bpe.size=0", "convolutions.layers=2", "convolutions.filters=32", "convolutions.dense=32"];
     assert_narrows(&format!("--preset byte-ner-small --set {}", sizes.join(" --set ")));
 }
 
