@@ -1,6 +1,7 @@
 //! Recycles activation memory, so that steady work neither asks the system for pages nor faults them in.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// Values in a cache line, to which blocks are aligned.
@@ -11,23 +12,37 @@ const SMALLEST: usize = 1024;
 /// Values in a huge page, to which large blocks are aligned.
 const HUGE_PAGE: usize = (2 << 20) / size_of::<f32>();
 
-/// The free blocks, sorted by length.
-#[derive(Clone, Default)]
-pub struct Arena(Arc<Mutex<Vec<Vec<f32>>>>);
+/// Threads take turns at these many shelves, so that they seldom share a lock or pass scratch memory between caches.
+const SHELVES: usize = 32;
+
+#[derive(Default)]
+pub struct Arena([Arc<Shelf>; SHELVES]);
+
+/// Free blocks, sorted by length.
+#[derive(Default)]
+#[repr(align(128))]
+struct Shelf(Mutex<Vec<Vec<f32>>>);
+
+impl Shelf {
+    fn free(&self) -> MutexGuard<'_, Vec<Vec<f32>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
 
 /// Aligned memory that returns to its arena, if it has one, when dropped.
 pub struct Block {
     storage: Vec<f32>,
     start: usize,
     len: usize,
-    home: Option<Arena>,
+    home: Option<Arc<Shelf>>,
 }
 
 impl Arena {
     /// A block that holds whatever it last held.
     pub fn take(&self, len: usize) -> Block {
         let needed = (len + alignment(len)).max(SMALLEST);
-        let mut free = self.free();
+        let shelf = self.shelf();
+        let mut free = shelf.free();
         let fit = free.partition_point(|block| block.len() < needed);
         let storage = if free.get(fit).is_some_and(|block| block.len() / MOST_SLACK <= needed) {
             free.remove(fit)
@@ -38,7 +53,7 @@ impl Arena {
             }
             fresh(needed + needed / 8)
         };
-        Block::new(storage, len, Some(self.clone()))
+        Block::new(storage, len, Some(Arc::clone(shelf)))
     }
 
     pub fn zeros(&self, len: usize) -> Block {
@@ -47,8 +62,10 @@ impl Arena {
         block
     }
 
-    fn free(&self) -> MutexGuard<'_, Vec<Vec<f32>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn shelf(&self) -> &Arc<Shelf> {
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        thread_local!(static PLACE: usize = THREADS.fetch_add(1, Relaxed) % SHELVES);
+        &self.0[PLACE.with(|place| *place)]
     }
 }
 
@@ -70,7 +87,7 @@ fn fresh(len: usize) -> Vec<f32> {
 }
 
 impl Block {
-    fn new(storage: Vec<f32>, len: usize, home: Option<Arena>) -> Self {
+    fn new(storage: Vec<f32>, len: usize, home: Option<Arc<Shelf>>) -> Self {
         let start = (storage.as_ptr().addr() / size_of::<f32>()).wrapping_neg() % alignment(len);
         Self { storage, start, len, home }
     }
@@ -114,5 +131,5 @@ fn blocks_are_aligned_and_rising_sizes_do_not_pile_up() {
         let blocks = [arena.take(step * 1000), arena.take(step * 1500)];
         assert!(blocks.iter().all(|block| block.as_ptr().addr().is_multiple_of(64)));
     }
-    assert_eq!(arena.free().len(), 2);
+    assert_eq!(arena.shelf().free().len(), 2);
 }

@@ -7,8 +7,8 @@ use super::arena::Block;
 use super::gemm::Operand::{self, Plain, Transposed};
 use super::gemm::Source;
 use super::rows::drop_values;
-use super::simd::math::{softmax, softmax_backward};
-use super::simd::with_simd;
+use super::simd::math::{self, softmax_backward};
+use super::simd::{Lanes, MAX_LANES, Vector, with_simd};
 use super::view::{View, ViewMut};
 use crate::backend::{SelfAttention, Write};
 
@@ -35,32 +35,74 @@ impl<'a> Head<'a> {
         self.cpu.multiply_here(left, &self.cpu.pack_here(Source::Floats(right)), Write::Set, out);
     }
 
+    /// A square's rows are filled out to whole panels, so that no product or softmax over them has a ragged end.
+    fn stride(&self) -> usize {
+        self.rows.len().next_multiple_of(self.cpu.panel_width())
+    }
+
     /// `left · rightᵀ`, a square as long as the sequence.
     fn square(&self, left: View, right: View) -> Block {
-        let len = self.rows.len();
-        let mut square = self.cpu.arena.take(len * len);
-        self.product(Plain(left), Transposed(right), ViewMut::dense(&mut square, len, len));
+        let (len, right) = (self.rows.len(), self.cpu.pack_here(Source::Floats(Transposed(right))).filled_out());
+        let mut square = self.cpu.arena.take(len * self.stride());
+        self.cpu.multiply_here(Plain(left), &right, Write::Set, ViewMut::dense(&mut square, len, self.stride()));
         square
     }
 
     fn view<'b>(&self, square: &'b [f32]) -> View<'b> {
-        View::dense(square, self.rows.len(), self.rows.len())
+        View::dense(square, self.rows.len(), self.stride()).columns(0..self.rows.len())
     }
 
     fn probabilities(&self) -> Block {
+        (0..3).for_each(|part| with_simd!(self.cpu.isa, fetch(self.input(part))));
         let mut scores = self.square(self.input(0), self.input(1));
-        for row in scores.chunks_mut(self.rows.len()) {
-            with_simd!(self.cpu.isa, softmax(row, self.sharpness()));
-        }
+        with_simd!(self.cpu.isa, softmax_rows(&mut scores, self.rows.len(), self.sharpness()));
         scores
     }
 
     fn drop_out(&self, square: &mut [f32]) {
         let Some(dropout) = self.attention.dropout else { return };
-        for (row, values) in self.rows.clone().zip(square.chunks_mut(self.rows.len())) {
+        for (row, values) in self.rows.clone().zip(square.chunks_mut(self.stride())) {
             let first = (row * self.attention.heads + self.index) * self.attention.sequences.longest();
-            with_simd!(self.cpu.isa, drop_values(dropout, first, values));
+            with_simd!(self.cpu.isa, drop_values(dropout, first, &mut values[..self.rows.len()]));
         }
+    }
+}
+
+/// A head's rows are too short for the processor to fetch them ahead by itself.
+#[inline(always)]
+fn fetch<V: Vector>(x: View) {
+    for index in 0..x.rows() {
+        x.row(index).chunks(16).for_each(|line| V::prefetch(line.as_ptr()));
+    }
+}
+
+/// Replaces the first `len` values of each of `len` rows by `softmax(sharpness · values)`; the others stay 0. Each
+/// stage goes over all rows, so that one row's chain of dependent steps does not hold up the next row.
+#[inline(always)]
+fn softmax_rows<V: Vector>(square: &mut [f32], len: usize, sharpness: f32) {
+    let (stride, zero) = (square.len() / len, V::splat(0.0));
+    let registers = || (0..len).step_by(V::LANES).map(|start| Lanes { start, count: V::LANES });
+    // Negative in the lanes that are the sequence's own.
+    let places: [f32; MAX_LANES] = std::array::from_fn(|lane| lane as f32 - len as f32);
+    let places = Lanes { start: 0, count: V::LANES }.load::<V>(&places);
+    for row in square.chunks_exact_mut(stride) {
+        let mut highest = V::splat(row[0]);
+        for at in registers() {
+            highest = highest.max(places.add(V::splat(at.start as f32)).if_negative(at.load(row), highest));
+        }
+        let highest = V::splat(highest.highest());
+        for at in registers() {
+            at.store(row, at.load::<V>(row).sub(highest).mul(V::splat(sharpness)));
+        }
+    }
+    for row in square.chunks_exact_mut(stride) {
+        for at in registers() {
+            at.store(row, places.add(V::splat(at.start as f32)).if_negative(math::exp(at.load(row)), zero));
+        }
+    }
+    for row in square.chunks_exact_mut(stride) {
+        let row = &mut row[..len.next_multiple_of(V::LANES)];
+        math::scale::<V>(row, 1.0 / math::sum::<V>(row));
     }
 }
 
@@ -95,7 +137,7 @@ impl Cpu {
             let mut probabilities = head.probabilities();
             let mut d_scores = head.square(d_out, head.input(2));
             head.drop_out(&mut d_scores);
-            for (row, d_row) in probabilities.chunks(head.rows.len()).zip(d_scores.chunks_mut(head.rows.len())) {
+            for (row, d_row) in probabilities.chunks(head.stride()).zip(d_scores.chunks_mut(head.stride())) {
                 with_simd!(self.isa, softmax_backward(row, d_row, head.sharpness()));
             }
             head.drop_out(&mut probabilities);

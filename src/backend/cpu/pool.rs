@@ -1,6 +1,7 @@
 //! The worker threads. A sentence forks and joins about a hundred times in a few milliseconds, and waking a sleeping
 //! thread takes tens of microseconds, so workers spin briefly after a job before they sleep.
 
+use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 use std::sync::atomic::Ordering::SeqCst;
@@ -60,6 +61,21 @@ impl Pool {
         let next = || items.lock().unwrap_or_else(PoisonError::into_inner).next();
         let drain = || std::iter::from_fn(next).for_each(&task);
         if alone || self.shared.taken.swap(true, SeqCst) { drain() } else { self.share(&drain) }
+    }
+
+    /// Like `for_each`, for items that gain from following their neighbour on one thread. Each thread goes through a
+    /// stretch of them, then takes from the far ends of the others' stretches, since cores seldom keep the same pace.
+    pub fn for_each_in_stretches<T: Send>(&self, items: Vec<T>, task: impl Fn(T) + Sync) {
+        #[repr(align(128))]
+        struct Stretch<T>(Mutex<VecDeque<T>>);
+        let (len, count, mut items) = (items.len(), self.threads().min(items.len()), items.into_iter());
+        let cut = |index| items.by_ref().take((index + 1) * len / count - index * len / count).collect();
+        let stretches: Vec<_> = (0..count).map(cut).map(|items| Stretch(Mutex::new(items))).collect();
+        let open = |index: usize| stretches[index % count].0.lock().unwrap_or_else(PoisonError::into_inner);
+        self.for_each(0..count, |own| {
+            std::iter::from_fn(|| open(own).pop_front()).for_each(&task);
+            (own + 1..own + count).for_each(|other| std::iter::from_fn(|| open(other).pop_back()).for_each(&task));
+        });
     }
 
     fn share(&self, drain: &(dyn Fn() + Sync)) {
@@ -146,7 +162,8 @@ mod tests {
                 scope.spawn(|| {
                     let mut counts = [0; 17];
                     (0..300).for_each(|_| pool.for_each(counts.iter_mut(), |count| *count += 1));
-                    assert_eq!(counts, [300; 17]);
+                    (0..300).for_each(|_| pool.for_each_in_stretches(counts.iter_mut().collect(), |count| *count += 1));
+                    assert_eq!(counts, [600; 17]);
                 });
             }
         });

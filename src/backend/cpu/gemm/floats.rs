@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::tile::{Bf16Rows, F16Rows, Reading, Rows, Strip, Strips, multiply_strip};
-use super::{Finish, Operand, Packed, Right, TILE_ROWS, Task, strips};
+use super::{FEW_ROWS, Finish, Operand, Packed, Right, TILE_ROWS, Task, ahead, strips};
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::arena::Block;
 use crate::backend::cpu::simd::{Vector, with_simd};
@@ -79,23 +79,39 @@ impl Cpu {
 
     /// Copies a transposed left side, `[depth, rows]`, into one `[depth, TILE_ROWS]` run for each strip.
     fn gather_strips(&self, source: View) -> Block {
-        // This many rows are copied together, so that each strip gets whole cache lines at a time.
-        const BURST: usize = 8;
         let (depth, rows) = source.size();
-        let mut gathered = self.arena.take(depth * rows.next_multiple_of(TILE_ROWS));
-        let (runs, _) = gathered.as_chunks_mut::<TILE_ROWS>();
-        for ks in chunks(depth, BURST) {
-            for (index, strip) in strips(rows).enumerate() {
-                for (k, run) in ks.clone().zip(&mut runs[index * depth + ks.start..]) {
-                    let values = &source.row(k)[strip.start..];
-                    match values.first_chunk() {
-                        Some(whole) => *run = *whole,
-                        None => run[..values.len()].copy_from_slice(values),
-                    }
-                }
+        let mut gathered = self.arena.take(depth * rows.next_multiple_of(TILE_ROWS) + WIDE_RUN);
+        with_simd!(self.isa, gather_strips(source, &mut gathered));
+        gathered
+    }
+}
+
+/// A strip's values at one `k` are copied as this many, which is one move. The next `k` overwrites those too many.
+const WIDE_RUN: usize = 8;
+
+#[inline(always)]
+fn gather_strips<V: Vector>(source: View, gathered: &mut [f32]) {
+    // This many rows are copied together, so that each strip gets whole cache lines at a time.
+    const BURST: usize = 16;
+    let (depth, rows) = source.size();
+    let starts: Vec<usize> = strips(rows).map(|strip| strip.start).collect();
+    for ks in chunks(depth, BURST) {
+        let burst = source.row_range(ks.clone());
+        for (index, &start) in starts.iter().enumerate() {
+            let runs = &mut gathered[(index * depth + ks.start) * TILE_ROWS..][..ks.len() * TILE_ROWS + WIDE_RUN];
+            // A wide last run would spoil the next strip's first.
+            let wide = if start + WIDE_RUN <= rows { ks.len() - usize::from(ks.end == depth) } else { 0 };
+            for k in 0..wide {
+                let from = burst.as_ptr().wrapping_add(k * burst.stride() + start);
+                V::prefetch(from.wrapping_add(BURST * burst.stride()));
+                // SAFETY: row `k` holds a wide run from `start`, and `runs` has room for one at every `k`.
+                unsafe { from.copy_to_nonoverlapping(runs.as_mut_ptr().add(k * TILE_ROWS), WIDE_RUN) };
+            }
+            for k in wide..ks.len() {
+                let values = &burst.row(k)[start..];
+                runs[k * TILE_ROWS..][..TILE_ROWS].iter_mut().zip(values).for_each(|(run, &value)| *run = value);
             }
         }
-        gathered
     }
 }
 
@@ -106,14 +122,20 @@ fn run_pass<V: Vector, R: Reading>(pass: &Pass, mut out: ViewMut) {
     assert!(right.width == width && first_col.is_multiple_of(width) && first_col + out.cols() <= right.cols);
     let panel_stride = words * right.depth;
     assert!(ks.end <= right.depth && right.data.len() == right.cols.div_ceil(width) * panel_stride);
-    let strip_count = out.rows().div_ceil(TILE_ROWS);
     let least_panels = if out.rows() == 1 { 4 } else { 2 };
-    let block_panels = (BLOCK_VALUES / (width * depth)).max(1).next_multiple_of(least_panels);
+    // Nothing hides the wait for the first block, which few rows cannot afford.
+    let block_values = if out.rows() < FEW_ROWS { BLOCK_VALUES / 2 } else { BLOCK_VALUES };
+    let block_panels = (block_values / (width * depth)).max(1).next_multiple_of(least_panels);
     for cols in chunks(out.cols(), block_panels * width) {
-        let panels = right.data[(first_col + cols.start) / width * panel_stride + ks.start * words..].as_ptr();
-        let next_block = panels.wrapping_add(block_panels * panel_stride);
-        // Each strip fetches its share of the next block.
-        let ahead_step = (words * size_of::<f32>()).div_ceil(strip_count);
+        let from =
+            |col: usize, k: usize| right.data.get((first_col + col).div_ceil(width) * panel_stride + k * words..);
+        let next = match (cols.end < out.cols(), ks.end < right.depth) {
+            (true, _) => from(cols.end, ks.start),
+            (false, true) => from(0, ks.end),
+            (false, false) => from(cols.end, 0),
+        };
+        let panels = from(cols.start, ks.start).expect("the columns are the panels' own");
+        let ((next_block, ahead_step), panels) = (ahead(panels, next, words, out.rows()), panels.as_ptr());
         for (index, rows) in strips(out.rows()).enumerate() {
             let (first, row_stride) = match left {
                 Left::Rows(view) => (view.row_range(rows.clone()).as_ptr(), view.stride()),

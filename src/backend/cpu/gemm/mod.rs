@@ -21,8 +21,15 @@ use crate::backend::{Epilogue, Weight, Write};
 const TILE_ROWS: usize = 6;
 /// The most rows in a task over packed weights, which are read again for each block of panels.
 const TASK_ROWS: usize = 384;
+/// The panels in a task that has only some of the columns.
+const TASK_PANELS: usize = 4;
+/// With fewer rows than this, reading the weights is much of a product's time.
+const FEW_ROWS: usize = 48;
 /// Below this many multiply-adds, a second thread costs more than it saves.
 const PARALLEL_WORK: usize = 1 << 17;
+
+/// A recurrent weight gets a thread for each of these many words.
+const STEP_WORDS: usize = 1 << 16;
 
 /// The right side of a product.
 #[derive(Clone, Copy)]
@@ -69,6 +76,16 @@ impl Cpu {
         self.run_task(Task { left, right, first_col, write: Write::Set, finish }, out);
     }
 
+    /// `out = left · right` for a recurrent step, whose time goes in reading `right`. Up to `threads` threads share it,
+    /// each with the same columns at every step, which then stay in its own cache.
+    pub(super) fn multiply_step(&self, left: View, right: &Packed, threads: usize, out: ViewMut) {
+        let threads = threads.min(right.data.len().div_ceil(STEP_WORDS)).max(1);
+        let share = right.cols.div_ceil(threads).next_multiple_of(TASK_PANELS * right.width);
+        self.pool.for_each(out.column_chunks(share), |(cols, out)| {
+            self.multiply_columns_here(Operand::Plain(left), right, cols.start, out);
+        });
+    }
+
     fn share_out(&self, whole: Task, out: ViewMut) {
         let ((rows, cols), depth) = (out.size(), whole.left.size().1);
         let (right_size, width) = match whole.right {
@@ -80,13 +97,22 @@ impl Cpu {
         let (row_parts, column_parts) = parts(whole, rows, cols.div_ceil(width), threads);
         let task_rows = rows.div_ceil(row_parts).next_multiple_of(TILE_ROWS);
         let task_cols = cols.div_ceil(width).div_ceil(column_parts) * width;
-        let tasks: Vec<_> = out
+        let coded = match (whole.left, whole.right) {
+            (Operand::Plain(x), Right::Packed(right)) if right.is_int8() && row_parts == 1 => {
+                Some(self.code(x, threads))
+            }
+            _ => None,
+        };
+        let tasks = out
             .row_chunks(task_rows)
-            .flat_map(|(rows, out)| out.column_chunks(task_cols).map(move |(cols, out)| (rows.clone(), cols, out)))
-            .collect();
-        self.pool.for_each(tasks.into_iter(), |(rows, cols, out)| {
+            .flat_map(|(rows, out)| out.column_chunks(task_cols).map(move |(cols, out)| (rows.clone(), cols, out)));
+        self.pool.for_each_in_stretches(tasks.collect(), |(rows, cols, out)| {
             let (left, finish) = (whole.left.row_range(rows.clone()), whole.finish.part(rows, cols.clone()));
-            self.run_task(Task { left, first_col: cols.start, finish, ..whole }, out);
+            let task = Task { left, first_col: cols.start, finish, ..whole };
+            match (&coded, whole.right) {
+                (Some(coded), Right::Packed(right)) => self.run_int8(task, coded, 1, right, out),
+                _ => self.run_task(task, out),
+            }
         });
     }
 
@@ -98,7 +124,9 @@ impl Cpu {
         }
         match (task.left, task.right) {
             _ if depth == 0 || rows == 0 => {}
-            (Operand::Plain(left), Right::Packed(right)) if right.is_int8() => self.run_int8(task, left, right, out),
+            (Operand::Plain(left), Right::Packed(right)) if right.is_int8() => {
+                self.run_int8(task, &self.code(left, 1), 1, right, out)
+            }
             _ => self.run_floats(task, out),
         }
     }
@@ -109,16 +137,22 @@ impl Cpu {
 /// Threads that split the columns stream or pack different weights. Those that split the rows prepare different rows,
 /// which a transposed left side and int8 both need.
 fn parts(task: Task, rows: usize, panels: usize, threads: usize) -> (usize, usize) {
-    let few_rows = rows < 24 * threads;
-    match (task.left, task.right) {
-        (Operand::Plain(_), Right::Raw(_)) if few_rows || panels >= 4 * threads => {
-            (1, if few_rows { threads } else { panels.div_ceil(4) })
-        }
-        (Operand::Plain(_), Right::Packed(right)) if few_rows || (panels >= 16 * threads && !right.is_int8()) => {
-            (rows.div_ceil(TASK_ROWS).max(1), threads)
-        }
+    let by_columns = match (task.left, task.right) {
+        (Operand::Transposed(_), _) => false,
+        _ if rows < 24 * threads => true,
+        (_, Right::Raw(_)) => panels >= 4 * threads,
+        (_, Right::Packed(right)) => panels >= 16 * threads && !right.is_int8(),
+    };
+    let column_parts = match threads {
+        1 => 1,
+        _ if rows < FEW_ROWS => threads * (panels / (TASK_PANELS * threads)).clamp(1, 8),
+        _ => panels.div_ceil(TASK_PANELS).next_multiple_of(threads),
+    };
+    match task.right {
+        Right::Raw(_) if by_columns => (1, column_parts),
+        _ if by_columns => (rows.div_ceil(TASK_ROWS).max(1), column_parts),
         _ => {
-            let row_parts = rows.div_ceil(TASK_ROWS / 2).next_multiple_of(threads).min(rows.div_ceil(4 * TILE_ROWS));
+            let row_parts = rows.div_ceil(TASK_ROWS / 4).next_multiple_of(threads).min(rows.div_ceil(4 * TILE_ROWS));
             (row_parts.max(1), threads.div_ceil(row_parts.max(1)))
         }
     }
@@ -130,4 +164,12 @@ fn strips(rows: usize) -> impl Iterator<Item = Range<usize>> {
     let count = rows.div_ceil(TILE_ROWS);
     let (height, taller) = (rows / count, rows % count);
     (0..count).map(move |index| index * height + index.min(taller)..(index + 1) * height + (index + 1).min(taller))
+}
+
+/// Where the strips of the block at `panels` fetch ahead, and the bytes that each fetches for each `words` that it
+/// reads. With no `next` block they fetch what they have, which costs nothing.
+#[inline(always)]
+fn ahead(panels: &[f32], next: Option<&[f32]>, words: usize, rows: usize) -> (*const f32, usize) {
+    let step = (words * size_of::<f32>()).div_ceil(rows.div_ceil(TILE_ROWS));
+    next.filter(|next| !next.is_empty()).map_or((panels.as_ptr(), 0), |next| (next.as_ptr(), step))
 }

@@ -80,6 +80,11 @@ pub struct Packed {
 }
 
 impl Packed {
+    /// With the zeros that fill out the last panel as columns of its own.
+    pub fn filled_out(self) -> Self {
+        Self { cols: self.cols.next_multiple_of(self.width), ..self }
+    }
+
     pub fn is_int8(&self) -> bool {
         self.precision == Precision::Int8
     }
@@ -94,7 +99,7 @@ fn panel_width<V: Vector>() -> usize {
 const TASK_VALUES: usize = 1 << 15;
 
 impl Cpu {
-    pub(super) fn panel_width(&self) -> usize {
+    pub fn panel_width(&self) -> usize {
         with_simd!(self.isa, panel_width())
     }
 

@@ -3,6 +3,8 @@
 //! Every output is one chain of multiply-adds in the order of `k`, whatever the tile's shape. So a row's result does
 //! not depend on the rows beside it, on the blocking, or on the number of threads.
 
+use std::sync::atomic::{Ordering, compiler_fence};
+
 use super::TILE_ROWS;
 use crate::backend::cpu::simd::{MAX_LANES, Vector};
 use crate::backend::cpu::view::ViewMut;
@@ -165,6 +167,8 @@ unsafe fn tile<V: Vector, R: Reading, const ROWS: usize, const PANELS: usize>(
                     ahead = ahead.wrapping_byte_add(2 * strip.ahead_step);
                 }
                 accumulate::<V, R, ROWS, PANELS>(&mut sums, &rows, k, right, panel_stride);
+                // Left free, the compiler puts a sum's next multiply-add right after its last, where it must wait.
+                compiler_fence(Ordering::SeqCst);
             }
             rows = rows.map(|row| row.wrapping_add(UNROLL * R::STEP));
             right = right.add(UNROLL * R::REGISTERS * V::LANES);

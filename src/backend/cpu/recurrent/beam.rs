@@ -44,7 +44,7 @@ fn search(stepper: &Stepper, scorer: &Scorer, width: usize, rows: Range<usize>, 
 
     for step in 0..rows.len() {
         let (row, beam) = (stepper.direction.row(&rows, step), &beams[step]);
-        stepper.multiply(&mut space, beam.len());
+        stepper.multiply(&mut space, beam.len(), 1);
         for (slot, (hypothesis, logits)) in beam.iter().zip(logits.chunks_mut(scorer.labels)).enumerate() {
             scorer.start(row, stepper.advance(&mut space, slot, row, hypothesis.label, memory.as_mut()).mixed, logits);
         }

@@ -46,7 +46,7 @@ impl Cpu {
             let groups = deal(all.by_sequence(gru.sequences), self.pool.threads().div_ceil(2));
             tasks.extend(groups.into_iter().map(|group| (stepper, group)));
         }
-        self.pool.for_each(tasks.into_iter(), |(stepper, group)| sweep_group(stepper, None, group));
+        self.pool.for_each(tasks.into_iter(), |(stepper, group)| sweep_group(stepper, None, 1, group));
     }
 
     pub(in crate::backend::cpu) fn run_decoder(
@@ -61,11 +61,12 @@ impl Cpu {
         let (mixed, saved) = (out.mixed.map(ViewMut::from), out.saved.map(ViewMut::from));
         let all = Track { states: out.states.into(), mixed, saved, labels: Some(labels) };
         let groups = deal(all.by_sequence(sweep.sequences), self.pool.threads());
-        self.pool.for_each(groups.into_iter(), |group| sweep_group(&stepper, scorer.as_ref(), group));
+        let threads = if groups.len() == 1 { self.pool.threads() } else { 1 };
+        self.pool.for_each(groups.into_iter(), |group| sweep_group(&stepper, scorer.as_ref(), threads, group));
     }
 }
 
-fn sweep_group(stepper: &Stepper, scorer: Option<&Scorer>, mut group: Vec<(Range<usize>, Track)>) {
+fn sweep_group(stepper: &Stepper, scorer: Option<&Scorer>, threads: usize, mut group: Vec<(Range<usize>, Track)>) {
     let cpu = stepper.cpu;
     let longest = group[0].0.len();
     let mut space = stepper.workspace(group.len(), longest);
@@ -78,7 +79,7 @@ fn sweep_group(stepper: &Stepper, scorer: Option<&Scorer>, mut group: Vec<(Range
 
     for step in 0..longest {
         let slots = running(&group, step);
-        stepper.multiply(&mut space, slots);
+        stepper.multiply(&mut space, slots, threads);
         for (slot, (rows, track)) in group[..slots].iter_mut().enumerate() {
             let row = stepper.direction.row(rows, step);
             let local = row - rows.start;

@@ -1,7 +1,7 @@
 //! The BiGRU, the LSTM and the label decoders. A plain GRU is a decoder's sweep with no labels and no attention.
 //!
-//! A step is too small to fork and join, so each thread takes a group of sequences through all their steps. Within a
-//! group the longest come first, and those still running make one matrix product.
+//! Each thread takes a group of sequences through all their steps. Within a group the longest come first, and those
+//! still running make one matrix product. Only a decoder with a lone sequence shares each step among threads.
 
 mod additive;
 mod backward;
@@ -15,7 +15,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 /// More sequences than this in a group would push one another's attention values out of the cache.
-const GROUP_SIZE: usize = 24;
+const GROUP_SIZE: usize = 40;
 
 /// Deals the sequences that have rows, longest first, into a multiple of `threads` groups of about equal work.
 fn deal<T>(tracks: impl Iterator<Item = (Range<usize>, T)>, threads: usize) -> Vec<Vec<(Range<usize>, T)>> {

@@ -62,11 +62,11 @@ impl<'a> Stepper<'a> {
         }
     }
 
-    /// The recurrent products of the first `slots` states.
-    pub fn multiply(&self, space: &mut Workspace, slots: usize) {
-        let states = Operand::Plain(View::dense(&space.states, slots, self.units));
+    /// The recurrent products of the first `slots` states, on up to `threads` threads.
+    pub fn multiply(&self, space: &mut Workspace, slots: usize, threads: usize) {
+        let states = View::dense(&space.states, slots, self.units);
         let products = ViewMut::dense(&mut space.products, slots, self.product_cols());
-        self.cpu.multiply_here(states, &self.weight, Write::Set, products);
+        self.cpu.multiply_step(states, &self.weight, threads, products);
     }
 
     /// Advances the state in `slot` over `row`, after `multiply`.

@@ -69,6 +69,21 @@ impl Vector for Avx2 {
             let two = _mm_max_ps(four, _mm_movehl_ps(four, four));
             _mm_cvtss_f32(_mm_max_ss(two, _mm_movehdup_ps(two)))
         }
+        // Masked stores are slow on AMD's processors.
+        fn store_partial(self, values: &mut [f32]) {
+            let (mut part, mut target) = (_mm256_castps256_ps128(self.0), values.as_mut_ptr());
+            if values.len() & 4 != 0 {
+                _mm_storeu_ps(target, part);
+                (part, target) = (_mm256_extractf128_ps::<1>(self.0), target.add(4));
+            }
+            if values.len() & 2 != 0 {
+                _mm_storeu_si64(target.cast(), _mm_castps_si128(part));
+                (part, target) = (_mm_movehl_ps(part, part), target.add(2));
+            }
+            if values.len() & 1 != 0 {
+                _mm_store_ss(target, part);
+            }
+        }
         fn load_partial(values: &[f32]) -> Self {
             let lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
             let mask = _mm256_cmpgt_epi32(_mm256_set1_epi32(values.len() as i32), lanes);

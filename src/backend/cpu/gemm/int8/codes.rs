@@ -88,20 +88,22 @@ pub fn code_weights<D: Dots>(values: &[f32], words: &mut [f32]) -> f32 {
     scale
 }
 
-/// Codes each row as blocks of [`BLOCK_WORDS`].
+/// Writes every row's first block, then every row's second, and so on, each of [`BLOCK_WORDS`].
 #[inline(always)]
 pub fn code_inputs<D: Dots>(x: View, coded: &mut [f32]) {
-    let mut last = [0.0; BLOCK];
-    for (index, coded) in coded.chunks_exact_mut(x.cols().div_ceil(BLOCK) * BLOCK_WORDS).enumerate() {
-        let ((whole, rest), (coded, _)) = (x.row(index).as_chunks(), coded.as_chunks_mut::<BLOCK_WORDS>());
+    let (mut last, (coded, _)) = ([0.0; BLOCK], coded.as_chunks_mut::<BLOCK_WORDS>());
+    for index in 0..x.rows() {
+        let (whole, rest) = x.row(index).as_chunks();
         last[..rest.len()].copy_from_slice(rest);
         // Two loops, so that one block's chain of sums, root and division need not end before the next block starts.
-        for (place, words) in coded.iter_mut().enumerate() {
-            words[BLOCK / 4] = least_scale::<D::Floats>(whole.get(place).unwrap_or(&last), INPUTS);
+        for place in 0..x.cols().div_ceil(BLOCK) {
+            let block = whole.get(place).unwrap_or(&last);
+            coded[place * x.rows() + index][BLOCK / 4] = least_scale::<D::Floats>(block, INPUTS);
         }
-        for (place, words) in coded.iter_mut().enumerate() {
+        for place in 0..x.cols().div_ceil(BLOCK) {
+            let words = &mut coded[place * x.rows() + index];
             let [first, second] = round::<D::Floats>(whole.get(place).unwrap_or(&last), words[BLOCK / 4], 0, words);
-            let undo = |sum: f32| ((sum + ROUNDER).to_bits() as i16 as i32) * -i32::from(D::WEIGHT_OFFSET);
+            let undo = |sum: f32| i32::from((sum + ROUNDER).to_bits() as i16) * -i32::from(D::WEIGHT_OFFSET);
             words[BLOCK / 4 + 1] = f32::from_bits(D::lane_of_halves(undo(first), undo(second)));
         }
     }

@@ -10,10 +10,10 @@ mod tests;
 mod tile;
 
 use codes::{BLOCK, BLOCK_WORDS, code_inputs, code_weights};
-use tile::{Strip, multiply_strip};
+use tile::{Strip, UNROLL, multiply_strip};
 
 use super::pack::pack_transposed;
-use super::{Finish, Operand, Packed, Right, TILE_ROWS, Task, strips};
+use super::{FEW_ROWS, Finish, Operand, Packed, Right, TASK_PANELS, Task, ahead, strips};
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::arena::Block;
 use crate::backend::cpu::simd::{Dots, Vector, with_dots};
@@ -21,13 +21,23 @@ use crate::backend::cpu::view::{View, ViewMut, chunks};
 use crate::backend::{Mat, Precision, Write};
 
 /// Words in a block of panels, which stays in L2 while the rows pass over it.
-const PANELS_WORDS: usize = 24 * 1024;
-/// Panels packed by one task.
-const TASK_PANELS: usize = 4;
+const PANELS_WORDS: usize = 26 * 1024;
+
+/// Rows of inputs, as [`code_inputs`] writes them.
+pub struct Coded {
+    data: Block,
+    rows: usize,
+    cols: usize,
+}
 
 #[inline(always)]
 fn panel_width<D: Dots>() -> usize {
     2 * D::Floats::LANES
+}
+
+#[inline(always)]
+fn quads(depth: usize) -> usize {
+    depth.div_ceil(4).next_multiple_of(UNROLL)
 }
 
 impl Cpu {
@@ -36,7 +46,7 @@ impl Cpu {
         let (cols, inputs, width) = (weight.rows(), weight.cols() / taps, with_dots!(self.isa, panel_width()));
         let padded = inputs.next_multiple_of(BLOCK);
         let depth = (taps - 1) * padded + inputs;
-        let (quads, row_words) = (depth.div_ceil(4), taps * padded / 4);
+        let (quads, row_words) = (quads(depth), taps * padded / 4);
         let panel_words = (quads + 1) * width;
         let mut data = alloc(cols.div_ceil(width) * panel_words);
         let tasks = chunks(cols, TASK_PANELS * width).zip(data.chunks_mut(TASK_PANELS * panel_words));
@@ -59,26 +69,27 @@ impl Cpu {
         Packed { data, precision: Precision::Int8, depth, cols, width }
     }
 
-    /// The rows in codes, without gaps, and the words in each.
-    fn code_rows(&self, x: View) -> (Block, usize) {
-        let words = x.cols().div_ceil(BLOCK) * BLOCK_WORDS;
-        let mut coded = self.arena.take(x.rows() * words);
-        with_dots!(self.isa, code_inputs(x, &mut coded));
-        (coded, words)
+    /// Rounds the rows to codes, in at most `parts` tasks.
+    pub(super) fn code(&self, x: View, parts: usize) -> Coded {
+        let (blocks, words) = (x.cols().div_ceil(BLOCK), x.rows() * BLOCK_WORDS);
+        let (mut data, share) = (self.arena.take(blocks * words), blocks.div_ceil(parts));
+        let tasks = chunks(x.cols(), share * BLOCK).zip(data.chunks_mut((share * words).max(1)));
+        self.pool.for_each(tasks, |(cols, data)| with_dots!(self.isa, code_inputs(x.columns(cols), data)));
+        Coded { data, rows: x.rows(), cols: x.cols() }
     }
 
-    pub(super) fn run_int8(&self, task: Task, x: View, right: &Packed, out: ViewMut) {
-        assert_eq!(x.cols(), right.depth);
-        let (coded, words) = self.code_rows(x);
-        with_dots!(self.isa, run_pass(task, View::dense(&coded, x.rows(), words), right, out));
+    /// Multiplies every run of `taps` consecutive rows of `x`, taken as one row.
+    pub(super) fn run_int8(&self, task: Task, x: &Coded, taps: usize, right: &Packed, out: ViewMut) {
+        let blocks = x.cols.div_ceil(BLOCK);
+        assert_eq!((x.rows, right.depth), (out.rows() + taps - 1, (taps - 1) * blocks * BLOCK + x.cols));
+        with_dots!(self.isa, run_pass(task, View::dense(&x.data, blocks, x.rows * BLOCK_WORDS), right, out));
     }
 
-    /// Multiplies every run of `taps` consecutive rows of `x`, taken as one row, by an int8 weight. On this thread.
+    /// `run_int8`, on this thread and with no epilogue.
     pub(in crate::backend::cpu) fn multiply_windows_here(&self, x: View, taps: usize, right: &Packed, out: ViewMut) {
-        let ((coded, words), left) = (self.code_rows(x), Operand::Plain(x));
-        let task =
-            Task { left, right: Right::Packed(right), first_col: 0, write: Write::Set, finish: Finish::default() };
-        with_dots!(self.isa, run_pass(task, View::windows(&coded, words, taps), right, out));
+        let (left, finish) = (Operand::Plain(x), Finish::default());
+        let task = Task { left, right: Right::Packed(right), first_col: 0, write: Write::Set, finish };
+        self.run_int8(task, &self.code(x, 1), taps, right, out);
     }
 }
 
@@ -89,27 +100,26 @@ fn lay_out<D: Dots>(words: View, panel: &mut [f32]) {
 
 #[inline(always)]
 fn run_pass<D: Dots>(task: Task, coded: View, right: &Packed, mut out: ViewMut) {
-    let (width, quads) = (panel_width::<D>(), right.depth.div_ceil(4));
+    let (width, quads) = (panel_width::<D>(), quads(right.depth));
     assert!(right.is_int8() && right.width == width && task.first_col.is_multiple_of(width));
     assert!(task.first_col + out.cols() <= right.cols);
-    assert_eq!(coded.size(), (out.rows(), right.depth.div_ceil(BLOCK) * BLOCK_WORDS));
     let panel_stride = (quads + 1) * width;
-    let block_panels = (PANELS_WORDS / panel_stride).max(1).next_multiple_of(if out.rows() == 1 { 4 } else { 1 });
-    // Each strip fetches its share of the next block.
-    let ahead_step = (width * size_of::<f32>()).div_ceil(out.rows().div_ceil(TILE_ROWS));
+    let block_words = if out.rows() < FEW_ROWS { PANELS_WORDS / 2 } else { PANELS_WORDS };
+    let block_panels = (block_words / panel_stride).max(1).next_multiple_of(if out.rows() == 1 { 4 } else { 1 });
     for cols in chunks(out.cols(), block_panels * width) {
-        let panels = right.data[(task.first_col + cols.start) / width * panel_stride..].as_ptr();
-        let next_block = panels.wrapping_add(block_panels * panel_stride);
+        let from = |col: usize| &right.data[(task.first_col + col).div_ceil(width) * panel_stride..];
+        let (next_block, ahead_step) = ahead(from(cols.start), Some(from(cols.end)), width, out.rows());
         for (index, rows) in strips(out.rows()).enumerate() {
             let strip = Strip {
-                left: coded.row_range(rows.clone()).as_ptr(),
-                row_stride: coded.stride(),
+                left: coded.row(0)[rows.start * BLOCK_WORDS..].as_ptr(),
+                block_stride: coded.stride(),
+                row_blocks: coded.rows(),
                 quads,
-                right: panels,
+                right: from(cols.start).as_ptr(),
                 ahead: next_block.wrapping_byte_add(index * quads * ahead_step),
                 ahead_step,
             };
-            // SAFETY: the assertions above keep to the coded rows and the panels.
+            // SAFETY: the assertions here and in `run_int8` keep to the coded rows and the panels.
             unsafe { multiply_strip::<D>(strip, task.write, out.part(rows.clone(), cols.clone())) };
             task.finish.part(rows.clone(), cols.clone()).apply::<D::Floats>(out.part(rows, cols.clone()));
         }

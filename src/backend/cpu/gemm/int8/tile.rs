@@ -1,17 +1,24 @@
 //! The int8 micro-kernel. A block's sums are exact, and the blocks are added in order, whatever the tile's shape.
 
+use std::sync::atomic::{Ordering, compiler_fence};
+
 use super::codes::{BLOCK, BLOCK_WORDS};
 use crate::backend::Write;
 use crate::backend::cpu::simd::{Dots, Lanes, Vector};
 use crate::backend::cpu::view::ViewMut;
 
+/// Fours in one turn of the inner loop.
+pub const UNROLL: usize = 4;
+
 /// What a strip of tiles reads.
 #[derive(Clone, Copy)]
 pub struct Strip {
-    /// The first coded row.
+    /// The first row's first block. The rows' blocks lie side by side, and their next ones `block_stride` further on.
     pub left: *const f32,
-    pub row_stride: usize,
-    /// The depth, in fours.
+    pub block_stride: usize,
+    /// After this many blocks a window goes on with the first block of the next row.
+    pub row_blocks: usize,
+    /// The depth in fours, a multiple of [`UNROLL`].
     pub quads: usize,
     /// The first panel.
     pub right: *const f32,
@@ -72,42 +79,39 @@ unsafe fn tile<D: Dots, const ROWS: usize, const PANELS: usize>(strip: Strip, wr
     let mut totals = [[[D::Floats::splat(0.0); 2]; PANELS]; ROWS];
     // SAFETY: every access is within the rows, panels and depth that the caller promises.
     unsafe {
-        let mut rows: [*const f32; ROWS] = std::array::from_fn(|row| strip.left.add(row * strip.row_stride));
-        let mut left = strip.quads;
-        while left > 0 {
-            let quads = left.min(BLOCK / 4);
-            let mut sums = [[[D::splat(rows[0]); 2]; PANELS]; ROWS];
+        let (mut tap, mut block, mut remaining) = (0, 0, strip.quads);
+        while remaining > 0 {
+            let (left, quads) =
+                (strip.left.add(tap * BLOCK_WORDS + block * strip.block_stride), remaining.min(BLOCK / 4));
+            let mut sums = [[[D::splat(left); 2]; PANELS]; ROWS];
             for row in 0..ROWS {
-                sums[row] = [[D::splat(rows[row].add(BLOCK / 4 + 1)); 2]; PANELS];
+                sums[row] = [[D::splat(left.add(row * BLOCK_WORDS + BLOCK / 4 + 1)); 2]; PANELS];
             }
-            for quad in 0..quads {
-                let mut weights = [[sums[0][0][0]; 2]; PANELS];
-                for panel in 0..PANELS {
-                    let at = right.add(panel * panel_stride);
-                    weights[panel] = [D::read(at), D::read(at.add(lanes))];
-                    D::Floats::prefetch(ahead.wrapping_add(panel * panel_stride));
-                }
-                for row in 0..ROWS {
-                    let inputs = D::splat(rows[row].add(quad));
-                    for panel in 0..PANELS {
-                        for half in 0..2 {
-                            sums[row][panel][half] = sums[row][panel][half].add_products(weights[panel][half], inputs);
+            for turn in 0..quads / UNROLL {
+                for quad in 0..UNROLL {
+                    if quad % 2 == 0 {
+                        for panel in 0..PANELS {
+                            D::Floats::prefetch(ahead.wrapping_add(panel * panel_stride));
                         }
+                        ahead = ahead.wrapping_byte_add(2 * strip.ahead_step);
                     }
+                    accumulate(&mut sums, left.add(turn * UNROLL + quad), right.add(quad * 2 * lanes), panel_stride);
+                    // Left free, the compiler regroups the sums and runs out of registers.
+                    compiler_fence(Ordering::SeqCst);
                 }
-                (right, ahead) = (right.add(2 * lanes), ahead.wrapping_byte_add(strip.ahead_step));
+                right = right.add(UNROLL * 2 * lanes);
             }
             for row in 0..ROWS {
-                let scale = D::Floats::splat(*rows[row].add(BLOCK / 4));
+                let scale = D::Floats::splat(*left.add(row * BLOCK_WORDS + BLOCK / 4));
                 for panel in 0..PANELS {
                     for half in 0..2 {
                         let total = &mut totals[row][panel][half];
                         *total = sums[row][panel][half].totals().mul_add(scale, *total);
                     }
                 }
-                rows[row] = rows[row].add(BLOCK_WORDS);
             }
-            left -= quads;
+            (tap, block) = if block + 1 == strip.row_blocks { (tap + 1, 0) } else { (tap, block + 1) };
+            remaining -= quads;
         }
         for index in 0..out.cols().div_ceil(lanes) {
             let scales = D::Floats::read(right.add(index / 2 * panel_stride + index % 2 * lanes));
@@ -116,6 +120,36 @@ unsafe fn tile<D: Dots, const ROWS: usize, const PANELS: usize>(strip: Strip, wr
                 let target = out.row(row);
                 let before = if write == Write::Add { at.load(target) } else { D::Floats::splat(0.0) };
                 at.store(target, totals[row][index / 2][index % 2].mul_add(scales, before));
+            }
+        }
+    }
+}
+
+/// Adds the products of four values of `k`.
+///
+/// # Safety
+/// Each row from `left`, and each panel from `right`, must hold them.
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "constant bounds unroll into registers")]
+unsafe fn accumulate<D: Dots, const ROWS: usize, const PANELS: usize>(
+    sums: &mut [[[D; 2]; PANELS]; ROWS],
+    left: *const f32,
+    right: *const f32,
+    panel_stride: usize,
+) {
+    let mut weights = sums[0];
+    // SAFETY: the caller's contract.
+    unsafe {
+        for panel in 0..PANELS {
+            let at = right.add(panel * panel_stride);
+            weights[panel] = [D::read(at), D::read(at.add(D::Floats::LANES))];
+        }
+        for row in 0..ROWS {
+            let inputs = D::splat(left.add(row * BLOCK_WORDS));
+            for panel in 0..PANELS {
+                for half in 0..2 {
+                    sums[row][panel][half] = sums[row][panel][half].add_products(weights[panel][half], inputs);
+                }
             }
         }
     }
