@@ -78,7 +78,7 @@ impl<B: Training> Learner<B> {
             return Err(Error::new(format!("the {what} is not finite at step {}", step + 1)));
         }
         let update = Update { settings: &self.settings, moment, step, gradient_norm: f64::from(totals[1]).sqrt() };
-        self.optimiser.step(backend, &mut self.model.weights, &mut self.gradients, &touched, update);
+        self.optimiser.step(&self.model.backend, &mut self.model.weights, &mut self.gradients, &touched, update);
         Ok(totals[0])
     }
 }

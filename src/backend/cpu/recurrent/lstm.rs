@@ -32,7 +32,9 @@ impl Cpu {
     ) {
         let weights: Vec<_> = lstm.sides.iter().map(|&(_, weight)| self.packed(weight)).collect();
         let groups = self.lstm_groups(lstm, gates, Some(states), saved);
-        self.pool.for_each(groups.into_iter(), |(side, group)| self.sweep_lstm(lstm, side, &weights[side], group));
+        let threads = if groups.len() == 1 { self.pool.threads() } else { 1 };
+        self.pool
+            .for_each(groups.into_iter(), |(side, group)| self.sweep_lstm(lstm, side, &weights[side], threads, group));
     }
 
     pub(in crate::backend::cpu) fn run_lstm_backward(
@@ -80,15 +82,15 @@ impl Cpu {
         masks
     }
 
-    fn sweep_lstm(&self, lstm: &Lstm<Self>, side: usize, weight: &Packed, mut group: Group) {
+    fn sweep_lstm(&self, lstm: &Lstm<Self>, side: usize, weight: &Packed, threads: usize, mut group: Group) {
         let (d, direction) = (lstm.units(), lstm.sides[side].0);
         let masks = self.lstm_masks(lstm, side, &group);
         let [mut masked, mut cells, mut products] = [1, 1, 4].map(|blocks| self.arena.zeros(group.len() * blocks * d));
         for step in 0..group[0].0.len() {
             let slots = running(&group, step);
             if step > 0 {
-                let states = Plain(View::dense(&masked, slots, d));
-                self.multiply_here(states, weight, Write::Set, ViewMut::dense(&mut products, slots, 4 * d));
+                let states = View::dense(&masked, slots, d);
+                self.multiply_step(states, weight, threads, ViewMut::dense(&mut products, slots, 4 * d));
             }
             for (slot, (rows, track)) in group[..slots].iter_mut().enumerate() {
                 let local = direction.row(rows, step) - rows.start;
