@@ -1,5 +1,6 @@
 //! Tagging in 16 and 8 bits, and models stored so.
 
+use crate::combinations::SMALL_BYTES;
 use crate::harness::{Scratch, WEIGHTS, training};
 
 const NARROW: [&str; 3] = ["bf16", "f16", "int8"];
@@ -33,9 +34,8 @@ fn an_lstm_and_a_span_head_narrow() {
 
 #[test]
 fn convolutions_narrow() {
-    let sizes =
-        ["bytes.size=32", "bpe.size=0", "convolutions.layers=2", "convolutions.filters=32", "convolutions.dense=32"];
-    assert_narrows(&format!("--preset byte-ner-small --set {}", sizes.join(" --set ")));
+    let wider = "--set convolutions.filters=32 --set convolutions.dense=32";
+    assert_narrows(&format!("--preset byte-ner-small {SMALL_BYTES} {wider} --set labels.scheme=joint-iobes"));
 }
 
 #[cfg(feature = "transformers")]
