@@ -3,7 +3,7 @@
 It shares no code with the engine. Its convolutions are PyTorch's own, and its CRF works on log-probabilities.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -174,8 +174,11 @@ class Texts:
 
 
 @torch.inference_mode()
-def tag(model: ByteNer, texts: Texts) -> list[list[int]]:
-    """One Viterbi pass over each text's stitched scores. The texts are ASCII, so any boundary is allowed."""
-    model.eval()
-    scores = pad_sequence([window for batch in texts.batches for window in model(batch)], batch_first=True)
+def tag(model: ByteNer, texts: Texts, network: Callable[[Windows], Tensor] | None = None) -> list[list[int]]:
+    """One Viterbi pass over each text's stitched scores. The texts are ASCII, so any boundary is allowed.
+
+    Another runtime's `network` may stand in for all of the model but its CRF.
+    """
+    network = network or model.eval()
+    scores = pad_sequence([window for batch in texts.batches for window in network(batch)], batch_first=True)
     return model.crf.viterbi([scores[window, place] for window, place in texts.owners])

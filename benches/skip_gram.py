@@ -1,6 +1,6 @@
 """Time spanwise's skip-gram and gensim's in turns, with the same text, settings and threads, and print a table.
 
-    cargo build --release && python benches/skip_gram.py
+    benches/run skip_gram
 
 spanwise is timed as a whole process: counting, training, and writing its file. gensim is timed on counting and
 training alone, in whichever of its two ways is faster. Both read the same uncompressed file.
@@ -8,13 +8,12 @@ training alone, in whichever of its two ways is faster. Both read the same uncom
 
 import argparse
 import gzip
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter, defaultdict
+from itertools import islice
 from pathlib import Path
 
 import gensim
@@ -22,7 +21,8 @@ import numpy as np
 from gensim.models import KeyedVectors, Word2Vec
 from gensim.models.word2vec import LineSentence
 
-from compare import ROOT, positive, processor
+from harness import cores, option_parser, positive, progress, run
+from machine import processor
 
 # Each setting's flag in spanwise, its name in gensim, and its value.
 SETTINGS: list[tuple[str, str, float]] = [
@@ -44,9 +44,7 @@ TOLERANCE = 0.02
 def run_spanwise(options: argparse.Namespace, text: Path, out: Path) -> float:
     flags = [str(part) for flag, _, value in SETTINGS for part in (flag, value)]
     flags += ["--splitter", "space", "--passes", str(options.passes), "--threads", str(options.threads), "--quiet"]
-    start = time.perf_counter()
-    subprocess.run([options.binary, "pretrain", "vectors", text, "--out", out, *flags], check=True)
-    return time.perf_counter() - start
+    return run(options.binary, "pretrain", "vectors", text, "--out", out, *flags).seconds
 
 
 def run_gensim(options: argparse.Namespace, text: Path, way: str) -> tuple[float, KeyedVectors]:
@@ -79,12 +77,11 @@ def quality(vectors: KeyedVectors, types: dict[str, str]) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = option_parser(__doc__)
     parser.add_argument("--passes", type=positive, default=2)
     parser.add_argument("--rounds", type=positive, default=3)
-    parser.add_argument("--threads", type=positive, default=os.cpu_count())
-    parser.add_argument("--binary", type=Path, default=ROOT / "target/release/spanwise")
-    parser.add_argument("--data", type=Path, default=ROOT.parent / "shared/data", help="holds unlabelled/")
+    parser.add_argument("--threads", type=positive, default=cores())
+    parser.add_argument("--lines", type=positive, help="use only this many lines of the text")
     options = parser.parse_args()
     if gensim.models.word2vec.FAST_VERSION < 0:
         sys.exit("gensim lacks its compiled loops")
@@ -94,7 +91,8 @@ def main() -> None:
     scores: dict[str, list[float]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         text, out = Path(folder) / "text.txt", Path(folder) / "vectors.bin"
-        text.write_bytes(gzip.decompress((options.data / "unlabelled/biomedical.txt.gz").read_bytes()))
+        with gzip.open(options.data / "unlabelled/biomedical.txt.gz") as lines:
+            text.write_bytes(b"".join(islice(lines, options.lines)))
         words = len(text.read_text(encoding="utf-8").split())
         for index in range(options.rounds):
             seconds["spanwise"].append(run_spanwise(options, text, out))
@@ -106,7 +104,7 @@ def main() -> None:
                 assert set(ours.index_to_key) == set(theirs.index_to_key), "the vocabularies differ"
                 seconds[way].append(taken)
                 scores[way].append(quality(theirs, types))
-            print(f"round {index + 1}: {dict(seconds)}", file=sys.stderr)
+            progress(f"round {index + 1}: {dict(seconds)}")
 
     print("| | seconds | words/s | neighbours of the same entity type |\n| --- | --- | --- | --- |")
     for name in ("spanwise", *WAYS):

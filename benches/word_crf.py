@@ -1,18 +1,17 @@
 """Train `word-crf` and CRFsuite on the same words and features of JNLPBA, one thread each, and print a Markdown table.
 
-    cargo build --release && python benches/word_crf.py
+    benches/run word_crf
 
 spanwise is timed from starting the program to its saved model. CRFsuite is spared the reading, the features and their
 loading. `spanwise eval` scores both. To choose CRFsuite's settings, give several on the dev set:
 
-    python benches/word_crf.py --split dev --peer lbfgs,c2=1,max_iterations=100 --peer pa,max_iterations=10
+    benches/run word_crf --split dev --peer lbfgs,c2=1,max_iterations=100 --peer pa,max_iterations=10
 """
 
 import argparse
 import gzip
 import json
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -25,19 +24,16 @@ from typing import Any
 import pycrfsuite
 
 from columns import Tagged, joint, read_columns, spans
+from harness import option_parser, run
 from machine import processor
 from sparse_features import features, frequent
 
-ROOT = Path(__file__).parents[1]
 # A starting point, not yet chosen on the dev set.
 PEER = "lbfgs,c2=1,max_iterations=100"
 
 
 def spanwise(options: argparse.Namespace, *arguments: str | Path) -> str:
-    done = subprocess.run([options.binary, "--quiet", *arguments], stdout=subprocess.PIPE, encoding="utf-8")
-    if done.returncode:
-        sys.exit(f"spanwise {arguments[0]} failed")
-    return done.stdout
+    return run(options.binary, "--quiet", *arguments).output
 
 
 def as_columns(options: argparse.Namespace, corpus: Path, columns: Path) -> list[Tagged]:
@@ -128,16 +124,11 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = option_parser(__doc__)
     parser.add_argument("--split", choices=["dev", "test"], default="test")
     parser.add_argument("--peer", action="append", help=f"an algorithm and settings; may be repeated (default: {PEER})")
     parser.add_argument("--set", action="append", default=[], help="a setting of spanwise; may be repeated")
-    parser.add_argument("--binary", type=Path, default=ROOT / "target/release/spanwise")
-    parser.add_argument("--data", type=Path, default=ROOT.parent / "shared/data", help="holds jnlpba/")
     options = parser.parse_args()
-    for path in (options.binary, options.data):
-        if not path.exists():
-            parser.error(f"{path} does not exist")
     with tempfile.TemporaryDirectory() as folder:
         compare(options, Path(folder))
 

@@ -1,0 +1,45 @@
+"""The process in which one peer runs in one way. It reads pickled requests and writes pickled replies.
+
+The first request is a function that makes the steps of a pass, and the way; the reply is what a pass returned. Each
+later one is the least number of seconds to go on for; the reply is a pass's seconds, and the process's peak bytes.
+"""
+
+import os
+import pickle
+import re
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+
+def main() -> None:
+    # Whatever a peer prints goes to standard error.
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+
+    def reply(value: object) -> None:
+        pickle.dump(value, replies)
+        replies.flush()
+
+    start, way = pickle.load(sys.stdin.buffer)
+    steps, streams = start(way), way.get("streams", 1)
+    each = ThreadPoolExecutor(streams).map if streams > 1 else map
+
+    def one_pass() -> list[Any]:
+        return list(each(lambda step: step(), steps))
+
+    reply(one_pass())
+    while sys.stdin.buffer.peek():  # type: ignore[union-attr]
+        least, began, passes = pickle.load(sys.stdin.buffer), time.perf_counter(), 0
+        while not passes or time.perf_counter() - began < least:
+            one_pass()
+            passes += 1
+        seconds = (time.perf_counter() - began) / passes
+        [peak] = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
+        reply((seconds, 1024 * int(peak)))
+
+
+if __name__ == "__main__":
+    main()
