@@ -1,7 +1,10 @@
 //! Each preset's whole network against finite differences, with its dropout on.
 
 use super::settings::Unit;
-use super::{Alphabet, Answers, Batch, Blueprint, BpeUnits, Lexicon, Network, Passage, TransformerParts, bpe_units};
+use super::{
+    Alphabet, Answers, Batch, Blueprint, BpeUnits, Lexicon, Network, Passage, SparseFeatures, TransformerParts,
+    bpe_units,
+};
 use crate::backend::{Matrix, Training};
 use crate::nn::gradient_check::{Differentiable, assert_gradients};
 use crate::nn::{Context, Exposure, Gradients, Lesson};
@@ -72,6 +75,10 @@ fn check(preset: &str, changes: &[(&str, &str)], transformer: Option<Transformer
         lexicon: settings.has_words().then(|| Lexicon::learn(words(), settings.words.min_count)),
         alphabet: settings.has_characters().then(|| Alphabet::learn(words())),
         bpe,
+        sparse: settings.sparse.enabled.then(|| {
+            let sentences = passages.iter().map(|passage| (passage.words(), passage.columns()));
+            SparseFeatures::learn(sentences, settings.sparse.window, settings.sparse.min_count)
+        }),
         transformer,
         ..Blueprint::bare(settings, Some(Splitter::Fine), labels)
     };
@@ -108,6 +115,14 @@ fn byte_ner_with_either_wiring() {
 #[test]
 fn word_nn() {
     check("word-nn", &[], None);
+}
+
+#[test]
+fn sparse_features_alone_and_beside_dense_ones() {
+    for head in [("head.kind", "crf"), ("head.kind", "softmax")] {
+        check("word-crf", &[head, ("words.size", "0"), ("characters.size", "0")], None);
+        check("word-nn", &[head, ("sparse.enabled", "true")], None);
+    }
 }
 
 #[cfg(feature = "transformers")]
