@@ -76,8 +76,12 @@ impl Blueprint {
     }
 
     pub fn from_json(description: &str) -> Result<Self> {
-        check_format(description, Self::FORMAT)?;
-        let blueprint: Self = serde_json::from_str(description).map_err(damaged)?;
+        let parsed = serde_json::from_str::<Self>(description);
+        // Looking for the version first would read every vocabulary twice.
+        if !parsed.as_ref().is_ok_and(|blueprint| blueprint.format == Self::FORMAT) {
+            check_format(description, Self::FORMAT)?;
+        }
+        let blueprint = parsed.map_err(damaged)?;
         blueprint.validate().map_err(damaged)?;
         Ok(blueprint)
     }

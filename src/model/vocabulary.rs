@@ -1,9 +1,10 @@
 //! The words and characters that have vectors of their own. Number 0 stands for all others.
 
-use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+
+use crate::text::Strings;
 
 /// Those seen at least `min_count` times, sorted.
 fn frequent<T: Ord>(symbols: impl Iterator<Item = T>, min_count: usize) -> Vec<T> {
@@ -12,17 +13,18 @@ fn frequent<T: Ord>(symbols: impl Iterator<Item = T>, min_count: usize) -> Vec<T
     counts.into_iter().filter(|&(_, count)| count >= min_count).map(|(symbol, _)| symbol).collect()
 }
 
-fn number<T: Ord + Borrow<K>, K: Ord + ?Sized>(sorted: &[T], symbol: &K) -> Option<u32> {
-    sorted.binary_search_by(|other| other.borrow().cmp(symbol)).ok().map(|index| index as u32 + 1)
+/// The number of the symbol that was found at `index`, or not found.
+fn number_at(index: Option<usize>) -> u32 {
+    index.map_or(0, |index| index as u32 + 1)
 }
 
-fn merged<T: Ord + Clone>(sorted: &[T], more: impl Iterator<Item = T>) -> Vec<T> {
-    sorted.iter().cloned().chain(more).collect::<BTreeSet<_>>().into_iter().collect()
+fn merged<T: Ord>(old: impl Iterator<Item = T>, more: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
+    old.chain(more).collect::<BTreeSet<_>>().into_iter()
 }
 
-/// Each number of `old`, 0 included, in `new`, which holds all of its symbols.
-fn renumbered<T: Ord>(old: &[T], new: &[T]) -> Vec<usize> {
-    [0].into_iter().chain(old.iter().map(|symbol| number(new, symbol).unwrap_or(0) as usize)).collect()
+/// The new number of each old one, 0 included.
+fn renumbered(numbers: impl Iterator<Item = u32>) -> Vec<usize> {
+    [0].into_iter().chain(numbers.map(|number| number as usize)).collect()
 }
 
 /// Publishers' hyphens, dashes and quotes as the ASCII that corpora use.
@@ -37,24 +39,24 @@ pub(super) fn plain(c: char) -> char {
 
 /// Words or BPE units. Being sorted, the list needs no index built when a model opens.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Lexicon(Vec<String>);
+pub struct Lexicon(Strings);
 
 impl Lexicon {
     /// The frequent words, in lower case.
     pub fn learn<'a>(words: impl Iterator<Item = &'a str>, min_count: usize) -> Self {
-        Self(frequent(words.map(Self::key), min_count))
+        Self(frequent(words.map(Self::key), min_count).into_iter().collect())
     }
 
     pub fn with(&self, words: impl Iterator<Item = String>) -> Self {
-        Self(merged(&self.0, words))
+        Self(merged(self.words().map(str::to_owned), words).collect())
     }
 
     pub fn numbers_in(&self, larger: &Self) -> Vec<usize> {
-        renumbered(&self.0, &larger.0)
+        renumbered(self.words().map(|word| larger.number(word)))
     }
 
-    pub fn words(&self) -> &[String] {
-        &self.0
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        self.0.iter()
     }
 
     pub fn key(word: &str) -> String {
@@ -67,11 +69,11 @@ impl Lexicon {
 
     /// The word as it is written, or else in lower case.
     pub fn number(&self, word: &str) -> u32 {
-        number(&self.0, word).or_else(|| number(&self.0, &Self::key(word))).unwrap_or(0)
+        number_at(self.0.search(word).or_else(|| self.0.search(&Self::key(word))))
     }
 
     pub fn is_sorted(&self) -> bool {
-        self.0.is_sorted()
+        self.words().is_sorted()
     }
 }
 
@@ -92,15 +94,19 @@ impl Alphabet {
     }
 
     pub fn with(&self, other: &Self) -> Self {
-        Self(merged(&self.0, other.0.iter().copied()))
+        Self(merged(self.0.iter(), other.0.iter()).copied().collect())
     }
 
     pub fn numbers_in(&self, larger: &Self) -> Vec<usize> {
-        renumbered(&self.0, &larger.0)
+        renumbered(self.0.iter().map(|&c| larger.number(c)))
+    }
+
+    fn number(&self, c: char) -> u32 {
+        number_at(self.0.binary_search(&c).ok())
     }
 
     pub fn spell(&self, word: &str) -> Vec<u32> {
-        let mut spelling: Vec<u32> = word.chars().map(|c| number(&self.0, &plain(c)).unwrap_or(0)).collect();
+        let mut spelling: Vec<u32> = word.chars().map(|c| self.number(plain(c))).collect();
         if spelling.len() > LONGEST_SPELLING {
             spelling.drain(LONGEST_SPELLING / 2..spelling.len() - LONGEST_SPELLING / 2);
         }

@@ -7,11 +7,14 @@ mod document;
 mod labels;
 pub mod levels;
 #[cfg(feature = "transformers")]
+mod piece_index;
+#[cfg(feature = "transformers")]
 pub mod pieces;
 #[cfg(not(feature = "transformers"))]
 #[path = "no_pieces.rs"]
 pub mod pieces;
 mod sentences;
+mod strings;
 pub mod tags;
 pub mod windows;
 mod words;
@@ -20,6 +23,7 @@ pub use document::{Document, Entity, Span, types_in};
 pub use labels::{LabelSet, Scheme};
 pub use levels::{WordSpan, word_spans};
 pub use sentences::sentences;
+pub use strings::Strings;
 pub use words::Splitter;
 
 /// Settings that make a property test draw the same cases on every run.

@@ -1,15 +1,14 @@
 //! BERT's word pieces, as Hugging Face's tokeniser makes them.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tokenizers::models::wordpiece::WordPiece;
 use tokenizers::normalizers::BertNormalizer;
 use tokenizers::pre_tokenizers::bert::BertPreTokenizer;
-use tokenizers::{Model, Normalizer, OffsetReferential, OffsetType, PreTokenizedString, PreTokenizer};
+use tokenizers::{Normalizer, OffsetReferential, OffsetType, PreTokenizedString, PreTokenizer};
 
-use super::Span;
+use super::piece_index::PieceIndex;
+use super::{Span, Strings};
 use crate::error::{Error, Result};
 
 /// A vocabulary of word pieces and the rules for cutting text into them.
@@ -17,8 +16,7 @@ use crate::error::{Error, Result};
 #[serde(try_from = "Definition", into = "Definition")]
 pub struct WordPieces {
     normalisation: Normalisation,
-    vocabulary: Arc<[String]>,
-    model: Arc<WordPiece>,
+    index: Arc<PieceIndex>,
     unknown_id: u32,
     start_id: u32,
     end_id: u32,
@@ -45,17 +43,16 @@ pub struct Pieces {
 #[derive(Serialize, Deserialize)]
 struct Definition {
     normalisation: Normalisation,
-    vocabulary: Vec<String>,
+    vocabulary: Strings,
 }
 
 impl WordPieces {
     /// A piece's id is its index in `vocabulary`: the last, if it is listed twice.
-    pub fn new(vocabulary: Vec<String>, normalisation: Normalisation) -> Result<Self> {
-        let ids: HashMap<String, u32, _> = vocabulary.iter().cloned().zip(0..).collect();
-        let model = WordPiece::builder().vocab(ids).build().map_err(Error::new)?;
-        let id = |piece| model.token_to_id(piece).ok_or_else(|| Error::new(format!("the vocabulary has no {piece}")));
+    pub fn new(vocabulary: Strings, normalisation: Normalisation) -> Result<Self> {
+        let index = Arc::new(PieceIndex::new(vocabulary));
+        let id = |piece| index.id(piece).ok_or_else(|| Error::new(format!("the vocabulary has no {piece}")));
         let (unknown_id, start_id, end_id) = (id("[UNK]")?, id("[CLS]")?, id("[SEP]")?);
-        Ok(Self { normalisation, vocabulary: vocabulary.into(), model: Arc::new(model), unknown_id, start_id, end_id })
+        Ok(Self { normalisation, index, unknown_id, start_id, end_id })
     }
 
     /// Every word gets at least one piece. A word that spells `[SEP]` is text like any other.
@@ -63,10 +60,7 @@ impl WordPieces {
         let mut pieces = Pieces { ids: Vec::with_capacity(2 * words.len()), first: Vec::with_capacity(words.len()) };
         for word in words {
             let first = pieces.ids.len();
-            self.for_each_part(word, |part, _| {
-                let tokens = self.model.tokenize(part).expect("the vocabulary has [UNK]");
-                pieces.ids.extend(tokens.iter().map(|token| token.id));
-            });
+            self.for_each_part(word, |part, _| self.index.cut(part, self.unknown_id, &mut pieces.ids));
             if pieces.ids.len() == first {
                 pieces.ids.push(self.unknown_id);
             }
@@ -99,7 +93,7 @@ impl WordPieces {
 
     /// One more than the highest id.
     pub fn len(&self) -> usize {
-        self.vocabulary.len()
+        self.index.pieces().len()
     }
 
     /// Visits the normalised form of each of BERT's words in `text`, with its place there.
@@ -132,6 +126,6 @@ impl TryFrom<Definition> for WordPieces {
 
 impl From<WordPieces> for Definition {
     fn from(pieces: WordPieces) -> Self {
-        Self { normalisation: pieces.normalisation, vocabulary: pieces.vocabulary.to_vec() }
+        Self { normalisation: pieces.normalisation, vocabulary: pieces.index.pieces().clone() }
     }
 }

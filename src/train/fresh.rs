@@ -129,7 +129,7 @@ pub fn study(settings: ModelSettings, documents: &[Document]) -> Result<(Bluepri
         let merges = Bpe::read(Path::new(&settings.pretrained_bpe.codes))?;
         let (path, learned) = (Path::new(&settings.pretrained_bpe.vectors), learn_units(&merges, &words));
         let vectors = Vectors::read(path, |_, _| true)?;
-        report_coverage(path, "kinds of BPE unit", learned.words().iter().map(String::as_str), &vectors)?;
+        report_coverage(path, "kinds of BPE unit", learned.words(), &vectors)?;
         let size = vectors.size;
         blueprint.pretrained_bpe =
             Some(BpeUnits { units: seeds.adopt("pretrained_bpe", &learned, vectors), merges, size });

@@ -77,14 +77,14 @@ pub fn grow<'a>(
     blueprint.labels = blueprint.labels.extended(&learn_labels(&settings, &marked))?;
     if let Some(lexicon) = blueprint.lexicon.as_mut().filter(|_| !settings.words.frozen) {
         *lexicon =
-            lexicon.with(Lexicon::learn(words.iter().copied(), settings.words.min_count).words().iter().cloned());
+            lexicon.with(Lexicon::learn(words.iter().copied(), settings.words.min_count).words().map(str::to_owned));
     }
     if let Some(alphabet) = &mut blueprint.alphabet {
         *alphabet = alphabet.with(&Alphabet::learn(words.iter().copied()));
     }
     let pretrained = blueprint.pretrained_bpe.as_mut().filter(|_| !settings.pretrained_bpe.frozen);
     for bpe in blueprint.bpe.iter_mut().chain(pretrained) {
-        bpe.units = bpe.units.with(learn_units(&bpe.merges, &words).words().iter().cloned());
+        bpe.units = bpe.units.with(learn_units(&bpe.merges, &words).words().map(str::to_owned));
     }
     if let Some(sparse) = &mut blueprint.sparse {
         *sparse = sparse.extended(&learn_sparse(&settings, &marked));

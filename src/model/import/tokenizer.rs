@@ -1,12 +1,16 @@
 //! A published model's vocabulary and casing, from whichever files it has.
 
+use std::borrow::Cow;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::source::{Source, read_json, read_text};
 use crate::error::{Error, InFile, Result};
+use crate::text::Strings;
 use crate::text::pieces::{Normalisation, WordPieces};
 
 /// The classes that are BERT's tokeniser, and those that leave everything to `tokenizer.json`.
@@ -26,11 +30,26 @@ struct Settings {
 
 #[derive(Default)]
 struct Vocabulary {
-    pieces: Vec<String>,
+    pieces: Strings,
     /// Ordinary tokens added after pretraining, which transformers matches before it looks for words.
     added: usize,
     settings: Settings,
 }
+
+/// The parts of `tokenizer.json` that matter. The model holds the vocabulary, which as a `Value` is slow to build.
+#[derive(Default, Deserialize)]
+#[serde(default, expecting = "a tokeniser's description")]
+struct Description<'a> {
+    #[serde(borrow)]
+    model: HashMap<String, &'a RawValue>,
+    normalizer: Value,
+    pre_tokenizer: Value,
+    added_tokens: Value,
+}
+
+/// Borrowed from the file, unless it is written with an escape.
+#[derive(PartialEq, Eq, Hash, Deserialize)]
+struct Piece<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// The word pieces, and the file that lists them.
 pub fn read(source: &Source) -> Result<(WordPieces, PathBuf)> {
@@ -63,15 +82,23 @@ fn read_settings(path: &Path) -> Result<Settings> {
 
 /// Reads `vocab.txt`, where a piece's line is its id.
 fn read_list(path: &Path, source: &Source) -> Result<Vocabulary> {
-    let pieces = read_text(path)?.trim_end_matches(['\r', '\n']).lines().map(str::to_owned).collect::<Vec<_>>();
+    let pieces: Strings = read_text(path)?.trim_end_matches(['\r', '\n']).lines().collect();
     let added = source.optional("added_tokens.json").map(|path| read_json::<Value>(&path)).transpose()?;
-    let added = added.iter().filter_map(Value::as_object).flatten().filter(|(token, _)| !pieces.contains(token));
+    let added = added
+        .iter()
+        .filter_map(Value::as_object)
+        .flatten()
+        .filter(|(token, _)| pieces.iter().all(|piece| piece != *token));
     Ok(Vocabulary { added: added.count(), pieces, ..Vocabulary::default() })
 }
 
 /// Reads `tokenizer.json`.
 fn read_description(path: &Path) -> Result<Vocabulary> {
-    let description: Value = read_json(path)?;
+    let text = read_text(path)?;
+    let Description { mut model, normalizer, pre_tokenizer, added_tokens } =
+        serde_json::from_str(&text).map_err(Error::new)?;
+    let ids = model.remove("vocab");
+    let description = json!({"model": model, "normalizer": normalizer, "pre_tokenizer": pre_tokenizer});
     let berts = [
         ("/model/type", json!("WordPiece")),
         ("/model/continuing_subword_prefix", json!("##")),
@@ -89,24 +116,32 @@ fn read_description(path: &Path) -> Result<Vocabulary> {
         }
     }
 
-    let ids = description["model"]["vocab"].as_object().ok_or_else(|| Error::new("there is no vocabulary"))?;
-    let mut pieces = Vec::new();
-    for (piece, id) in ids {
-        // A piece that the original list had twice leaves a gap in the ids.
-        let id = id.as_u64().map(|id| id as usize).filter(|&id| id < 2 * ids.len());
-        let id = id.ok_or_else(|| Error::new(format!("the piece {piece:?} has an impossible id")))?;
-        pieces.resize(pieces.len().max(id + 1), String::new());
-        if !std::mem::replace(&mut pieces[id], piece.clone()).is_empty() {
-            return Err(Error::new(format!("two pieces have the id {id}")));
-        }
-    }
-    let added = description["added_tokens"].as_array().into_iter().flatten().filter(|token| token["special"] == false);
+    let pieces = read_ids(ids.ok_or_else(|| Error::new("there is no vocabulary"))?)?;
+    let added = added_tokens.as_array().into_iter().flatten().filter(|token| token["special"] == false);
     let settings = Settings::deserialize(&description["normalizer"]).map_err(Error::new)?;
     Ok(Vocabulary { pieces, added: added.count(), settings })
 }
 
+/// The pieces in the order of their ids.
+fn read_ids(vocabulary: &RawValue) -> Result<Strings> {
+    let ids: HashMap<Piece, usize> = serde_json::from_str(vocabulary.get())
+        .map_err(|error| Error::new(format!("the vocabulary does not map pieces to ids: {error} of it")))?;
+    let mut pieces = Vec::with_capacity(ids.len());
+    for (Piece(piece), &id) in &ids {
+        // A piece that the original list had twice leaves a gap in the ids.
+        if id >= 2 * ids.len() {
+            return Err(Error::new(format!("the piece {piece:?} has an impossible id")));
+        }
+        pieces.resize(pieces.len().max(id + 1), None);
+        if pieces[id].replace(&**piece).is_some() {
+            return Err(Error::new(format!("two pieces have the id {id}")));
+        }
+    }
+    Ok(pieces.into_iter().map(Option::unwrap_or_default).collect())
+}
+
 /// Where nothing is stated transformers lower-cases, which harms a cased model such as BioBERT.
-fn choose_lowercase(stated: Option<bool>, pieces: &[String], path: &Path) -> bool {
+fn choose_lowercase(stated: Option<bool>, pieces: &Strings, path: &Path) -> bool {
     let capitals = pieces.iter().filter(|piece| matches!(piece.as_bytes(), [b'A'..=b'Z'])).count();
     let has_capitals = capitals >= 13;
     let path = path.display();
