@@ -9,7 +9,7 @@ use super::conll::{DOCUMENT_START, cells, has_label, is_label};
 pub fn detect(name: &str, head: &str, labelled: bool) -> InputFormat {
     let name = name.to_lowercase();
     let extension = Path::new(name.trim_end_matches(".gz")).extension().and_then(|extension| extension.to_str());
-    let lines: Vec<&str> = head.lines().map(str::trim_ascii).filter(|line| !line.is_empty()).collect();
+    let lines = filled_lines(head);
     if lines.first().is_some_and(|line| starts_json(line)) {
         return InputFormat::Jsonl;
     }
@@ -23,9 +23,26 @@ pub fn detect(name: &str, head: &str, labelled: bool) -> InputFormat {
     }
 }
 
+/// Whether most lines of `head` are a word with its labels.
+pub fn has_labelled_rows(head: &str) -> bool {
+    are_labelled(&rows_of(&filled_lines(head)))
+}
+
+fn filled_lines(head: &str) -> Vec<&str> {
+    head.lines().map(str::trim_ascii).filter(|line| !line.is_empty()).collect()
+}
+
+fn rows_of<'a>(lines: &[&'a str]) -> Vec<Vec<&'a str>> {
+    lines.iter().filter(|line| !line.starts_with('#')).map(|line| cells(line)).collect()
+}
+
+fn are_labelled(rows: &[Vec<&str>]) -> bool {
+    rows.iter().filter(|row| has_label(row)).count() * 2 >= rows.len().max(1) && have_one_width(rows)
+}
+
 /// The name of the separator, if `head` is words and labels with commas or semicolons between them.
 pub fn unsupported_separator(head: &str) -> Option<&'static str> {
-    let lines: Vec<&str> = head.lines().map(str::trim_ascii).filter(|line| !line.is_empty()).collect();
+    let lines = filled_lines(head);
     let parts_labels = |separator: char| {
         let last_cells = lines.iter().filter_map(|line| Some(line.rsplit_once(separator)?.1.trim_matches('"')));
         let labels = last_cells.filter(|cell| is_label(cell) && !cell.contains([' ', '\t'])).count();
@@ -47,10 +64,9 @@ fn are_columns(lines: &[&str], labelled: bool) -> bool {
     if lines.first().is_some_and(|line| line.starts_with(DOCUMENT_START)) {
         return true;
     }
-    let rows = lines.iter().filter(|line| !line.starts_with('#')).map(|line| cells(line));
-    let rows: Vec<Vec<&str>> = rows.collect();
+    let rows = rows_of(lines);
     if labelled {
-        return rows.iter().filter(|row| has_label(row)).count() * 2 >= rows.len().max(1) && have_one_width(&rows);
+        return are_labelled(&rows);
     }
     // Prose has `streptolysin O` and `human B-cells` too, so it takes several such lines, or a tab.
     let is_plain_tag = |cell: &&str| *cell == "O" || cell.starts_with("I-");

@@ -24,9 +24,22 @@ pub struct Line {
 pub struct Lines {
     name: String,
     bytes: Bytes,
-    line_end: u8,
+    ends: Ends,
+    /// The lines that followed a carriage return in what was last read.
+    unread: std::vec::IntoIter<Vec<u8>>,
     lines_read: usize,
     is_live: bool,
+}
+
+/// What ends a line.
+#[derive(Clone, Copy, PartialEq)]
+enum Ends {
+    /// A line feed. A carriage return elsewhere than before one is part of the text.
+    Feeds,
+    /// A line feed with any carriage returns before it, and any other carriage return.
+    Mixed,
+    /// A carriage return, a line feed, or the two together.
+    Returns { after_return: bool },
 }
 
 impl Lines {
@@ -45,10 +58,24 @@ impl Lines {
     pub fn new(name: String, source: impl Read + Send + 'static, is_live: bool) -> Result<(Self, String)> {
         let mut bytes = decoded(source).map_err(|error| read_failure(error).within(&name))?;
         let head = read_head(&mut bytes, is_live).map_err(|error| read_failure(error).within(&name))?;
-        let line_end = if head.contains(&b'\r') && !head.contains(&b'\n') { b'\r' } else { b'\n' };
-        let head_text = String::from_utf8_lossy(&head).replace(char::from(line_end), "\n");
+        let has_returns_alone = head.contains(&b'\r') && !head.contains(&b'\n');
+        let ends = if has_returns_alone { Ends::Returns { after_return: false } } else { Ends::Feeds };
+        let head_text = String::from_utf8_lossy(&head).replace('\r', "\n");
         let bytes = Box::new(Cursor::new(head).chain(bytes));
-        Ok((Self { name, bytes, line_end, lines_read: 0, is_live }, head_text))
+        Ok((Self { name, bytes, ends, unread: Default::default(), lines_read: 0, is_live }, head_text))
+    }
+
+    /// From here on every carriage return ends a line, for a format whose lines cannot hold one.
+    pub fn allow_mixed_ends(&mut self) {
+        if self.ends == Ends::Feeds {
+            self.ends = Ends::Mixed;
+        }
+    }
+
+    /// Waits for more text, and returns what has come without consuming it.
+    pub fn peek(&mut self) -> Result<String> {
+        let bytes = self.bytes.fill_buf().map_err(|error| read_failure(error).within(&self.name))?;
+        Ok(String::from_utf8_lossy(bytes).replace('\r', "\n"))
     }
 
     pub fn name(&self) -> &str {
@@ -69,14 +96,32 @@ impl Lines {
     pub fn next_bytes(&mut self, bytes: &mut Vec<u8>) -> Result<Option<usize>> {
         let number = self.lines_read + 1;
         bytes.clear();
-        let read = self.bytes.read_until(self.line_end, bytes);
-        if read.map_err(|error| read_failure(error).at(&self.name, number))? == 0 {
+        if !self.read_line(bytes).map_err(|error| read_failure(error).at(&self.name, number))? {
             return Ok(None);
         }
         self.lines_read = number;
-        bytes.pop_if(|byte| *byte == b'\n');
-        bytes.pop_if(|byte| *byte == b'\r');
         Ok(Some(number))
+    }
+
+    /// Returns whether there was a line.
+    fn read_line(&mut self, line: &mut Vec<u8>) -> io::Result<bool> {
+        if let Ends::Returns { after_return } = &mut self.ends {
+            return read_to_either_end(&mut self.bytes, after_return, line);
+        }
+        if let Some(next) = self.unread.next() {
+            *line = next;
+            return Ok(true);
+        }
+        let length = self.bytes.read_until(b'\n', line)?;
+        line.pop_if(|byte| *byte == b'\n');
+        line.pop_if(|byte| *byte == b'\r');
+        if self.ends == Ends::Mixed && line.contains(&b'\r') {
+            // Writing CRLF through a text file on Windows doubles the CR.
+            while line.pop_if(|byte| *byte == b'\r').is_some() {}
+            self.unread = line.split(|&byte| byte == b'\r').map(<[u8]>::to_vec).collect::<Vec<_>>().into_iter();
+            *line = self.unread.next().unwrap_or_default();
+        }
+        Ok(length > 0)
     }
 
     pub fn next_line(&mut self) -> Result<Option<Line>> {
@@ -102,6 +147,20 @@ impl Line {
     pub fn content(&self) -> &str {
         self.text.trim_start_matches('\u{feff}').trim_ascii()
     }
+}
+
+/// It does not look past a carriage return, since nothing more may come until the line is answered.
+fn read_to_either_end(bytes: &mut Bytes, after_return: &mut bool, line: &mut Vec<u8>) -> io::Result<bool> {
+    for byte in bytes.bytes() {
+        let byte = byte?;
+        let followed_return = std::mem::replace(after_return, byte == b'\r');
+        match byte {
+            b'\n' if followed_return => {}
+            b'\n' | b'\r' => return Ok(true),
+            _ => line.push(byte),
+        }
+    }
+    Ok(!line.is_empty())
 }
 
 fn buffered(source: impl Read + Send + 'static) -> Bytes {
@@ -130,7 +189,7 @@ fn read_head(bytes: &mut Bytes, is_live: bool) -> io::Result<Vec<u8>> {
     let mut head = Vec::new();
     loop {
         let available = bytes.fill_buf()?;
-        let (length, has_line) = (available.len(), available.contains(&b'\n'));
+        let (length, has_line) = (available.len(), available.contains(&b'\n') || available.ends_with(b"\r"));
         head.extend_from_slice(available);
         bytes.consume(length);
         if length == 0 || head.len() >= HEAD_BYTES || (is_live && has_line) {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::bytener::{self, Pair};
 use super::conll::ColumnReader;
-use super::detect::{detect, unsupported_separator};
+use super::detect::{detect, has_labelled_rows, unsupported_separator};
 use super::lines::Lines;
 use super::{Offsets, jsonl, plain};
 use crate::error::{Error, InFile, Result};
@@ -44,6 +44,8 @@ pub struct Reader {
     format: InputFormat,
     options: ReadOptions,
     columns: ColumnReader,
+    /// Whether only blank lines have come down a pipe so far, which tell nothing of the format.
+    is_undecided: bool,
     has_ended: bool,
 }
 
@@ -80,31 +82,62 @@ impl Reader {
     }
 
     pub(super) fn new(lines: Lines, head: &str, options: ReadOptions) -> Result<Self> {
+        let columns = ColumnReader::new(options.labelled, false);
+        let format = InputFormat::Text;
+        let mut reader = Self { lines, entities: None, format, options, columns, is_undecided: true, has_ended: false };
+        reader.choose_format(head)?;
+        Ok(reader)
+    }
+
+    fn choose_format(&mut self, head: &str) -> Result<()> {
+        let (name, options) = (self.lines.name(), self.options);
         if head.len() > 3 && head.matches('\0').count() * 4 > head.len() {
             return Err(Error::new("not UTF-8 text: it is full of zero bytes")
-                .within(lines.name())
+                .within(name)
                 .help("unpack an archive first, and save text as UTF-8"));
         }
         if let (None | Some(InputFormat::Conll), Some(separator)) = (options.format, unsupported_separator(head)) {
             return Err(Error::new(format!("the columns are separated by {separator}"))
-                .within(lines.name())
+                .within(name)
                 .help("save the table with tabs between its columns, or read it as prose with --input-format text"));
         }
-        let format = options.format.unwrap_or_else(|| detect(lines.name(), head, options.labelled));
-        if options.labelled && matches!(format, InputFormat::Text | InputFormat::Paragraphs) {
+        self.format = options.format.unwrap_or_else(|| detect(name, head, options.labelled));
+        if options.labelled && matches!(self.format, InputFormat::Text | InputFormat::Paragraphs) {
             let found = if head.trim().is_empty() { "the file is empty" } else { "this is raw text, with no entities" };
-            return Err(Error::new(format!("{found}, and labelled data is needed")).within(lines.name()).help(
+            return Err(Error::new(format!("{found}, and labelled data is needed")).within(name).help(
                 "give JSON lines with `entities`, or a word and its BIO label on each line with a tab or space between",
             ));
         }
-        Ok(Self {
-            lines,
-            entities: None,
-            format,
-            options,
-            columns: ColumnReader::new(options.labelled),
-            has_ended: false,
-        })
+        let is_guess = options.format.is_none() && self.format == InputFormat::Text;
+        self.is_undecided = is_guess && self.lines.is_live() && !head.is_empty() && head.trim().is_empty();
+        if self.format == InputFormat::Conll {
+            self.columns = ColumnReader::new(options.labelled, has_labelled_rows(head));
+        }
+        if matches!(self.format, InputFormat::Conll | InputFormat::Jsonl) {
+            self.lines.allow_mixed_ends();
+        }
+        Ok(())
+    }
+
+    fn read(&mut self) -> Result<Option<Document>> {
+        if self.is_undecided {
+            let head = self.lines.peek()?;
+            // To read on at the end of typed input would wait for a second Ctrl-D.
+            if head.is_empty() {
+                return Ok(None);
+            }
+            self.choose_format(&head)?;
+        }
+        match self.format {
+            InputFormat::Text => plain::read_line(&mut self.lines),
+            InputFormat::Paragraphs => plain::read_paragraph(&mut self.lines),
+            InputFormat::Jsonl => jsonl::read(&mut self.lines, self.options),
+            InputFormat::Conll => self.columns.read(&mut self.lines),
+            InputFormat::Bytener => match &mut self.entities {
+                Some(entities) => bytener::read(&mut self.lines, entities),
+                None => plain::read_line(&mut self.lines),
+            },
+        }
     }
 
     /// What messages call the input.
@@ -120,16 +153,7 @@ impl Iterator for Reader {
         if self.has_ended {
             return None;
         }
-        let read = match self.format {
-            InputFormat::Text => plain::read_line(&mut self.lines),
-            InputFormat::Paragraphs => plain::read_paragraph(&mut self.lines),
-            InputFormat::Jsonl => jsonl::read(&mut self.lines, self.options),
-            InputFormat::Conll => self.columns.read(&mut self.lines),
-            InputFormat::Bytener => match &mut self.entities {
-                Some(entities) => bytener::read(&mut self.lines, entities),
-                None => plain::read_line(&mut self.lines),
-            },
-        };
+        let read = self.read();
         self.has_ended = !matches!(read, Ok(Some(_)));
         read.transpose()
     }

@@ -18,6 +18,8 @@ pub struct Layout {
     pub extras: Vec<usize>,
     /// Whether spaces part columns even in rows that have a tab.
     splits_at_spaces: bool,
+    /// Whether most rows have a tab.
+    is_tabbed: bool,
 }
 
 impl Layout {
@@ -28,8 +30,11 @@ impl Layout {
         if lines.is_empty() {
             lines = all().filter(|line| has_label(&cells(line))).collect();
         }
-        let splits_at_spaces = lines.len() > 2 && lines.iter().all(|line| cells(line)[0].contains(' '));
-        let mut layout = Self { columns: 1, word: 0, levels: Vec::new(), extras: Vec::new(), splits_at_spaces };
+        let tabbed: Vec<&str> = lines.iter().copied().filter(|line| line.contains('\t')).collect();
+        let is_tabbed = tabbed.len() * 2 > lines.len();
+        let splits_at_spaces = is_tabbed && tabbed.len() > 2 && tabbed.iter().all(|line| cells(line)[0].contains(' '));
+        let mut layout =
+            Self { columns: 1, word: 0, levels: Vec::new(), extras: Vec::new(), splits_at_spaces, is_tabbed };
 
         let mut rows: Vec<Vec<&str>> = lines.iter().map(|line| layout.cells(line)).collect();
         // A tie goes to the width whose rows have labels, and then to the narrower.
@@ -75,6 +80,21 @@ impl Layout {
             && WORD_HEADINGS.iter().any(|heading| heading.eq_ignore_ascii_case(row[self.word]))
             && !row[1..].iter().any(|cell| is_label(cell))
     }
+
+    /// Whether `line`, which comes before all rows, is surely not a broken one. `below` is the rest of its block.
+    pub fn is_title<'a>(&self, line: &str, mut below: impl Iterator<Item = &'a str> + Clone) -> bool {
+        let words = line.split_ascii_whitespace().count();
+        let (cells, has_tab) = (self.cells(line).len(), line.contains('\t'));
+        let is_prose = !has_tab && (words > self.columns || (self.is_tabbed && words > 1));
+        let stands_apart = cells < self.columns && !below.clone().any(holds_label);
+        let is_set_off = is_prose || stands_apart || below.any(|line| self.is_header(&self.cells(line)));
+        !self.levels.is_empty() && !holds_label(line) && is_set_off
+    }
+}
+
+/// Whether any word of `line` is a label, quoted or not.
+pub fn holds_label(line: &str) -> bool {
+    line.split_ascii_whitespace().any(|word| is_label(word.trim_matches('"')))
 }
 
 fn holds_phrases(rows: &[Vec<&str>], column: usize) -> bool {

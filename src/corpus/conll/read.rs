@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::layout::Layout;
+use super::layout::{Layout, holds_label};
 use super::{DOCUMENT_START, UNKNOWN, parse_label};
 use crate::corpus::lines::{Line, Lines};
 use crate::error::{Error, Result};
@@ -11,9 +11,14 @@ use crate::text::{Document, Entity};
 
 /// How many rows the layout is judged by.
 const SAMPLE_ROWS: usize = 2000;
+/// More lines than this without labels are a fault in the file rather than its title.
+const TITLE_LINES: usize = 4;
 
 pub struct ColumnReader {
     labelled: bool,
+    /// Whether rows with labels have already come, so that a title can be read past without waiting.
+    shows_labels: bool,
+    title_lines: usize,
     layout: Option<Layout>,
     /// Sentences that were read to judge the layout.
     sampled: VecDeque<Vec<Line>>,
@@ -22,9 +27,10 @@ pub struct ColumnReader {
 }
 
 impl ColumnReader {
-    pub fn new(labelled: bool) -> Self {
+    pub fn new(labelled: bool, shows_labels: bool) -> Self {
         let irregular = Irregularities::default();
-        Self { labelled, layout: None, sampled: VecDeque::new(), has_seen_row: false, irregular }
+        let sampled = VecDeque::new();
+        Self { labelled, shows_labels, title_lines: 0, layout: None, sampled, has_seen_row: false, irregular }
     }
 
     pub fn read(&mut self, lines: &mut Lines) -> Result<Option<Document>> {
@@ -55,7 +61,10 @@ impl ColumnReader {
 
     fn judge_layout(&mut self, first: &[Line], lines: &mut Lines) -> Result<Layout> {
         let mut rows = first.len();
-        while rows < SAMPLE_ROWS && !lines.is_live() {
+        let is_title = |block: &[Line]| !block.iter().any(|line| holds_label(line.content()));
+        while rows < SAMPLE_ROWS
+            && (!lines.is_live() || (self.shows_labels && is_title(self.sampled.back().map_or(first, Vec::as_slice))))
+        {
             let Some(block) = read_block(lines)? else { break };
             rows += block.len();
             self.sampled.push_back(block);
@@ -72,12 +81,25 @@ impl ColumnReader {
         let (mut words, mut line_numbers) = (Vec::new(), Vec::new());
         // By column, then word, then the level within a joined label.
         let mut columns: Vec<Vec<Vec<Slot<&str>>>> = vec![Vec::new(); layout.levels.len()];
-        for line in block {
+        for (index, line) in block.iter().enumerate() {
             let mut row = layout.cells(line.content());
             if is_comment(line.content(), &row, layout, words.is_empty()) {
                 continue;
             }
-            if !std::mem::replace(&mut self.has_seen_row, true) && layout.is_header(&row) {
+            let is_first = !self.has_seen_row;
+            let is_header = is_first && layout.is_header(&row);
+            let below = block[index + 1..].iter().map(Line::content);
+            if is_first && !is_header && self.title_lines < TITLE_LINES && layout.is_title(line.content(), below) {
+                log::warn!(
+                    "{}:{}: skipped this line as a title; a `# ` before it would make it a comment",
+                    lines.name(),
+                    line.number
+                );
+                self.title_lines += 1;
+                continue;
+            }
+            self.has_seen_row = true;
+            if is_header {
                 continue;
             }
             if row.len() < layout.columns {

@@ -18,6 +18,14 @@ fn layouts_and_schemes_all_give_the_same_sentences() {
         "IL\tB-p\n2\tI-p\nrose\tO\n\nIt\tO\n",
         "IL B-p\r\n2   I-p \r\nrose\tO\t\r\n \t\r\n\r\nIt O",
         "IL\tB-p\r2\tI-p\rrose\tO\r\rIt\tO\r",
+        "IL B-p\r2 I-p\nrose O\r\rIt O\n",
+        "IL B-p\r2 I-p\rrose O\n\rIt O\r\n",
+        "IL B-p\r\r\n2 I-p\r\r\nrose O\r\r\n\r\r\nIt O\r\r\n",
+        "My corpus, part 1\nIL B-p\n2 I-p\nrose O\n\nIt O\n",
+        "My corpus\nIL\tB-p\n2\tI-p\nrose\tO\n\nIt\tO\n",
+        "GENIA\t\n\t\nIL\tB-p\n2\tI-p\nrose\tO\n\nIt\tO\n",
+        "Table 1\nword tag\nIL B-p\n2 I-p\nrose O\n\nIt O\n",
+        "My corpus\nIL NN B-NP\tB-p\n2 CD I-NP\tI-p\nrose VBD B-VP\tO\n\nIt PRP B-NP\tO\n",
         "IL I-p\n2 I-p\nrose O\n\nIt O\n",
         "IL B-p\n2 E-p\nrose O\n\nIt O\n",
         "IL b-p\n2 l-p\nrose o\n\nIt O\n",
@@ -99,7 +107,12 @@ fn a_broken_row_is_named() {
         ("a O O\nb protein O\nc O O\n", "in:2: \"protein\" is not a label"),
         ("a O\nb B-\nc O\n", "in:2: \"B-\" is not a label"),
         ("a,O\nb,B-p\nc,O\n", "in: the columns are separated by commas"),
-        ("My corpus, part 1\na O\nb O\n", "in:1: expected 2 columns, found 4"),
+        ("a O\nMy corpus, part 1\nb O\n", "in:2: expected 2 columns, found 4"),
+        ("IL 2 B-p\na O\nb O\n", "in:1: expected 2 columns, found 3"),
+        ("IL\na O\nb O\n", "in:1: expected 2 columns, found 1"),
+        ("Table 1\n\na O\nb O\n", "in:1: \"1\" is not a label"),
+        ("New York\tplace\na\tO\nb\tO\n", "in:1: \"place\" is not a label"),
+        (&("a b c\n".repeat(5) + &"a O\n".repeat(9)), "in:5: expected 2 columns, found 3"),
     ] {
         assert_refused(file, LABELLED, message);
     }

@@ -32,6 +32,19 @@ fn every_way_to_save_text_reads_alike() {
 }
 
 #[test]
+fn a_stray_carriage_return_ends_no_line_of_prose() {
+    assert_eq!(read("a\rb\nc\n", UNLABELLED).unwrap(), ["a\rb", "c"].map(Document::new));
+}
+
+#[test]
+fn line_ends_may_change_long_after_the_start() {
+    for [early, late] in [["\r", "\n"], ["\r", "\r\n"], ["\n", "\r"]] {
+        let sentences = |end: &str| "IL B-p\nrose O\n\n".replace('\n', end).repeat(10_000);
+        assert_eq!(shown(sentences(early) + &sentences(late), UNLABELLED), "[IL|p] rose\n".repeat(20_000));
+    }
+}
+
+#[test]
 fn paragraphs_end_at_blank_lines() {
     let options = ReadOptions { format: Some(InputFormat::Paragraphs), ..UNLABELLED };
     assert_eq!(read("\na\r\nb\r\n \n\nc", options).unwrap(), ["a\nb", "c"].map(Document::new));
@@ -79,6 +92,7 @@ fn a_typed_document_is_read_without_waiting_for_the_next() {
     for (typed, text) in [
         ("\n", ""),
         ("a\n", "a"),
+        ("a\r", "a"),
         ("\u{feff}a\n", "a"),
         ("streptolysin O\n", "streptolysin O"),
         ("{\"text\": \"a\"}\n", "a"),
