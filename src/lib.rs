@@ -28,6 +28,9 @@ mod model;
 mod nn;
 #[cfg(feature = "train")]
 mod pretrain;
+#[cfg(test)]
+#[path = "../tests/common/skip.rs"]
+mod skip;
 mod tagger;
 mod text;
 #[cfg(feature = "train")]

@@ -12,6 +12,7 @@ use crate::backend::{Backend, Matrix};
 use crate::files::path_variable;
 use crate::nn::gradient_check::relative_error;
 use crate::nn::{Context, Exposure, Gradients, Lesson, Weights};
+use crate::skip::skip;
 use crate::train::{Example, Learner, SettingsTable};
 
 const NAME: &str = "attn-seq2biseq-pytorch";
@@ -171,9 +172,7 @@ fn the_papers_model_learns_and_tags_as_in_pytorch() {
 pub(super) fn full_size_outputs(name: &str, script: &str) -> Option<PathBuf> {
     let folder = path_variable("SPANWISE_PEER_OUTPUTS").filter(|folder| folder.join(format!("{name}.json")).is_file());
     if folder.is_none() {
-        let why = format!("SPANWISE_PEER_OUTPUTS names no folder with {name}.json: run tests/peers/{script}");
-        assert!(std::env::var_os("CI").is_none(), "{why}");
-        eprintln!("skipped: {why}");
+        skip(&format!("SPANWISE_PEER_OUTPUTS names no folder with {name}.json: run tests/peers/{script}"));
     }
     folder
 }

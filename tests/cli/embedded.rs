@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use crate::harness::Scratch;
+use crate::skip::skip;
 
 fn read(name: &str) -> String {
     fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(name)).unwrap()
@@ -28,8 +29,7 @@ fn it_is_at_most_eight_megabytes() {
 fn it_scores_on_genia_dev_what_its_card_says() {
     let dev = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data/genia/dev.jsonl.gz");
     if !dev.exists() {
-        assert!(std::env::var_os("CI").is_none(), "{} is missing", dev.display());
-        return eprintln!("skipped: {} is missing", dev.display());
+        return skip(&format!("{} is missing", dev.display()));
     }
     let card = read("weights/README.md");
     let row = card.lines().find(|line| line.starts_with("| this one | dev |")).unwrap();

@@ -3,6 +3,8 @@
 
 mod corpus;
 mod harness;
+#[path = "../common/skip.rs"]
+mod skip;
 
 mod bytes;
 mod combinations;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::*;
+use crate::skip::skip;
 use crate::text::{Splitter, sentences};
 
 fn data_folder() -> PathBuf {
@@ -13,8 +14,7 @@ fn data_folder() -> PathBuf {
 fn corpus(name: &str) -> Option<Vec<Document>> {
     let folder = data_folder();
     if !folder.is_dir() {
-        assert!(std::env::var_os("CI").is_none(), "the corpora are not in {}", folder.display());
-        eprintln!("skipped: the corpora are not in {}", folder.display());
+        skip(&format!("the corpora are not in {}", folder.display()));
         return None;
     }
     Some(read_all(&folder.join(name), UNLABELLED).unwrap())

@@ -2,14 +2,13 @@
 
 use super::*;
 use crate::files::path_variable;
+use crate::skip::skip;
 
 /// A file that the peer wrote, unless it has not been run.
 fn peer_output(name: &str) -> Option<PathBuf> {
     let path = path_variable("SPANWISE_PEER_OUTPUTS").and_then(|folder| folder.join(name).canonicalize().ok());
     if path.is_none() {
-        let why = format!("SPANWISE_PEER_OUTPUTS names no folder with {name}: run tests/peers/bert_full.py");
-        assert!(std::env::var_os("CI").is_none(), "{why}");
-        eprintln!("skipped: {why}");
+        skip(&format!("SPANWISE_PEER_OUTPUTS names no folder with {name}: run tests/peers/bert_full.py"));
     }
     path
 }
