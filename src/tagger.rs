@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::backend::{Backend, Precision};
 use crate::device::{Device, Opened};
 use crate::error::{Error, Result};
-use crate::model::settings::require;
+use crate::model::settings::{HeadKind, require};
 use crate::model::{Loaded, Model, Predict, Predictor};
 use crate::text::{Document, Entity};
 
@@ -50,10 +50,12 @@ impl Tagger {
         fn on<B: Backend>(backend: B, loaded: Loaded) -> Result<Box<dyn Predict + Send + Sync>> {
             Ok(Box::new(Predictor::new(Box::new(Model::for_inference(backend, loaded)?))?))
         }
+        let is_imported = loaded.blueprint.is_imported();
         let settings = &mut loaded.blueprint.settings;
         settings.decoding.beam = options.beam.unwrap_or(settings.decoding.beam);
         settings.decoding.combine = options.combine.unwrap_or(settings.decoding.combine);
         settings.validate()?;
+        warn_of_idle_options(options, settings.head.kind, is_imported);
         options.threshold.map(|threshold| require("the threshold", threshold, 0.0..=1.0)).transpose()?;
         let device = match (options.device, settings.cpu_only_part()) {
             (Device::Cuda(_), Some(part)) => {
@@ -97,5 +99,17 @@ impl Tagger {
     /// The entity types that the model knows, sorted.
     pub fn types(&self) -> &[String] {
         self.model.blueprint().labels.types()
+    }
+}
+
+/// Warns of options that a model accepts but has no use for.
+fn warn_of_idle_options(options: &Options, head: HeadKind, is_imported: bool) {
+    if options.beam.is_some() && is_imported {
+        log::warn!("the beam changes nothing: an imported classifier labels each word by itself");
+    } else if options.beam.is_some() && matches!(head, HeadKind::Crf | HeadKind::Spans) {
+        log::warn!("the beam changes nothing: this model's head has a search of its own");
+    }
+    if options.combine.is_some() && head != HeadKind::Decoders {
+        log::warn!("this model has no decoders to combine");
     }
 }
