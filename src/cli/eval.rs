@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::flags::{Input, ModelChoice, Report};
-use super::tag::{read_ahead, tag_in_groups};
-use crate::corpus::{Score, score_predictions};
+use crate::corpus::{Groups, Reader, Score, score_predictions};
 use crate::error::{Error, InFile, Result};
 
 #[derive(Args)]
@@ -32,7 +31,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
     }
     let tagger = model.open()?;
     let (mut score, mut count, mut unknown) = (Score::default(), 0, std::collections::BTreeSet::new());
-    tag_in_groups(&tagger, &read_ahead(Vec::new(), vec![gold.clone()], input.options(true)), |gold, tagged| {
+    for group in Groups::read_ahead(Reader::open(&gold, input.options(true))?) {
+        let gold = group?;
+        let mut tagged = gold.clone();
+        tagger.tag_documents(&mut tagged)?;
         for (gold, tagged) in gold.iter().zip(tagged) {
             score.add_document(gold, &tagged.entities);
             unknown.extend(
@@ -40,8 +42,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
             );
         }
         count += gold.len();
-        Ok(())
-    })?;
+    }
     if count == 0 {
         return Err(Error::new("the file holds no documents")).in_file(&gold);
     }

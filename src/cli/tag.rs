@@ -2,18 +2,14 @@
 
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{Receiver, sync_channel};
 
 use clap::Args;
 
 use super::flags::{Input, ModelChoice, check_output, with_writer};
-use crate::corpus::{OutputFormat, ReadOptions, Reader};
+use crate::corpus::{Groups, OutputFormat, ReadOptions, Reader};
 use crate::error::{Error, InFile, Result};
-use crate::{Document, Tagger};
+use crate::text::Document;
 
-/// At most this many documents, or about this many bytes, are tagged together.
-const GROUP_DOCUMENTS: usize = 512;
-const GROUP_BYTES: usize = 1 << 18;
 /// A Linux terminal silently drops the rest of a typed or pasted line.
 const TERMINAL_LINE_BYTES: usize = 4095;
 
@@ -51,18 +47,20 @@ pub fn run(arguments: Arguments) -> Result<()> {
     }
     let terminal = output.is_none() && io::stdout().is_terminal();
     let format = format.unwrap_or(if terminal { OutputFormat::Text } else { OutputFormat::Jsonl });
-    let documents = read_ahead(text, files, input.options(false));
+    let groups = Groups::read_ahead(documents(text, files, input.options(false)));
 
     with_writer(output.as_deref(), format, input.offsets, |writer| {
-        tag_in_groups(&tagger, &documents, |_, tagged| {
-            tagged.iter().try_for_each(|document| writer.write(document))?;
+        for group in groups {
+            let mut group = group?;
+            tagger.tag_documents(&mut group)?;
+            group.iter().try_for_each(|document| writer.write(document))?;
             writer.flush()?;
-            if typed && tagged.iter().flat_map(|found| found.text.lines()).any(|line| line.len() == TERMINAL_LINE_BYTES)
+            if typed && group.iter().flat_map(|found| found.text.lines()).any(|line| line.len() == TERMINAL_LINE_BYTES)
             {
                 log::warn!("the terminal cut that line at {TERMINAL_LINE_BYTES} bytes; give a longer one in a file");
             }
-            Ok(())
-        })
+        }
+        Ok(())
     })
 }
 
@@ -79,50 +77,13 @@ fn check_input(file: &Path) -> Result<()> {
     }
 }
 
-/// Reads on another thread, so that tagging takes whatever has come and never waits for more. It ends at an error.
-pub fn read_ahead(texts: Vec<String>, files: Vec<PathBuf>, options: ReadOptions) -> Receiver<Result<Document>> {
-    let (sender, receiver) = sync_channel(GROUP_DOCUMENTS);
-    std::thread::spawn(move || {
-        let open = |path: PathBuf| -> Box<dyn Iterator<Item = Result<Document>>> {
-            match Reader::open(&path, options) {
-                Ok(reader) => Box::new(reader),
-                Err(error) => Box::new(std::iter::once(Err(error))),
-            }
-        };
-        for item in texts.into_iter().map(Document::new).map(Ok).chain(files.into_iter().flat_map(open)) {
-            let failed = item.is_err();
-            if sender.send(item).is_err() || failed {
-                break;
-            }
+/// The texts, and then the documents of each file, which is opened when its turn comes.
+fn documents(texts: Vec<String>, files: Vec<PathBuf>, options: ReadOptions) -> impl Iterator<Item = Result<Document>> {
+    let open = move |path: PathBuf| -> Box<dyn Iterator<Item = Result<Document>> + Send> {
+        match Reader::open(&path, options) {
+            Ok(reader) => Box::new(reader),
+            Err(error) => Box::new(std::iter::once(Err(error))),
         }
-    });
-    receiver
-}
-
-/// Hands `done` each group as it was read and as tagged. The documents before a bad one are answered.
-pub fn tag_in_groups(
-    tagger: &Tagger,
-    documents: &Receiver<Result<Document>>,
-    mut done: impl FnMut(&[Document], &[Document]) -> Result<()>,
-) -> Result<()> {
-    while let Ok(first) = documents.recv() {
-        let (mut group, mut bytes, mut outcome) = (Vec::new(), 0, Ok(()));
-        for item in [first].into_iter().chain(documents.try_iter()) {
-            match item {
-                Ok(document) => {
-                    bytes += document.text.len();
-                    group.push(document);
-                }
-                Err(error) => outcome = Err(error),
-            }
-            if group.len() >= GROUP_DOCUMENTS || bytes >= GROUP_BYTES {
-                break;
-            }
-        }
-        let mut tagged = group.clone();
-        tagger.tag_documents(&mut tagged)?;
-        done(&group, &tagged)?;
-        outcome?;
-    }
-    Ok(())
+    };
+    texts.into_iter().map(Document::new).map(Ok).chain(files.into_iter().flat_map(open))
 }

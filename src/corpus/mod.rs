@@ -4,6 +4,7 @@ mod bytener;
 mod codes;
 mod conll;
 mod detect;
+mod groups;
 mod jsonl;
 mod lines;
 mod losses;
@@ -18,6 +19,7 @@ pub mod vectors;
 mod writer;
 
 pub use bytener::Pair;
+pub use groups::Groups;
 pub use offsets::Offsets;
 pub use reader::{InputFormat, ReadOptions, Reader, read_all};
 pub use score::{Score, score_predictions};

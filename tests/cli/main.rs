@@ -16,4 +16,5 @@ mod precision;
 mod pretraining;
 mod reports;
 mod resuming;
+mod streaming;
 mod tagging;

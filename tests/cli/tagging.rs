@@ -1,10 +1,5 @@
 //! What `tag` promises to the scripts that call it.
 
-use std::io::{BufRead, BufReader, Write};
-use std::process::Stdio;
-use std::sync::mpsc;
-use std::time::Duration;
-
 use serde_json::{Value, json};
 
 use crate::corpus::Corpus;
@@ -129,20 +124,13 @@ fn odd_text_comes_back_whole() {
 }
 
 #[test]
-fn a_piped_line_is_answered_before_the_input_closes() {
-    let scratch = Scratch::with_model();
-    for line in [SENTENCE.to_owned(), json!({"text": SENTENCE}).to_string()] {
-        let mut child = scratch.command(TAG).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let (mut input, output) = (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()));
-        let (sender, answers) = mpsc::channel();
-        std::thread::spawn(move || output.lines().try_for_each(|line| sender.send(line.unwrap())));
-        for _ in 0..3 {
-            writeln!(input, "{line}").unwrap();
-            assert!(answers.recv_timeout(Duration::from_secs(60)).unwrap().contains("\"IκB promoter\""));
-        }
-        drop(input);
-        assert!(child.wait().unwrap().success());
-    }
+#[cfg(feature = "transformers")]
+fn a_flag_for_decoders_that_changes_nothing_is_warned_of() {
+    let scratch = Scratch::with_model().and_transformer();
+    scratch.pipe(SENTENCE, "tag --model tiny-bert --beam 4").ends(0, &["warning: the beam changes nothing"]);
+    scratch.pipe(SENTENCE, "tag --model tiny-bert --combine=false").ends(0, &["warning: ", "no decoders"]);
+    scratch.pipe(SENTENCE, "tag --model tiny-bert --combine").ends(2, &["needs two decoders"]);
+    assert_eq!(scratch.pipe(SENTENCE, &format!("{TAG} --beam 4 --combine")).succeeds().stderr, "");
 }
 
 #[test]
