@@ -13,7 +13,6 @@ import sys
 import tempfile
 import time
 from collections import Counter, defaultdict
-from itertools import islice
 from pathlib import Path
 
 import gensim
@@ -67,13 +66,16 @@ def entity_types(data: Path) -> dict[str, str]:
 
 
 def quality(vectors: KeyedVectors, types: dict[str, str]) -> float:
-    """Among the words that have a type, the share of each one's nearest neighbours that have the same."""
+    """Among the words that have a type, the share of each one's nearest neighbours that have the same.
+
+    Each type counts equally, since most such words are genes.
+    """
     words = [word for word in types if word in vectors]
     rows, kinds = np.stack([vectors.get_vector(word, norm=True) for word in words]), np.array([types[w] for w in words])
     similarities = rows @ rows.T
     np.fill_diagonal(similarities, -np.inf)
     nearest = np.argpartition(-similarities, NEIGHBOURS, axis=1)[:, :NEIGHBOURS]
-    return float((kinds[nearest] == kinds[:, None]).mean())
+    return statistics.fmean((kinds[nearest[kinds == kind]] == kind).mean() for kind in set(types.values()))
 
 
 def main() -> None:
@@ -81,7 +83,6 @@ def main() -> None:
     parser.add_argument("--passes", type=positive, default=2)
     parser.add_argument("--rounds", type=positive, default=3)
     parser.add_argument("--threads", type=positive, default=cores())
-    parser.add_argument("--lines", type=positive, help="use only this many lines of the text")
     options = parser.parse_args()
     if gensim.models.word2vec.FAST_VERSION < 0:
         sys.exit("gensim lacks its compiled loops")
@@ -91,8 +92,7 @@ def main() -> None:
     scores: dict[str, list[float]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         text, out = Path(folder) / "text.txt", Path(folder) / "vectors.bin"
-        with gzip.open(options.data / "unlabelled/biomedical.txt.gz") as lines:
-            text.write_bytes(b"".join(islice(lines, options.lines)))
+        text.write_bytes(gzip.decompress((options.data / "unlabelled/biomedical.txt.gz").read_bytes()))
         words = len(text.read_text(encoding="utf-8").split())
         for index in range(options.rounds):
             seconds["spanwise"].append(run_spanwise(options, text, out))
@@ -113,10 +113,9 @@ def main() -> None:
     best = min(WAYS, key=lambda way: seconds[way][0])
     ratios = [their / our for our, their in zip(seconds["spanwise"], seconds[best], strict=True)]
     kinds = Counter(kind for word, kind in types.items() if word in ours)
-    chance = sum((count / kinds.total()) ** 2 for count in kinds.values())
     print(f"\nspanwise is {statistics.median(ratios):.2f}× as fast ({min(ratios):.2f} to {max(ratios):.2f}).")
     print(f"{processor()}; {options.threads} threads; {options.passes} passes; gensim {gensim.__version__}.")
-    print(f"{len(ours)} vectors. {kinds.total()} words have a type, and chance would score {chance:.1%}.")
+    print(f"{len(ours)} vectors. {kinds.total()} words have a type, and chance would score {1 / len(kinds):.1%}.")
     if np.mean(scores["spanwise"]) < np.mean(scores[best]) - TOLERANCE:
         sys.exit("spanwise's vectors are worse than gensim's")
 

@@ -28,8 +28,9 @@ from harness import option_parser, run
 from machine import processor
 from sparse_features import features, frequent
 
-# A starting point, not yet chosen on the dev set.
-PEER = "lbfgs,c2=1,max_iterations=100"
+# Of seven tried on the dev set, the most accurate, and the quickest to reach an F1 of 74. SGD and 100 steps of L-BFGS
+# were less accurate than either.
+PEERS = ["ap,max_iterations=15", "pa,max_iterations=5"]
 
 
 def spanwise(options: argparse.Namespace, *arguments: str | Path) -> str:
@@ -110,7 +111,7 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
     [rows] = [layer["shape"][0] for layer in model["layers"] if "sparse" in layer["name"]]
     trainer = loaded_trainer(sentences, window, min_count, rows)
     described = [pycrfsuite.ItemSequence(features(words, window)) for words in unseen]
-    for peer in options.peer or [PEER]:
+    for peer in options.peer or PEERS:
         algorithm, *settings = peer.split(",")
         trainer.select(algorithm)
         trainer.set_params(dict(setting.split("=") for setting in settings))
@@ -126,7 +127,7 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
 def main() -> None:
     parser = option_parser(__doc__)
     parser.add_argument("--split", choices=["dev", "test"], default="test")
-    parser.add_argument("--peer", action="append", help=f"an algorithm and settings; may be repeated (default: {PEER})")
+    parser.add_argument("--peer", action="append", help=f"an algorithm and settings; repeatable (default: {PEERS})")
     parser.add_argument("--set", action="append", default=[], help="a setting of spanwise; may be repeated")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
