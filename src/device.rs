@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Device {
-    /// The first GPU if it is usable, else the CPU.
+    /// The first GPU if it is usable and int8 is not asked for, else the CPU.
     #[default]
     Auto,
     /// The CPU.

@@ -66,12 +66,10 @@ impl Tagger {
             (_, Some(_)) => Device::Cpu,
             (device, None) => device,
         };
-        let stored = match (loaded.precision(), device) {
-            (Precision::Int8, Device::Cuda(_)) => Precision::F32,
-            (stored, _) => stored,
-        };
-        let model = match device.open(options.precision.unwrap_or(stored), options.threads)? {
-            Opened::Cpu(cpu) => on(cpu, loaded)?,
+        let stored = loaded.precision();
+        let on_a_gpu = if stored == Precision::Int8 { Precision::F32 } else { stored };
+        let model = match device.open(options.precision.unwrap_or(on_a_gpu), options.threads)? {
+            Opened::Cpu(cpu) => on(cpu.in_precision(options.precision.unwrap_or(stored)), loaded)?,
             #[cfg(feature = "cuda")]
             Opened::Cuda(cuda) => on(cuda, loaded)?,
         };

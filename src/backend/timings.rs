@@ -33,8 +33,8 @@ pub struct Work {
 }
 
 impl Work {
-    pub fn products(count: usize) -> Self {
-        Self { flops: 2.0 * count as f64, ..Self::default() }
+    pub fn products(count: usize, each: usize) -> Self {
+        Self { flops: 2.0 * count as f64 * each as f64, ..Self::default() }
     }
 
     pub fn times(self, count: usize) -> Self {

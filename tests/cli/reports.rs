@@ -73,7 +73,7 @@ fn bench_reports_its_three_measurements() {
         assert!(share > 0.0 && (share * number(&report["peak"]["gflops"]) / gflops - 1.0).abs() < 1e-9);
         assert!(number(&linear["share_of_peak_bandwidth"]) > 0.0);
     }
-    assert!(cfg!(not(unix)) || report["peak_memory_bytes"].as_u64().unwrap() > 1 << 20);
+    assert!(cfg!(not(target_os = "linux")) || report["peak_memory_bytes"].as_u64().unwrap() > 1 << 20);
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! Recycles activation memory, so that steady work neither asks the system for pages nor faults them in.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::pool::worker_number;
 
 /// Values in a cache line, to which blocks are aligned.
 const LINE: usize = 16;
@@ -12,7 +13,8 @@ const SMALLEST: usize = 1024;
 /// Values in a huge page, to which large blocks are aligned.
 const HUGE_PAGE: usize = (2 << 20) / size_of::<f32>();
 
-/// Threads take turns at these many shelves, so that they seldom share a lock or pass scratch memory between caches.
+/// Workers have shelves of their own, so that they share no lock and pass no scratch memory between caches. Callers,
+/// who may come and go, share the first.
 const SHELVES: usize = 32;
 
 #[derive(Default)]
@@ -63,9 +65,7 @@ impl Arena {
     }
 
     fn shelf(&self) -> &Arc<Shelf> {
-        static THREADS: AtomicUsize = AtomicUsize::new(0);
-        thread_local!(static PLACE: usize = THREADS.fetch_add(1, Relaxed) % SHELVES);
-        &self.0[PLACE.with(|place| *place)]
+        &self.0[worker_number() % SHELVES]
     }
 }
 
@@ -132,4 +132,13 @@ fn blocks_are_aligned_and_rising_sizes_do_not_pile_up() {
         assert!(blocks.iter().all(|block| block.as_ptr().addr().is_multiple_of(64)));
     }
     assert_eq!(arena.shelf().free().len(), 2);
+}
+
+#[test]
+fn callers_that_come_and_go_reuse_one_block() {
+    let arena = Arena::default();
+    for _ in 0..5 {
+        std::thread::scope(|scope| _ = scope.spawn(|| drop(arena.take(5000))));
+    }
+    assert_eq!(arena.0.iter().map(|shelf| shelf.free().len()).sum::<usize>(), 1);
 }

@@ -10,8 +10,6 @@ use super::arena::Block;
 use super::simd::math::dot;
 use super::simd::{Dots, MAX_LANES, Vector, with_dots, with_simd};
 
-/// Enough independent sums to hide an instruction's latency, and few enough for sixteen registers.
-const SUMS: usize = 12;
 const TURNS: usize = 1 << 22;
 /// Far more than a cache holds.
 const STREAMED_VALUES: usize = 1 << 26;
@@ -49,13 +47,19 @@ impl Cpu {
     }
 }
 
-/// Returns the operations done.
+/// Returns the operations done. There are enough independent sums to hide an instruction's latency.
 #[inline(always)]
 fn multiply_floats<V: Vector>() -> usize {
-    let (mut sums, factor) = (black_box([V::splat(1.0); SUMS]), V::splat(black_box(0.5)));
+    if V::REGISTERS >= 32 { multiply_add::<V, 24>() } else { multiply_add::<V, 12>() }
+}
+
+#[inline(always)]
+fn multiply_add<V: Vector, const SUMS: usize>() -> usize {
+    let (mut sums, factor) = (black_box([V::splat(1.0); SUMS]), V::splat(black_box(0.0)));
     for _ in 0..TURNS {
         for sum in &mut sums {
-            *sum = sum.mul_add(factor, factor);
+            // The product must depend on the sum, or plain code would take it out of the loop.
+            *sum = sum.mul_add(factor, *sum);
         }
     }
     black_box(&{ sums });
@@ -65,6 +69,7 @@ fn multiply_floats<V: Vector>() -> usize {
 /// The operands change at each turn, or the compiler would take the products out of the loop.
 #[inline(always)]
 fn multiply_codes<D: Dots>() -> usize {
+    const SUMS: usize = 12;
     let words = black_box([0.0; 256 + 2 * MAX_LANES]);
     // SAFETY: each read starts within the first 256 words, which two registers follow.
     unsafe {
@@ -82,17 +87,20 @@ fn multiply_codes<D: Dots>() -> usize {
     8 * TURNS * SUMS * D::Floats::LANES
 }
 
-/// The most memory that this process has held, in bytes, where the system tells.
+/// The most memory that this program has held, in bytes, where the system tells.
+#[cfg(not(target_vendor = "apple"))]
 pub fn peak_memory() -> Option<u64> {
-    #[cfg(unix)]
-    {
-        // SAFETY: the structure is plain numbers, and the call only fills it.
-        let usage = unsafe {
-            let mut usage: libc::rusage = std::mem::zeroed();
-            (libc::getrusage(libc::RUSAGE_SELF, &mut usage) == 0).then_some(usage)
-        };
-        usage.map(|usage| usage.ru_maxrss as u64 * if cfg!(target_vendor = "apple") { 1 } else { 1024 })
+    // Linux's `getrusage` would count the parent's memory from before `exec`.
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))?;
+    Some(1024 * kilobytes.trim().parse::<u64>().ok()?)
+}
+
+#[cfg(target_vendor = "apple")]
+pub fn peak_memory() -> Option<u64> {
+    // SAFETY: the structure is plain numbers, and the call only fills it.
+    unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        (libc::getrusage(libc::RUSAGE_SELF, &mut usage) == 0).then_some(usage.ru_maxrss as u64)
     }
-    #[cfg(not(unix))]
-    None
 }

@@ -1,6 +1,7 @@
 //! The worker threads. A sentence forks and joins about a hundred times in a few milliseconds, and waking a sleeping
 //! thread takes tens of microseconds, so workers spin briefly after a job before they sleep.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
@@ -41,9 +42,9 @@ impl Pool {
     /// `threads` counts the caller, who works too.
     pub fn new(threads: usize) -> Result<Self> {
         let mut pool = Self { shared: Arc::default(), workers: Vec::new() };
-        for _ in 1..threads {
+        for number in 1..threads {
             let shared = Arc::clone(&pool.shared);
-            let worker = thread::Builder::new().name("spanwise".into()).spawn(move || work(&shared));
+            let worker = thread::Builder::new().name("spanwise".into()).spawn(move || work(&shared, number));
             pool.workers.push(worker.map_err(|cause| Error::new(format!("cannot start {threads} threads: {cause}")))?);
         }
         Ok(pool)
@@ -124,7 +125,15 @@ fn spin_until(done: impl Fn() -> bool) -> bool {
     false
 }
 
-fn work(shared: &Shared) {
+thread_local!(static WORKER_NUMBER: Cell<usize> = const { Cell::new(0) });
+
+/// Counted from 1; 0 on any other thread.
+pub fn worker_number() -> usize {
+    WORKER_NUMBER.get()
+}
+
+fn work(shared: &Shared, number: usize) {
+    WORKER_NUMBER.set(number);
     let _flush = FlushDenormals::new();
     let mut seen = 0;
     loop {

@@ -140,14 +140,15 @@ impl Backend for Cpu {
     }
 
     fn decoder_beam(&self, sweep: Sweep<Self>, choice: Choice<Self>, width: usize, labels: &mut Vec<u32>) {
-        let work = (self.sweep_work(sweep) + self.weight_work(labels.len(), choice.weight)).times(width);
+        let greedy = self.sweep_work(sweep) + self.weight_work(labels.len(), choice.weight);
+        let work = Work { bytes: greedy.bytes, ..greedy.times(width) };
         self.kernel("decoder_beam", work, || self.run_beam(sweep, choice, width, labels));
     }
 }
 
 impl Training for Cpu {
     fn linear_input_gradient(&self, d_out: Mat<Self>, weight: Mat<Self>, write: Write, d_x: MatMut<Self>) {
-        let work = Work::products(d_out.rows() * weight.rows() * weight.cols())
+        let work = Work::products(d_out.rows(), weight.rows() * weight.cols())
             + Work::over([d_out.shape, weight.shape, d_x.shape]);
         self.kernel("linear_input_gradient", work, || {
             self.multiply(Plain(d_out.into()), Plain(weight.into()), write, d_x.into());
@@ -155,7 +156,7 @@ impl Training for Cpu {
     }
 
     fn linear_weight_gradient(&self, d_out: Mat<Self>, x: Mat<Self>, d_weight: MatMut<Self>) {
-        let work = Work::products(x.rows() * d_out.cols() * x.cols())
+        let work = Work::products(x.rows(), d_out.cols() * x.cols())
             + Work::over([d_out.shape, x.shape, d_weight.shape, d_weight.shape]);
         self.kernel("linear_weight_gradient", work, || {
             self.multiply(Transposed(d_out.into()), Plain(x.into()), Write::Add, d_weight.into());

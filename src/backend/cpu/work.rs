@@ -5,7 +5,7 @@ use crate::backend::{Attend, BiGru, Biaffine, Convolution, Lstm, Precision, Sequ
 
 /// Multiply-adds, for each row and each row of its own sequence.
 pub fn all_pairs(sequences: &Sequences<Cpu>, each: usize) -> Work {
-    Work::products(each * sequences.ranges().map(|rows| rows.len() * rows.len()).sum::<usize>())
+    Work::products(each, sequences.ranges().map(|rows| rows.len() * rows.len()).sum())
 }
 
 pub fn attention_work(sweep: Sweep<Cpu>) -> Work {
@@ -16,7 +16,7 @@ pub fn attention_work(sweep: Sweep<Cpu>) -> Work {
 
 pub fn span_work(biaffine: &Biaffine<Cpu>, scores: Shape) -> Work {
     let read = Work::over([biaffine.forms.shape, biaffine.ends.shape, scores]);
-    Work::products(scores.rows * scores.cols * biaffine.ends.cols()) + read
+    Work::products(scores.rows * scores.cols, biaffine.ends.cols()) + read
 }
 
 impl Cpu {
@@ -27,7 +27,7 @@ impl Cpu {
 
     fn narrowed_work(&self, rows: usize, weight: Weight<Self>, precision: Precision) -> Work {
         let values = weight.values.rows() * weight.values.cols();
-        let f32 = Work { bytes: (values * precision.bytes()) as f64, ..Work::products(rows * values) };
+        let f32 = Work { bytes: (values * precision.bytes()) as f64, ..Work::products(rows, values) };
         if precision == Precision::Int8 { Work { flops: 0.0, int8_operations: f32.flops, ..f32 } } else { f32 }
     }
 

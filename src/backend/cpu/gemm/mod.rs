@@ -76,8 +76,8 @@ impl Cpu {
         self.run_task(Task { left, right, first_col, write: Write::Set, finish }, out);
     }
 
-    /// `out = left · right` for a recurrent step, whose time goes in reading `right`. Up to `threads` threads share it,
-    /// each with the same columns at every step, which then stay in its own cache.
+    /// `out = left · right` for a recurrent step, whose time goes in reading `right`. Up to `threads` threads share it
+    /// by columns, and so bring more cache to it.
     pub(super) fn multiply_step(&self, left: View, right: &Packed, threads: usize, out: ViewMut) {
         let threads = threads.min(right.data.len().div_ceil(STEP_WORDS)).max(1);
         let share = right.cols.div_ceil(threads).next_multiple_of(TASK_PANELS * right.width);
@@ -93,7 +93,7 @@ impl Cpu {
             Right::Raw(source) => (source.size(), self.panel_width()),
         };
         assert_eq!((whole.left.size().0, right_size), (rows, (depth, cols)));
-        let threads = if rows * cols * depth < PARALLEL_WORK { 1 } else { self.pool.threads() };
+        let threads = if (rows * cols).saturating_mul(depth) < PARALLEL_WORK { 1 } else { self.pool.threads() };
         let (row_parts, column_parts) = parts(whole, rows, cols.div_ceil(width), threads);
         let task_rows = rows.div_ceil(row_parts).next_multiple_of(TILE_ROWS);
         let task_cols = cols.div_ceil(width).div_ceil(column_parts) * width;
@@ -150,6 +150,7 @@ fn parts(task: Task, rows: usize, panels: usize, threads: usize) -> (usize, usiz
     };
     match task.right {
         Right::Raw(_) if by_columns => (1, column_parts),
+        Right::Packed(right) if by_columns && right.is_int8() => (1, column_parts),
         _ if by_columns => (rows.div_ceil(TASK_ROWS).max(1), column_parts),
         _ => {
             let row_parts = rows.div_ceil(TASK_ROWS / 4).next_multiple_of(threads).min(rows.div_ceil(4 * TILE_ROWS));

@@ -111,7 +111,7 @@ fn run_pass<D: Dots>(task: Task, coded: View, right: &Packed, mut out: ViewMut) 
         let (next_block, ahead_step) = ahead(from(cols.start), Some(from(cols.end)), width, out.rows());
         for (index, rows) in strips(out.rows()).enumerate() {
             let strip = Strip {
-                left: coded.row(0)[rows.start * BLOCK_WORDS..].as_ptr(),
+                left: coded.columns(rows.start * BLOCK_WORDS..coded.cols()).as_ptr(),
                 block_stride: coded.stride(),
                 row_blocks: coded.rows(),
                 quads,
