@@ -12,23 +12,28 @@ use crate::backend::random::Random;
 use crate::error::{Error, InFile, Result};
 use crate::files::{cache_folder, write_atomically};
 
+/// The names and texts of files in `kernels/`.
 macro_rules! embed {
-    ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../../kernels/", $name)))),*] };
+    ($($name:literal),* $(,)?) => {
+        &[$(($name, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels/", $name)))),*]
+    };
 }
+pub(super) use embed;
 
 const SOURCES: &[(&str, &str)] = embed![
     "hardware.cuh",
     "common.cuh",
     "epilogue.cuh",
-    "recurrent.cuh",
-    "decoder.cu",
     "elementwise.cu",
-    "gru.cu",
     "layer_norm.cu",
     "linear.cu",
     "linear_tensor.cu",
     "self_attention.cu",
 ];
+
+fn sources() -> Vec<(&'static str, &'static str)> {
+    [SOURCES, super::sequence::SOURCES].concat()
+}
 
 /// The kernels as they are to be compiled for one card.
 pub struct Build<'a> {
@@ -99,7 +104,7 @@ impl<'a> Build<'a> {
     }
 
     fn cache_file(&self) -> Result<PathBuf> {
-        let key = hash(format!("{SOURCES:?}{:?}", self.options).as_bytes());
+        let key = hash(format!("{:?}{:?}", sources(), self.options).as_bytes());
         Ok(cache_folder()?.join("kernels").join(format!("{}-{key:016x}.cubin", self.card.architecture())))
     }
 }
@@ -135,15 +140,16 @@ impl Program {
     fn new() -> Result<Self, NvrtcError> {
         let c_string = |text: &str| CString::new(text).expect("source text holds no NUL");
         let pointers = |strings: &[CString]| strings.iter().map(|string| string.as_ptr()).collect::<Vec<_>>();
-        let units = SOURCES.iter().filter(|(name, _)| name.ends_with(".cu"));
+        let sources = sources();
+        let units = sources.iter().filter(|(name, _)| name.ends_with(".cu"));
         let root = c_string(&units.map(|(name, _)| format!("#include <{name}>\n")).collect::<String>());
         let (names, texts): (Vec<_>, Vec<_>) =
-            SOURCES.iter().map(|(name, text)| (c_string(name), c_string(text))).unzip();
+            sources.iter().map(|(name, text)| (c_string(name), c_string(text))).unzip();
         let (name_list, text_list) = (pointers(&names), pointers(&texts));
         let mut program = ptr::null_mut();
         // SAFETY: both lists hold as many live strings as we say, and NVRTC copies them.
         unsafe {
-            let (name, count) = (c"spanwise.cu".as_ptr(), SOURCES.len() as i32);
+            let (name, count) = (c"spanwise.cu".as_ptr(), sources.len() as i32);
             sys::nvrtcCreateProgram(&mut program, root.as_ptr(), name, count, text_list.as_ptr(), name_list.as_ptr())
         }
         .result()?;

@@ -1,8 +1,8 @@
 //! Launches of gru.cu and decoder.cu.
 
-use super::Cuda;
-use super::launch::{Grid, Scratch, THREADS};
-use super::memory::{Address, Buffer, View, assert_size, int};
+use crate::backend::cuda::Cuda;
+use crate::backend::cuda::launch::{Grid, Scratch, THREADS};
+use crate::backend::cuda::memory::{Address, Buffer, View, assert_size, int};
 use crate::backend::{BiGru, Choice, Direction, GRU_SAVED, MAX_BEAM, MatMut, Recurrent, Sweep, SweepOutput};
 use crate::error::Result;
 

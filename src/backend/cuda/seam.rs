@@ -1,0 +1,255 @@
+//! The back end's operations, each handed to the file that launches its kernels.
+
+use std::sync::OnceLock;
+
+use super::linear::NarrowMatrix;
+use super::memory::Buffer;
+use super::{Cuda, attention, elementwise, linear, pending, sequence};
+use crate::backend::*;
+use crate::error::Result;
+
+impl Backend for Cuda {
+    type Floats = Buffer<f32>;
+    type Ints = Buffer<u32>;
+    type Prepared = OnceLock<NarrowMatrix>;
+
+    fn name(&self) -> String {
+        format!("{} ({}, {})", self.card.facts.name, self.card.facts.architecture(), self.precision)
+    }
+
+    fn alloc(&self, len: usize) -> Self::Floats {
+        self.attempt(|| Buffer::new(&self.card, len)).unwrap_or_else(|| Buffer::lost(&self.card, len))
+    }
+
+    fn upload(&self, values: &[f32]) -> Self::Floats {
+        self.attempt(|| Buffer::from_host(&self.card, values)).unwrap_or_else(|| Buffer::lost(&self.card, values.len()))
+    }
+
+    fn upload_ints(&self, values: &[u32]) -> Self::Ints {
+        self.attempt(|| Buffer::from_host(&self.card, values)).unwrap_or_else(|| Buffer::lost(&self.card, values.len()))
+    }
+
+    fn download(&self, x: Mat<Self>) -> Result<Vec<f32>> {
+        self.begin_download()?;
+        let shape = x.shape;
+        let mut values = x.data.to_host(shape.offset.min(shape.end())..shape.end())?;
+        if shape.stride != shape.cols {
+            values = (0..shape.rows).flat_map(|row| &values[row * shape.stride..][..shape.cols]).copied().collect();
+        }
+        Ok(values)
+    }
+
+    fn download_ints(&self, x: &Self::Ints) -> Result<Vec<u32>> {
+        self.begin_download()?;
+        x.to_host(0..x.len())
+    }
+
+    fn zero(&self, out: MatMut<Self>) {
+        self.attempt(|| elementwise::zero(self, out));
+    }
+
+    fn copy(&self, x: Mat<Self>, scale: f32, write: Write, out: MatMut<Self>) {
+        self.attempt(|| elementwise::copy(self, x, scale, write, out));
+    }
+
+    fn gather(&self, table: Mat<Self>, rows: &Self::Ints, write: Write, out: MatMut<Self>) {
+        self.attempt(|| elementwise::gather(self, table, rows, write, out));
+    }
+
+    fn sum_sequences(&self, x: Mat<Self>, sequences: &Sequences<Self>, out: MatMut<Self>) {
+        self.attempt(|| elementwise::sum_sequences(self, x, sequences, out));
+    }
+
+    fn dropout(&self, dropout: Dropout, x: MatMut<Self>) {
+        self.attempt(|| elementwise::dropout(self, dropout, x));
+    }
+
+    fn linear(&self, x: Mat<Self>, weight: Weight<Self>, epilogue: Epilogue<Self>, out: MatMut<Self>) {
+        self.attempt(|| linear::linear(self, x, weight, epilogue, out));
+    }
+
+    fn gelu(&self, x: Mat<Self>, out: MatMut<Self>) {
+        self.attempt(|| elementwise::gelu(self, x, out));
+    }
+
+    fn layer_norm(&self, x: Mat<Self>, norm: Norm<Self>, out: MatMut<Self>) {
+        self.attempt(|| elementwise::layer_norm(self, x, norm, out));
+    }
+
+    fn self_attention(&self, attention: SelfAttention<Self>, out: MatMut<Self>) {
+        self.attempt(|| attention::self_attention(self, attention, out));
+    }
+
+    fn bigru(&self, gru: BiGru<Self>, states: MatMut<Self>, saved: Option<MatMut<Self>>) {
+        self.attempt(|| sequence::bigru(self, gru, states, saved));
+    }
+
+    fn lstm(&self, lstm: &Lstm<Self>, gates: MatMut<Self>, states: MatMut<Self>, saved: Option<MatMut<Self>>) {
+        self.attempt(|| sequence::lstm(self, lstm, gates, states, saved));
+    }
+
+    fn convolve(&self, convolution: &Convolution<Self>, x: Mat<Self>, rectifier: &Rectifier<Self>, out: MatMut<Self>) {
+        self.attempt(|| sequence::convolve(self, convolution, x, rectifier, out));
+    }
+
+    fn sum_bags(&self, table: Mat<Self>, rows: &Self::Ints, bags: &Sequences<Self>, out: MatMut<Self>) {
+        self.attempt(|| sequence::sum_bags(self, table, rows, bags, out));
+    }
+
+    fn max_pool(&self, x: Mat<Self>, sequences: &Sequences<Self>, out: MatMut<Self>) {
+        self.attempt(|| sequence::max_pool(self, x, sequences, out));
+    }
+
+    fn crf_viterbi(&self, chain: Chain<Self>, emissions: Mat<Self>, labels: &mut Self::Ints) {
+        self.attempt(|| sequence::crf_viterbi(self, chain, emissions, labels));
+    }
+
+    fn crf_marginals(&self, chain: Chain<Self>, emissions: Mat<Self>, out: MatMut<Self>) {
+        self.attempt(|| sequence::crf_marginals(self, chain, emissions, out));
+    }
+
+    fn span_scores(&self, biaffine: Biaffine<Self>, out: MatMut<Self>) {
+        self.attempt(|| sequence::span_scores(self, biaffine, out));
+    }
+
+    fn decoder(
+        &self,
+        sweep: Sweep<Self>,
+        choice: Option<Choice<Self>>,
+        labels: &mut Self::Ints,
+        out: SweepOutput<Self>,
+    ) {
+        self.attempt(|| sequence::decoder(self, sweep, choice, labels, out));
+    }
+
+    fn decoder_beam(&self, sweep: Sweep<Self>, choice: Choice<Self>, width: usize, labels: &mut Self::Ints) {
+        self.attempt(|| sequence::decoder_beam(self, sweep, choice, width, labels));
+    }
+}
+
+impl Training for Cuda {
+    fn linear_input_gradient(&self, d_out: Mat<Self>, weight: Mat<Self>, write: Write, d_x: MatMut<Self>) {
+        self.attempt(|| pending::linear_input_gradient(self, d_out, weight, write, d_x));
+    }
+
+    fn linear_weight_gradient(&self, d_out: Mat<Self>, x: Mat<Self>, d_weight: MatMut<Self>) {
+        self.attempt(|| pending::linear_weight_gradient(self, d_out, x, d_weight));
+    }
+
+    fn sum_rows(&self, x: Mat<Self>, total: MatMut<Self>) {
+        self.attempt(|| pending::sum_rows(self, x, total));
+    }
+
+    fn scatter_add(&self, d_out: Mat<Self>, rows: &Self::Ints, d_table: MatMut<Self>) {
+        self.attempt(|| pending::scatter_add(self, d_out, rows, d_table));
+    }
+
+    fn gelu_backward(&self, x: Mat<Self>, d: MatMut<Self>) {
+        self.attempt(|| pending::gelu_backward(self, x, d));
+    }
+
+    fn layer_norm_backward(
+        &self,
+        x: Mat<Self>,
+        norm: Norm<Self>,
+        d_out: Mat<Self>,
+        d_x: MatMut<Self>,
+        d_gain: MatMut<Self>,
+    ) {
+        self.attempt(|| pending::layer_norm_backward(self, x, norm, d_out, d_x, d_gain));
+    }
+
+    fn self_attention_backward(&self, attention: SelfAttention<Self>, d_out: Mat<Self>, d_qkv: MatMut<Self>) {
+        self.attempt(|| pending::self_attention_backward(self, attention, d_out, d_qkv));
+    }
+
+    fn bigru_backward(
+        &self,
+        gru: BiGru<Self>,
+        saved: Mat<Self>,
+        d_states: Mat<Self>,
+        d_gates: MatMut<Self>,
+        d_recurrent: MatMut<Self>,
+    ) {
+        self.attempt(|| sequence::bigru_backward(self, gru, saved, d_states, d_gates, d_recurrent));
+    }
+
+    fn lstm_backward(&self, lstm: &Lstm<Self>, saved: Mat<Self>, d_states: Mat<Self>, gates: MatMut<Self>) {
+        self.attempt(|| sequence::lstm_backward(self, lstm, saved, d_states, gates));
+    }
+
+    fn rectifier_backward(
+        &self,
+        rectifier: &Rectifier<Self>,
+        out: Mat<Self>,
+        d_out: Mat<Self>,
+        d_product: MatMut<Self>,
+    ) {
+        self.attempt(|| sequence::rectifier_backward(self, rectifier, out, d_out, d_product));
+    }
+
+    fn convolve_backward(
+        &self,
+        convolution: &Convolution<Self>,
+        x: Mat<Self>,
+        d_product: Mat<Self>,
+        d_weight: MatMut<Self>,
+        write: Write,
+        d_x: MatMut<Self>,
+    ) {
+        self.attempt(|| sequence::convolve_backward(self, convolution, x, d_product, d_weight, write, d_x));
+    }
+
+    fn sum_bags_backward(&self, d_out: Mat<Self>, rows: &Self::Ints, bags: &Sequences<Self>, d_table: MatMut<Self>) {
+        self.attempt(|| sequence::sum_bags_backward(self, d_out, rows, bags, d_table));
+    }
+
+    fn max_pool_backward(&self, x: Mat<Self>, sequences: &Sequences<Self>, d_out: Mat<Self>, d_x: MatMut<Self>) {
+        self.attempt(|| sequence::max_pool_backward(self, x, sequences, d_out, d_x));
+    }
+
+    fn decoder_backward(&self, sweep: Sweep<Self>, saved: Mat<Self>, gradients: SweepGradients<Self>) {
+        self.attempt(|| sequence::decoder_backward(self, sweep, saved, gradients));
+    }
+
+    fn softmax_loss(&self, logits: MatMut<Self>, targets: Targets<Self>, scale: f32, losses: MatMut<Self>) {
+        self.attempt(|| pending::softmax_loss(self, logits, targets, scale, losses));
+    }
+
+    fn crf_loss(
+        &self,
+        chain: Chain<Self>,
+        emissions: MatMut<Self>,
+        targets: Targets<Self>,
+        scale: f32,
+        out: ChainOutput<Self>,
+    ) {
+        self.attempt(|| sequence::crf_loss(self, chain, emissions, targets, scale, out));
+    }
+
+    fn span_scores_backward(
+        &self,
+        biaffine: Biaffine<Self>,
+        d_out: Mat<Self>,
+        d_forms: MatMut<Self>,
+        d_ends: MatMut<Self>,
+    ) {
+        self.attempt(|| sequence::span_scores_backward(self, biaffine, d_out, d_forms, d_ends));
+    }
+
+    fn sum_squares(&self, x: Mat<Self>, total: MatMut<Self>) {
+        self.attempt(|| pending::sum_squares(self, x, total));
+    }
+
+    fn sum_squares_rows(&self, x: Mat<Self>, rows: &Self::Ints, total: MatMut<Self>) {
+        self.attempt(|| pending::sum_squares_rows(self, x, rows, total));
+    }
+
+    fn adam(&self, step: AdamStep, state: AdamState<Self>) {
+        self.attempt(|| pending::adam(self, step, state));
+    }
+
+    fn adam_rows(&self, step: AdamStep, rows: &Self::Ints, state: AdamState<Self>) {
+        self.attempt(|| pending::adam_rows(self, step, rows, state));
+    }
+}
