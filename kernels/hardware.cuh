@@ -29,6 +29,22 @@ DEVICE int shuffle_xor(int value, int mask) { return __shfl_xor_sync(0xffffffffu
 
 // Four floats from a multiple of 16 bytes.
 DEVICE float4 load4(const float* from) { return *reinterpret_cast<const float4*>(from); }
+DEVICE void store4(float* to, float4 values) { *reinterpret_cast<float4*>(to) = values; }
+
+DEVICE unsigned bits_of(float value) { return __float_as_uint(value); }
+DEVICE float float_from_bits(unsigned bits) { return __uint_as_float(bits); }
+
+// One instruction each, right to 22 bits. Denormals count as zero.
+DEVICE float quick_exp2(float x) {
+    float power;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
+    return power;
+}
+DEVICE float quick_reciprocal(float x) {
+    float reciprocal;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(reciprocal) : "f"(x));
+    return reciprocal;
+}
 
 // Starts copying 16 bytes from global to shared memory.
 DEVICE void copy_async(void* to, const void* from) {

@@ -22,6 +22,7 @@ using standin::block_index;
 using standin::commit_copies;
 using standin::copy_async;
 using standin::load4;
+using standin::store4;
 using standin::thread_index;
 
 DEVICE float* dynamic_shared() { return static_cast<float*>(standin::dynamic_shared()); }
@@ -30,6 +31,10 @@ DEVICE void barrier(const char* file = __builtin_FILE(), int line = __builtin_LI
 }
 DEVICE void trap() { standin::fault("trap"); }
 DEVICE float infinity() { return __builtin_inff(); }
+DEVICE unsigned bits_of(float value) { return __builtin_bit_cast(unsigned, value); }
+DEVICE float float_from_bits(unsigned bits) { return __builtin_bit_cast(float, bits); }
+DEVICE float quick_exp2(float x) { return x < -126.0f ? 0.0f : exp2f(x); }
+DEVICE float quick_reciprocal(float x) { return fabsf(x) > 0x1p126f ? 0.0f : 1.0f / x; }
 
 template <class Value>
 DEVICE Value shuffle_xor(Value value, int mask, const char* file = __builtin_FILE(), int line = __builtin_LINE()) {

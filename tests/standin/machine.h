@@ -41,6 +41,7 @@ struct alignas(16) Floats {
 enum class Format { bf16, f16 };
 
 Floats load4(const float* from);
+void store4(float* to, Floats values);
 void copy_async(void* to, const void* from);
 void commit_copies();
 void wait_copies(int pending);

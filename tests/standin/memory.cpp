@@ -171,6 +171,11 @@ Floats load4(const float* from) {
     return {from[0], from[1], from[2], from[3]};
 }
 
+void store4(float* to, Floats values) {
+    check<write_word>(to, 16, 16);
+    memcpy(to, &values, 16);
+}
+
 void copy_async(void* to, const void* from) {
     if (!is_shared(to) || is_shared(from) || is_private(from)) fault("cp.async goes from global to shared memory");
     check<read_word>(from, 16, 16);
