@@ -13,6 +13,9 @@ use crate::error::{Error, Result};
 
 #[derive(Args)]
 pub struct Arguments {
+    /// Check only these, named as in the table; on a GPU one kernel's fault fails all that follow it [default: all]
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    kernel: Vec<String>,
     #[command(flatten)]
     hardware: Hardware,
     #[command(flatten)]
@@ -27,15 +30,20 @@ struct Checked {
     cases: Vec<Outcome>,
 }
 
-pub fn run(Arguments { hardware, report }: Arguments) -> Result<()> {
+pub fn run(Arguments { kernel, hardware, report }: Arguments) -> Result<()> {
     report.check([])?;
     let precision = hardware.precision.unwrap_or_default();
     let (device, cases) = match hardware.device.open(precision, hardware.threads)? {
-        Opened::Cpu(cpu) if precision != Precision::F32 => (cpu.name(), check::narrowed(&cpu, precision.into())),
-        Opened::Cpu(cpu) => (cpu.name(), [check::forward(&cpu, Tolerance::F32), check::training(&cpu)].concat()),
+        Opened::Cpu(cpu) if precision != Precision::F32 => {
+            (cpu.name(), check::narrowed(&cpu, precision.into(), &kernel))
+        }
+        Opened::Cpu(cpu) => (cpu.name(), check::all(&cpu, Tolerance::F32, &kernel)),
         #[cfg(feature = "cuda")]
-        Opened::Cuda(cuda) => (cuda.name(), check::forward(&cuda, precision.into())),
+        Opened::Cuda(cuda) => (cuda.name(), check::all(&cuda, precision.into(), &kernel)),
     };
+    if let Some(unknown) = kernel.iter().find(|&name| cases.iter().all(|case| case.kernel != name)) {
+        return Err(Error::usage(format!("there is no kernel {unknown:?}")).help("`spanwise check` lists them all"));
+    }
     let failed = cases.iter().filter(|case| !case.passed()).count();
     report.print(&Checked { device, passed: cases.len() - failed, failed, cases })?;
     if failed > 0 { Err(Error::new(format!("{failed} cases disagree with the reference"))) } else { Ok(()) }

@@ -144,9 +144,9 @@ impl Case {
 
         let gates = rig.input(rows, 3 * d, gate_scale);
         let label_gates = rig.input(labels + 1, 3 * d, 1.5);
-        let mut weight = rig.values(3 * d * d, stable_scale(d));
+        let mut weight = rig.factor_values(3 * d * d, stable_scale(d));
         if self.attention {
-            weight.extend(rig.values(d * d, query_scale * stable_scale(d)));
+            weight.extend(rig.factor_values(d * d, query_scale * stable_scale(d)));
         }
         let weight = OwnedWeight::new(rig.input_of(weight.len() / d, d, &weight), self.prepared);
         let bias = rig.input(1, 3 * d, 1.0);
@@ -165,7 +165,7 @@ impl Case {
         };
 
         let base = self.base(rig, rows, score_scale);
-        let scorer = OwnedWeight::new(rig.input(labels, d, 2.0 * score_scale * stable_scale(d)), self.prepared);
+        let scorer = OwnedWeight::new(rig.factor(labels, d, 2.0 * score_scale * stable_scale(d)), self.prepared);
         let (prior, transitions) = (rig.input(rows, labels, score_scale), transitions(rig, labels));
         let prior = self.prior.then(|| prior.view());
         run(rig, sweep, Choice { base: base.view(), weight: scorer.view(), prior, transitions: transitions.view() });

@@ -32,7 +32,7 @@ use serde::Serialize;
 use super::reference::Reference;
 use super::{Backend, Precision, Training};
 
-/// The format to which a back end rounds the inputs of `linear`. All else is held to `f32`.
+/// The format to which a back end rounds the factors of its matrix products. All else is held to `f32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tolerance {
     F32,
@@ -69,38 +69,41 @@ impl Outcome {
     }
 }
 
-/// Checks every operation of [`Backend`].
-pub fn forward<B: Backend>(backend: &B, tolerance: Tolerance) -> Vec<Outcome> {
-    let mut table = Table { backend, outcomes: Vec::new() };
-    rows::forward(&mut table);
-    linear::forward(&mut table, tolerance);
-    attention::forward(&mut table);
-    gru::forward(&mut table);
-    decoder::forward(&mut table);
+/// Checks the operations named in `kernels`, or all if it is empty.
+pub fn all<B: Training>(backend: &B, tolerance: Tolerance, kernels: &[String]) -> Vec<Outcome> {
+    let mut table = Table { backend, tolerance, kernels, outcomes: Vec::new() };
+    forward(&mut table);
+    training(&mut table);
     table.outcomes
 }
 
 /// Checks the products of a back end that narrows every prepared weight, in which only they differ from `f32`.
-pub fn narrowed<B: Backend>(backend: &B, tolerance: Tolerance) -> Vec<Outcome> {
-    let mut table = Table { backend, outcomes: Vec::new() };
+pub fn narrowed<B: Backend>(backend: &B, tolerance: Tolerance, kernels: &[String]) -> Vec<Outcome> {
+    let mut table = Table { backend, tolerance, kernels, outcomes: Vec::new() };
     linear::forward(&mut table, tolerance);
     narrowed::cases(&mut table, tolerance);
     table.outcomes
 }
 
-/// Checks every operation of [`Training`].
-pub fn training<B: Training>(backend: &B) -> Vec<Outcome> {
-    let mut table = Table { backend, outcomes: Vec::new() };
-    rows::backward(&mut table);
-    linear::backward(&mut table);
-    attention::backward(&mut table);
-    gru::backward(&mut table);
-    decoder::backward(&mut table);
-    lstm::cases(&mut table);
-    convolution::cases(&mut table);
-    heads::cases(&mut table);
-    optimizer::cases(&mut table);
-    table.outcomes
+/// The cases that need only [`Backend`].
+fn forward<B: Backend>(table: &mut Table<B>) {
+    rows::forward(table);
+    linear::forward(table, table.tolerance);
+    attention::forward(table);
+    gru::forward(table);
+    decoder::forward(table);
+}
+
+fn training<B: Training>(table: &mut Table<B>) {
+    rows::backward(table);
+    linear::backward(table);
+    attention::backward(table);
+    gru::backward(table);
+    decoder::backward(table);
+    lstm::cases(table);
+    convolution::cases(table);
+    heads::cases(table);
+    optimizer::cases(table);
 }
 
 /// For operations that only move values.
@@ -114,6 +117,8 @@ const CANCELLING: f64 = 1e-3;
 
 struct Table<'a, B: Backend> {
     backend: &'a B,
+    tolerance: Tolerance,
+    kernels: &'a [String],
     outcomes: Vec<Outcome>,
 }
 
@@ -126,10 +131,14 @@ impl<B: Backend> Table<'_, B> {
         on_reference: impl Fn(&mut Rig<Reference>),
         on_backend: impl Fn(&mut Rig<B>),
     ) {
-        let expected = run(&Reference, &name, Layout::Odd, on_reference).map_err(|why| format!("the reference: {why}"));
+        if !self.kernels.is_empty() && !self.kernels.iter().any(|wanted| wanted == kernel) {
+            return;
+        }
+        let expected = run(Rig::new(&Reference, &name, Layout::Odd, self.tolerance), on_reference)
+            .map_err(|why| format!("the reference: {why}"));
         for layout in Layout::ALL {
             let compared = expected.as_ref().map_err(String::clone).and_then(|expected| {
-                let actual = run(self.backend, &name, layout, &on_backend)?;
+                let actual = run(Rig::new(self.backend, &name, layout, self.tolerance), &on_backend)?;
                 worst_difference(expected, &actual)
             });
             let (error, failure) = match compared {
@@ -141,8 +150,7 @@ impl<B: Backend> Table<'_, B> {
     }
 }
 
-fn run<B: Backend>(backend: &B, name: &str, layout: Layout, case: impl Fn(&mut Rig<B>)) -> Result<Vec<Output>, String> {
-    let mut rig = Rig::new(backend, name, layout);
+fn run<B: Backend>(mut rig: Rig<B>, case: impl Fn(&mut Rig<B>)) -> Result<Vec<Output>, String> {
     catch_unwind(AssertUnwindSafe(|| case(&mut rig))).map_err(|panic| {
         let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         format!("panicked: {}", message.unwrap_or("no message"))

@@ -1,5 +1,6 @@
 //! What a case runs in: seeded inputs, laid out awkwardly, and outputs with a guarded border.
 
+use super::Tolerance;
 use crate::backend::random::Random;
 use crate::backend::{Backend, Dropout, Mat, Matrix, Sequences, Shape};
 
@@ -59,6 +60,7 @@ pub struct Output {
 pub struct Rig<'a, B: Backend> {
     pub backend: &'a B,
     layout: Layout,
+    tolerance: Tolerance,
     seed: Random,
     draws: u64,
     outputs: Vec<Output>,
@@ -67,8 +69,9 @@ pub struct Rig<'a, B: Backend> {
 
 impl<'a, B: Backend> Rig<'a, B> {
     /// The values drawn depend on the case's name, and not on the back end or the layout.
-    pub fn new(backend: &'a B, case: &str, layout: Layout) -> Self {
-        Self { backend, layout, seed: Random::new(0).named(case), draws: 0, outputs: Vec::new(), failure: None }
+    pub fn new(backend: &'a B, case: &str, layout: Layout, tolerance: Tolerance) -> Self {
+        let seed = Random::new(0).named(case);
+        Self { backend, layout, tolerance, seed, draws: 0, outputs: Vec::new(), failure: None }
     }
 
     pub fn finish(self) -> Result<Vec<Output>, String> {
@@ -84,6 +87,11 @@ impl<'a, B: Backend> Rig<'a, B> {
     pub fn values(&mut self, count: usize, scale: f32) -> Vec<f32> {
         let random = self.random();
         (0..count).map(|index| scale * random.signed(index)).collect()
+    }
+
+    /// Like `values`, for a product's factor: the back end's format holds them exactly, so no limit need be loosened.
+    pub fn factor_values(&mut self, count: usize, scale: f32) -> Vec<f32> {
+        self.values(count, scale).into_iter().map(|value| self.tolerance.round(value)).collect()
     }
 
     pub fn indices(&mut self, count: usize, bound: usize) -> Vec<u32> {
@@ -115,6 +123,12 @@ impl<'a, B: Backend> Rig<'a, B> {
 
     pub fn input(&mut self, rows: usize, cols: usize, scale: f32) -> Matrix<B> {
         let values = self.values(rows * cols, scale);
+        self.input_of(rows, cols, &values)
+    }
+
+    /// An input of `factor_values`.
+    pub fn factor(&mut self, rows: usize, cols: usize, scale: f32) -> Matrix<B> {
+        let values = self.factor_values(rows * cols, scale);
         self.input_of(rows, cols, &values)
     }
 
