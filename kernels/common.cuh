@@ -49,6 +49,25 @@ DEVICE int lane_index() { return thread_index() % WARP; }
 DEVICE int warp_index() { return thread_index() / WARP; }
 DEVICE int smaller(int a, int b) { return a < b ? a : b; }
 
+DEVICE bool is_whole4(const float* place, int count) {
+    return count >= 4 && reinterpret_cast<unsigned long long>(place) % 16 == 0;
+}
+
+// Four floats from anywhere, of which only the first `count` exist; the rest read as zero.
+DEVICE float4 read4(const float* from, int count) {
+    if (is_whole4(from, count)) return load4(from);
+    return {count > 0 ? from[0] : 0.0f, count > 1 ? from[1] : 0.0f, count > 2 ? from[2] : 0.0f,
+            count > 3 ? from[3] : 0.0f};
+}
+
+DEVICE void write4(float* to, int count, float4 values) {
+    if (is_whole4(to, count)) return store4(to, values);
+    if (count > 0) to[0] = values.x;
+    if (count > 1) to[1] = values.y;
+    if (count > 2) to[2] = values.z;
+    if (count > 3) to[3] = values.w;
+}
+
 // The sum over each aligned group of LANES lanes, in all of them.
 template <int LANES = WARP>
 DEVICE float sum_lanes(float value) {
@@ -56,8 +75,9 @@ DEVICE float sum_lanes(float value) {
     return value;
 }
 
+template <int LANES = WARP>
 DEVICE float max_lanes(float value) {
-    UNROLL for (int mask = WARP / 2; mask > 0; mask /= 2) value = fmaxf(value, shuffle_xor(value, mask));
+    UNROLL for (int mask = LANES / 2; mask > 0; mask /= 2) value = fmaxf(value, shuffle_xor(value, mask));
     return value;
 }
 
@@ -67,8 +87,12 @@ DEVICE float exact_gelu(float x) { return 0.5f * x * (1.0f + erff(x * 0.70710678
 // Calls `visit(row, col)` once for each cell, spread over the grid with neighbouring threads on neighbouring cells.
 template <class Visit>
 DEVICE void for_each_cell(int rows, int cols, Visit visit) {
-    const long long cells = static_cast<long long>(rows) * cols;
-    const long long step = static_cast<long long>(block_count()) * THREADS;
-    for (long long cell = static_cast<long long>(block_index()) * THREADS + thread_index(); cell < cells; cell += step)
-        visit(static_cast<int>(cell / cols), static_cast<int>(cell % cols));
+    if (cols == 0) return;
+    const unsigned first = block_index() * THREADS + thread_index(), step = block_count() * THREADS, width = cols;
+    const unsigned step_down = step / width, step_across = step % width;
+    for (unsigned row = first / width, col = first % width; row < static_cast<unsigned>(rows);) {
+        visit(static_cast<int>(row), static_cast<int>(col));
+        row += step_down, col += step_across;
+        if (col >= width) ++row, col -= width;
+    }
 }

@@ -64,3 +64,27 @@ struct GeluArgs {
 KERNEL(gelu, THREADS, GeluArgs) {
     for_each_cell(args.out.rows, args.out.cols, [&](int i, int j) { args.out[i][j] = exact_gelu(args.x[i][j]); });
 }
+
+KERNEL(gelu_backward, THREADS, GeluArgs) {
+    for_each_cell(args.out.rows, args.out.cols, [&](int i, int j) {
+        const float x = args.x[i][j];
+        args.out[i][j] *= 0.5f * (1.0f + erff(x * 0.70710678f)) + x * 0.39894228f * expf(-0.5f * x * x);
+    });
+}
+
+struct PreviousLabelsArgs {
+    const unsigned* labels;
+    unsigned* out;
+    const int* offsets;
+    int backward;
+    unsigned boundary;
+};
+
+// A block for each sequence.
+KERNEL(previous_labels, WARP, PreviousLabelsArgs) {
+    const int start = args.offsets[block_index()], end = args.offsets[block_index() + 1];
+    for (int row = start + thread_index(); row < end; row += WARP) {
+        const int previous = args.backward ? row + 1 : row - 1;
+        args.out[row] = previous >= start && previous < end ? args.labels[previous] : args.boundary;
+    }
+}

@@ -27,7 +27,7 @@ DEVICE float infinity() { return __int_as_float(0x7f800000); }
 DEVICE float shuffle_xor(float value, int mask) { return __shfl_xor_sync(0xffffffffu, value, mask); }
 DEVICE int shuffle_xor(int value, int mask) { return __shfl_xor_sync(0xffffffffu, value, mask); }
 
-// Four floats from a multiple of 16 bytes.
+// Four floats at a multiple of 16 bytes.
 DEVICE float4 load4(const float* from) { return *reinterpret_cast<const float4*>(from); }
 DEVICE void store4(float* to, float4 values) { *reinterpret_cast<float4*>(to) = values; }
 
@@ -46,11 +46,13 @@ DEVICE float quick_reciprocal(float x) {
     return reciprocal;
 }
 
+DEVICE unsigned shared_address(const void* place) { return static_cast<unsigned>(__cvta_generic_to_shared(place)); }
+
 // Starts copying 16 bytes from global to shared memory.
 DEVICE void copy_async(void* to, const void* from) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;"
                  :
-                 : "r"(static_cast<unsigned>(__cvta_generic_to_shared(to))), "l"(__cvta_generic_to_global(from))
+                 : "r"(shared_address(to)), "l"(__cvta_generic_to_global(from))
                  : "memory");
 }
 
@@ -67,11 +69,55 @@ DEVICE void wait_copies() {
 DEVICE void load_matrices(unsigned (&to)[4], const void* row) {
     asm volatile("ldmatrix.sync.aligned.x4.m8n8.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
-                 : "r"(static_cast<unsigned>(__cvta_generic_to_shared(row)))
+                 : "r"(shared_address(row))
                  : "memory");
 }
 
-// The 16-bit formats. `pack` rounds two floats into a word. `mma` is the warp's c[16×8] += a[16×16] b[8×16]ᵀ.
+DEVICE void load_matrices_transposed(unsigned (&to)[4], const void* row) {
+    asm volatile("ldmatrix.sync.aligned.x4.trans.m8n8.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                 : "r"(shared_address(row))
+                 : "memory");
+}
+
+// Hopper's products, which four warps start together and which read shared memory while the threads go on.
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#define HAS_WGMMA
+
+// Lets `wgmma` see what this thread has put in shared memory. A barrier must follow.
+DEVICE void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+DEVICE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+DEVICE void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+template <int PENDING>
+DEVICE void wait_products() {
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
+}
+
+// Keeps the compiler from moving a use of the sums across this place.
+DEVICE void pin_sums(float (&c)[64]) {
+    UNROLL for (int i = 0; i < 64; ++i) asm volatile("" : "+f"(c[i])::"memory");
+}
+
+#define SUMS_4(i) "+f"(c[i]), "+f"(c[i + 1]), "+f"(c[i + 2]), "+f"(c[i + 3])
+#define SUMS_16(i) SUMS_4(i), SUMS_4(i + 4), SUMS_4(i + 8), SUMS_4(i + 12)
+// After the descriptors: add to the sums, negate neither factor, and transpose neither.
+#define WGMMA(instruction) \
+    asm volatile( \
+        "{ .reg .pred add; setp.ne.b32 add, %66, 0; " instruction " {" \
+        "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
+        "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, " \
+        "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
+        "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63" \
+        "}, %64, %65, add, 1, 1, 0, 0; }" \
+        : SUMS_16(0), SUMS_16(16), SUMS_16(32), SUMS_16(48) \
+        : "l"(a), "l"(b), "r"(1))
+#else
+#define WGMMA(instruction) trap()
+#endif
+
+// The 16-bit formats. `pack` rounds two floats into a word. `mma` is the warp's c[16×8] += a[16×16] b[8×16]ᵀ, and
+// `wgmma` the four warps' c[64×128] += a[64×16] b[128×16]ᵀ, of matrices in shared memory that are given by descriptors.
 struct Bf16 {
     static DEVICE unsigned pack(float low, float high) {
         unsigned pair;
@@ -85,6 +131,10 @@ struct Bf16 {
             "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
             : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
             : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+    }
+
+    static DEVICE void wgmma(float (&c)[64], unsigned long long a, unsigned long long b) {
+        WGMMA("wgmma.mma_async.sync.aligned.m64n128k16.f32.bf16.bf16");
     }
 };
 
@@ -101,5 +151,9 @@ struct F16 {
             "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
             : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
             : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+    }
+
+    static DEVICE void wgmma(float (&c)[64], unsigned long long a, unsigned long long b) {
+        WGMMA("wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16");
     }
 };

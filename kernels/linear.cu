@@ -1,59 +1,72 @@
-// out = x Wᵀ in f32. A block makes a 64 × 64 tile, and each thread keeps 8 × 4 of it in registers.
-#include <epilogue.cuh>
+// Products in f32. A block makes a 64 × 64 tile, and each thread keeps 8 × 4 of it in registers.
+#include <product.cuh>
 
 namespace exact {
 
 constexpr int BLOCK = 128, TILE = 64, DEPTH = 16;
 constexpr int LOADS = TILE * DEPTH / BLOCK;
 
-// Transposed, so that a thread reads four rows at once. The padding spreads the transposing stores over the banks.
+// By depth, so that a thread reads four rows at once. The padding spreads the transposing stores over the banks.
 using Slab = float[DEPTH][TILE + 4];
 
 struct alignas(16) Slabs {
-    Slab x[2], weight[2];
+    Slab left[2], right[2];
 };
 
-// This thread's share of TILE rows by DEPTH columns, with zeros past the edges.
-DEVICE void fetch(float (&share)[LOADS], const View& from, int first_row, int first_col) {
-    const int col = first_col + thread_index() % DEPTH;
-    UNROLL for (int i = 0; i < LOADS; ++i) {
-        const int row = first_row + thread_index() / DEPTH + i * (BLOCK / DEPTH);
-        share[i] = row < from.rows && col < from.cols ? from[row][col] : 0.0f;
-    }
-}
+// Carries a thread's cells of a slab, which are chosen so that neighbouring threads read neighbouring addresses.
+struct Carrier {
+    int row, k, row_step, k_step;
+    float cells[LOADS];
 
-DEVICE void deposit(Slab& slab, const float (&share)[LOADS]) {
-    UNROLL for (int i = 0; i < LOADS; ++i)
-        slab[thread_index() % DEPTH][thread_index() / DEPTH + i * (BLOCK / DEPTH)] = share[i];
-}
+    DEVICE explicit Carrier(const Factor& from) {
+        const int thread = thread_index();
+        if (from.transposed()) row = thread % TILE, k = thread / TILE, row_step = 0, k_step = BLOCK / TILE;
+        else row = thread / DEPTH, k = thread % DEPTH, row_step = BLOCK / DEPTH, k_step = 0;
+    }
+
+    // Zeros past the edges.
+    DEVICE void fetch(const Factor& from, int first_row, int first, int end) {
+        const float* place = from.at(first_row + row, first + k);
+        const long long step = row_step * from.row_stride + k_step * from.depth_stride;
+        const int rows_left = from.rows - first_row - row, depth_left = end - first - k;
+        UNROLL for (int i = 0; i < LOADS; ++i)
+            cells[i] = i * row_step < rows_left && i * k_step < depth_left ? place[i * step] : 0.0f;
+    }
+
+    DEVICE void deposit(Slab& slab) const {
+        UNROLL for (int i = 0; i < LOADS; ++i) slab[k + i * k_step][row + i * row_step] = cells[i];
+    }
+};
 
 }  // namespace exact
 
 struct LinearArgs {
-    View x, weight;
-    Epilogue epilogue;
+    Factor left, right;
+    Destination to;
 };
 
 KERNEL(linear_f32, exact::BLOCK, LinearArgs) {
     using namespace exact;
     SHARED(Slabs, slabs);
-    const Corner corner = tile_corner(args.epilogue.out, TILE, TILE);
+    const Portion mine(args.to, TILE, TILE);
     const int row = thread_index() / 16 * 8, col = thread_index() % 16 * 4;
+    const bool inside = mine.row + row < args.left.rows && mine.col + col < args.right.rows;
 
     float sums[8][4] = {};
-    float x_share[LOADS], weight_share[LOADS];
-    fetch(x_share, args.x, corner.row, 0);
-    fetch(weight_share, args.weight, corner.col, 0);
+    Carrier left(args.left), right(args.right);
+    left.fetch(args.left, mine.row, mine.first, mine.end);
+    right.fetch(args.right, mine.col, mine.first, mine.end);
     // With two slabs one barrier is enough: no thread can be more than one turn ahead of another.
-    for (int first = 0, turn = 0; first < args.x.cols; first += DEPTH, turn ^= 1) {
-        deposit(slabs.x[turn], x_share);
-        deposit(slabs.weight[turn], weight_share);
+    for (int first = mine.first, turn = 0; first < mine.end; first += DEPTH, turn ^= 1) {
+        left.deposit(slabs.left[turn]);
+        right.deposit(slabs.right[turn]);
         barrier();
-        fetch(x_share, args.x, corner.row, first + DEPTH);
-        fetch(weight_share, args.weight, corner.col, first + DEPTH);
+        left.fetch(args.left, mine.row, first + DEPTH, mine.end);
+        right.fetch(args.right, mine.col, first + DEPTH, mine.end);
+        if (!inside) continue;
         UNROLL for (int k = 0; k < DEPTH; ++k) {
-            const float4 upper = load4(&slabs.x[turn][k][row]), lower = load4(&slabs.x[turn][k][row + 4]);
-            const float4 w = load4(&slabs.weight[turn][k][col]);
+            const float4 upper = load4(&slabs.left[turn][k][row]), lower = load4(&slabs.left[turn][k][row + 4]);
+            const float4 w = load4(&slabs.right[turn][k][col]);
             const float x[8] = {upper.x, upper.y, upper.z, upper.w, lower.x, lower.y, lower.z, lower.w};
             UNROLL for (int i = 0; i < 8; ++i) {
                 sums[i][0] += x[i] * w.x;
@@ -63,6 +76,23 @@ KERNEL(linear_f32, exact::BLOCK, LinearArgs) {
             }
         }
     }
-    UNROLL for (int i = 0; i < 8; ++i)
-        UNROLL for (int j = 0; j < 4; ++j) args.epilogue.store(corner.row + row + i, corner.col + col + j, sums[i][j]);
+    if (!inside) return;
+    float4 values[8];
+    UNROLL for (int i = 0; i < 8; ++i) values[i] = {sums[i][0], sums[i][1], sums[i][2], sums[i][3]};
+    mine.epilogue(args.to).store_rows(mine.row + row, 1, mine.col + col, values);
+}
+
+struct FinishArgs {
+    // The splits' outputs, one below another.
+    View parts;
+    Epilogue epilogue;
+};
+
+KERNEL(linear_finish, THREADS, FinishArgs) {
+    const View& out = args.epilogue.out;
+    for_each_cell(out.rows, out.cols, [&](int i, int j) {
+        float sum = 0.0f;
+        for (int row = i; row < args.parts.rows; row += out.rows) sum += args.parts[row][j];
+        args.epilogue.store(i, j, sum);
+    });
 }

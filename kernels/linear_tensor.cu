@@ -1,115 +1,162 @@
-// out = x Wᵀ on the tensor cores, with 16-bit operands and f32 sums. A block makes a 64 × 128 tile, a warp 32 × 64.
-#include <epilogue.cuh>
-
-// A matrix of 16-bit values, two to a word, each row filled up with zeros to a multiple of 32 values.
-struct Narrowed {
-    unsigned* pairs;
-    int rows, pairs_per_row;
-
-    DEVICE unsigned* operator[](int row) const { return pairs + static_cast<long long>(row) * pairs_per_row; }
-};
-
-struct NarrowArgs {
-    View x;
-    Narrowed out;
-};
+// Products on the tensor cores, with 16-bit factors and f32 sums: by `mma.sync` on any card, and by `wgmma` on Hopper.
+#include <narrow.cuh>
+#include <swizzle.cuh>
 
 struct TensorLinearArgs {
-    Narrowed x, weight;
-    Epilogue epilogue;
+    Narrowed left, right;
+    Destination to;
 };
 
 namespace tensor {
 
-constexpr int BLOCK = 128, TILE_ROWS = 64, TILE_COLS = 128, STAGES = 3;
-// Counted in words: a stage's depth, one 16-byte copy, and the depth of one mma.
-constexpr int DEPTH = 16, CHUNK = 4, MMA_DEPTH = 8;
+// The depth of one instruction is two chunks.
+constexpr int CHUNKS = SWIZZLED_ROW / CHUNK;
 
-// Rows of 80 bytes put the eight rows of an ldmatrix in different banks.
-struct alignas(16) Stage {
-    unsigned x[TILE_ROWS][DEPTH + CHUNK], weight[TILE_COLS][DEPTH + CHUNK];
+// A block's shared memory: a ring of stages, each with NARROW_DEPTH of both factors, and at the end the tile of sums.
+template <int ROWS, int COLS, int BLOCK, int STAGES>
+struct Ring {
+    static constexpr int STAGE = (ROWS + COLS) * SWIZZLED_ROW, SUMS_STRIDE = COLS + 8;
+    static_assert(ROWS * SUMS_STRIDE <= STAGES * STAGE);
+
+    const TensorLinearArgs& args;
+    const Portion mine;
+    const int steps;
+    float* const memory;
+
+    DEVICE explicit Ring(const TensorLinearArgs& given)
+        : args(given),
+          mine(given.to, ROWS, COLS),
+          steps((mine.end - mine.first + NARROW_DEPTH - 1) / NARROW_DEPTH),
+          memory(dynamic_shared() + (0u - shared_address(dynamic_shared())) % 1024 / 4) {}
+
+    DEVICE float* left(int step) const { return memory + step % STAGES * STAGE; }
+    DEVICE float* right(int step) const { return left(step) + ROWS * SWIZZLED_ROW; }
+
+    // Rows past the edge repeat the last one; their products are never stored.
+    template <int COUNT>
+    DEVICE void copy(float* to, const Narrowed& from, int first_row, int step) const {
+        const int chunk = thread_index() % CHUNKS, pair = (mine.first + step * NARROW_DEPTH) / 2 + chunk * CHUNK;
+        UNROLL for (int i = 0; i < COUNT * CHUNKS / BLOCK; ++i) {
+            const int row = thread_index() / CHUNKS + i * (BLOCK / CHUNKS);
+            copy_async(to + swizzled(row, chunk), from[smaller(first_row + row, from.rows - 1)] + pair);
+        }
+    }
+
+    // Past the last step the group is empty, so that a wait always counts the same number of groups.
+    DEVICE void start(int step) const {
+        if (step < steps) {
+            copy<ROWS>(left(step), args.left, mine.row, step);
+            copy<COLS>(right(step), args.right, mine.col, step);
+        }
+        commit_copies();
+    }
+
+    // A warp's sums of 16 × 8, with their corner.
+    DEVICE void put(int row, int col, float a, float b, float c, float d) const {
+        float* to = memory + (row + lane_index() / 4) * SUMS_STRIDE + col + lane_index() % 4 * 2;
+        to[0] = a, to[1] = b, to[8 * SUMS_STRIDE] = c, to[8 * SUMS_STRIDE + 1] = d;
+    }
+
+    // The way through shared memory turns the scattered sums into whole lines of the output.
+    DEVICE void store() const {
+        constexpr int STEP = BLOCK / (COLS / 4), AT_ONCE = 4;
+        const Epilogue epilogue = mine.epilogue(args.to);
+        const int col = thread_index() % (COLS / 4) * 4, rows = smaller(ROWS, epilogue.out.rows - mine.row);
+        if (mine.col + col >= epilogue.out.cols) return;
+        for (int row = thread_index() / (COLS / 4); row < rows; row += AT_ONCE * STEP) {
+            float4 values[AT_ONCE];
+            UNROLL for (int i = 0; i < AT_ONCE; ++i) values[i] = load4(memory + (row + i * STEP) * SUMS_STRIDE + col);
+            epilogue.store_rows(mine.row + row, STEP, mine.col + col, values);
+        }
+    }
 };
 
-struct Stages {
-    Stage ring[STAGES];
-};
+// A square tile, of which a warp makes half the rows by 32 columns.
+template <class Format, int TILE>
+DEVICE void by_warps(const TensorLinearArgs& args) {
+    constexpr int STAGES = 3, ACROSS = TILE / 32, DOWN = TILE / 2 / 16;
+    const Ring<TILE, TILE, 2 * ACROSS * WARP, STAGES> ring(args);
+    const int lane = lane_index(), row = warp_index() / ACROSS * (TILE / 2), col = warp_index() % ACROSS * 32;
+    const bool inside = ring.mine.row + row < args.left.rows && ring.mine.col + col < args.right.rows;
 
-template <class Format>
-DEVICE void narrow(const NarrowArgs& args) {
-    for_each_cell(args.out.rows, args.out.pairs_per_row, [&](int i, int pair) {
-        const float low = 2 * pair < args.x.cols ? args.x[i][2 * pair] : 0.0f;
-        const float high = 2 * pair + 1 < args.x.cols ? args.x[i][2 * pair + 1] : 0.0f;
-        args.out[i][pair] = Format::pack(low, high);
-    });
-}
-
-// Rows past the edge repeat the last one; their products are never stored.
-template <int ROWS>
-DEVICE void start_copy(unsigned (&to)[ROWS][DEPTH + CHUNK], const Narrowed& from, int first_row, int first_pair) {
-    constexpr int CHUNKS = DEPTH / CHUNK;
-    const int pair = thread_index() % CHUNKS * CHUNK;
-    UNROLL for (int i = 0; i < ROWS * CHUNKS / BLOCK; ++i) {
-        const int row = thread_index() / CHUNKS + i * (BLOCK / CHUNKS);
-        copy_async(&to[row][pair], from[smaller(first_row + row, from.rows - 1)] + first_pair + pair);
-    }
-}
-
-// Past the last step the group is empty, so that a wait always counts the same number of groups.
-DEVICE void start_step(Stages& stages, const TensorLinearArgs& args, Corner corner, int step) {
-    if (step * DEPTH < args.x.pairs_per_row) {
-        Stage& stage = stages.ring[step % STAGES];
-        start_copy(stage.x, args.x, corner.row, step * DEPTH);
-        start_copy(stage.weight, args.weight, corner.col, step * DEPTH);
-    }
-    commit_copies();
-}
-
-template <class Format>
-DEVICE void linear(const TensorLinearArgs& args, Stages& stages) {
-    const Corner corner = tile_corner(args.epilogue.out, TILE_ROWS, TILE_COLS);
-    const int lane = lane_index(), warp_row = warp_index() / 2 * 32, warp_col = warp_index() % 2 * 64;
-
-    float sums[2][8][4] = {};
-    UNROLL for (int step = 0; step < STAGES - 1; ++step) start_step(stages, args, corner, step);
-    for (int step = 0; step * DEPTH < args.x.pairs_per_row; ++step) {
+    float sums[DOWN][4][4] = {};
+    UNROLL for (int step = 0; step < STAGES - 1; ++step) ring.start(step);
+    for (int step = 0; step < ring.steps; ++step) {
         wait_copies<STAGES - 2>();
         // After this, every thread's copies have landed, and the stage of the step before is free.
         barrier();
-        start_step(stages, args, corner, step + STAGES - 1);
-
-        const Stage& stage = stages.ring[step % STAGES];
-        UNROLL for (int k = 0; k < DEPTH; k += MMA_DEPTH) {
-            unsigned a[2][4];
-            UNROLL for (int i = 0; i < 2; ++i)
-                load_matrices(a[i], &stage.x[warp_row + 16 * i + lane % 16][k + lane / 16 * CHUNK]);
-            UNROLL for (int j = 0; j < 8; j += 2) {
+        ring.start(step + STAGES - 1);
+        if (!inside) continue;
+        UNROLL for (int chunk = 0; chunk < CHUNKS; chunk += 2) {
+            unsigned a[DOWN][4];
+            UNROLL for (int i = 0; i < DOWN; ++i)
+                load_matrices(a[i], ring.left(step) + swizzled(row + 16 * i + lane % 16, chunk + lane / 16));
+            UNROLL for (int j = 0; j < 4; j += 2) {
                 unsigned b[4];
-                load_matrices(b, &stage.weight[warp_col + 8 * (j + lane / 16) + lane % 8][k + lane / 8 % 2 * CHUNK]);
-                UNROLL for (int i = 0; i < 2; ++i) {
+                const int right_row = col + 8 * (j + lane / 16) + lane % 8;
+                load_matrices(b, ring.right(step) + swizzled(right_row, chunk + lane / 8 % 2));
+                UNROLL for (int i = 0; i < DOWN; ++i) {
                     Format::mma(sums[i][j], a[i], b[0], b[1]);
                     Format::mma(sums[i][j + 1], a[i], b[2], b[3]);
                 }
             }
         }
     }
-    const int row = corner.row + warp_row + lane / 4, col = corner.col + warp_col + lane % 4 * 2;
-    UNROLL for (int i = 0; i < 2; ++i)
-        UNROLL for (int j = 0; j < 8; ++j)
-            UNROLL for (int value = 0; value < 4; ++value)
-                args.epilogue.store(row + 16 * i + value / 2 * 8, col + 8 * j + value % 2, sums[i][j][value]);
+    barrier();
+    UNROLL for (int i = 0; i < DOWN; ++i)
+        UNROLL for (int j = 0; j < 4; ++j)
+            ring.put(row + 16 * i, col + 8 * j, sums[i][j][0], sums[i][j][1], sums[i][j][2], sums[i][j][3]);
+    barrier();
+    ring.store();
+}
+
+// A tile of 128 × COLS, of which each group of four warps makes 64 rows.
+template <class Format, int COLS, int STAGES>
+DEVICE void by_warp_groups(const TensorLinearArgs& args) {
+#ifdef HAS_WGMMA
+    constexpr int ACROSS = COLS / 128;
+    const Ring<128, COLS, THREADS, STAGES> ring(args);
+    const int row = warp_index() / 4 * 64;
+
+    float sums[ACROSS][64] = {};
+    UNROLL for (int j = 0; j < ACROSS; ++j) pin_sums(sums[j]);
+    UNROLL for (int step = 0; step < STAGES - 2; ++step) ring.start(step);
+    for (int step = 0; step < ring.steps; ++step) {
+        wait_copies<STAGES - 3>();
+        publish_shared();
+        // The products of the step before may still be reading their stage. The one before that is free after this.
+        barrier();
+        const unsigned left = shared_address(ring.left(step) + row * SWIZZLED_ROW);
+        const unsigned right = shared_address(ring.right(step));
+        begin_products();
+        UNROLL for (int chunk = 0; chunk < CHUNKS; chunk += 2)
+            UNROLL for (int j = 0; j < ACROSS; ++j)
+                Format::wgmma(sums[j], tile_descriptor(left + 16 * chunk),
+                              tile_descriptor(right + j * 128 * 4 * SWIZZLED_ROW + 16 * chunk));
+        commit_products();
+        ring.start(step + STAGES - 2);
+        wait_products<1>();
+    }
+    wait_products<0>();
+    UNROLL for (int j = 0; j < ACROSS; ++j) pin_sums(sums[j]);
+    barrier();
+    UNROLL for (int j = 0; j < ACROSS; ++j)
+        UNROLL for (int i = 0; i < 64; i += 4)
+            ring.put(16 * warp_index(), 128 * j + 2 * i, sums[j][i], sums[j][i + 1], sums[j][i + 2], sums[j][i + 3]);
+    barrier();
+    ring.store();
+#else
+    trap();
+#endif
 }
 
 }  // namespace tensor
 
-KERNEL(narrow_bf16, THREADS, NarrowArgs) { tensor::narrow<Bf16>(args); }
-KERNEL(narrow_f16, THREADS, NarrowArgs) { tensor::narrow<F16>(args); }
-
-KERNEL(linear_bf16, tensor::BLOCK, TensorLinearArgs) {
-    SHARED(tensor::Stages, stages);
-    tensor::linear<Bf16>(args, stages);
-}
-
-KERNEL(linear_f16, tensor::BLOCK, TensorLinearArgs) {
-    SHARED(tensor::Stages, stages);
-    tensor::linear<F16>(args, stages);
-}
+KERNEL(linear_mma_64_bf16, 128, TensorLinearArgs) { tensor::by_warps<Bf16, 64>(args); }
+KERNEL(linear_mma_64_f16, 128, TensorLinearArgs) { tensor::by_warps<F16, 64>(args); }
+KERNEL(linear_mma_128_bf16, THREADS, TensorLinearArgs) { tensor::by_warps<Bf16, 128>(args); }
+KERNEL(linear_mma_128_f16, THREADS, TensorLinearArgs) { tensor::by_warps<F16, 128>(args); }
+KERNEL(linear_wgmma_128_bf16, THREADS, TensorLinearArgs) { tensor::by_warp_groups<Bf16, 128, 5>(args); }
+KERNEL(linear_wgmma_128_f16, THREADS, TensorLinearArgs) { tensor::by_warp_groups<F16, 128, 5>(args); }
+KERNEL(linear_wgmma_256_bf16, THREADS, TensorLinearArgs) { tensor::by_warp_groups<Bf16, 256, 4>(args); }
+KERNEL(linear_wgmma_256_f16, THREADS, TensorLinearArgs) { tensor::by_warp_groups<F16, 256, 4>(args); }

@@ -1,98 +1,231 @@
-// Self-attention with a running softmax, so that no score outlives its tile of 32 keys.
-// A block takes 16 queries of one head of one sequence, and a warp four of those.
-#include <common.cuh>
-
-namespace attention {
-constexpr int BLOCK = 128, QUERIES = 16, KEYS = WARP, PER_WARP = QUERIES / (BLOCK / WARP);
-}
+// Self-attention, forward and backward, in which no score outlives its tile. The backward pass is two kernels that each
+// compute the scores again, one by queries and one by keys, so that no two blocks add to one gradient.
+#include <attention_tiles.cuh>
 
 struct SelfAttentionArgs {
-    View qkv, out;
+    // In the backward pass `out` is the output's gradient.
+    View qkv, out, d_qkv;
+    // For each query and head, ln Σ exp score, and the mean of the probabilities' gradients under the probabilities.
+    View statistics;
     const int* offsets;
     Scratch scratch;
     Dropout dropout;
-    int heads, longest;
+    int heads, longest, tiles;
 };
 
-KERNEL(self_attention, attention::BLOCK, SelfAttentionArgs) {
-    using namespace attention;
-    const int tiles = (args.longest + QUERIES - 1) / QUERIES;
-    const int head = block_index() / tiles % args.heads, sequence = block_index() / tiles / args.heads;
-    const int start = args.offsets[sequence], end = args.offsets[sequence + 1];
-    const int first_query = start + block_index() % tiles * QUERIES;
-    if (first_query >= end) return;
+namespace attention {
 
-    const int width = args.out.cols, size = width / args.heads, column = head * size;
-    const int lane = lane_index(), mine = warp_index() * PER_WARP;
-    // An odd stride puts the keys that a warp reads together in different banks.
-    const int key_stride = size | 1;
-    float* scratch = args.scratch.start();
-    float* queries = take(scratch, QUERIES * size);
-    float* sums = take(scratch, QUERIES * size);
-    float* keys = take(scratch, KEYS * key_stride);
-    float* values = take(scratch, KEYS * size);
-    float* weights = take(scratch, QUERIES * KEYS);
+enum Part { QUERIES, KEYS, VALUES };
 
-    // Queries past the end repeat the last one, and are never stored.
-    const float scale = 1.0f / sqrtf(static_cast<float>(size));
-    float highest[PER_WARP], total[PER_WARP];
-    UNROLL for (int q = 0; q < PER_WARP; ++q) {
-        highest[q] = -infinity();
-        total[q] = 0.0f;
-        for (int c = lane; c < size; c += WARP) {
-            queries[(mine + q) * size + c] = args.qkv[smaller(first_query + mine + q, end - 1)][column + c];
-            sums[(mine + q) * size + c] = 0.0f;
-        }
+// A block's place: one head, the sequence from `start` to `end`, and its own rows from `first`.
+struct Head {
+    const SelfAttentionArgs& args;
+    int index, size, start, end, first;
+    float scale;
+
+    DEVICE Head(const SelfAttentionArgs& given, int own) : args(given) {
+        const int sequence = block_index() / args.tiles / args.heads;
+        index = block_index() / args.tiles % args.heads;
+        size = args.out.cols / args.heads;
+        start = args.offsets[sequence], end = args.offsets[sequence + 1];
+        first = start + block_index() % args.tiles * own;
+        scale = 1.0f / sqrtf(static_cast<float>(size));
     }
 
-    for (int first_key = start; first_key < end; first_key += KEYS) {
-        const int count = smaller(KEYS, end - first_key);
-        for (int j = warp_index(); j < count; j += BLOCK / WARP) {
-            for (int c = lane; c < size; c += WARP) {
-                keys[j * key_stride + c] = args.qkv[first_key + j][width + column + c];
-                values[j * size + c] = args.qkv[first_key + j][2 * width + column + c];
-            }
-        }
-        barrier();
+    DEVICE int column(Part part) const { return part * args.out.cols + index * size; }
+    DEVICE Source input(Part part, int from) const { return {args.qkv, column(part), from, end}; }
+    DEVICE Source d_out(int from) const { return {args.out, column(QUERIES), from, end}; }
+    DEVICE float* statistics(int query) const { return args.statistics[query] + 2 * index; }
 
-        // A lane for each key.
-        float scores[PER_WARP] = {}, shrink[PER_WARP];
-        if (lane < count) {
-            for (int c = 0; c < size; ++c) {
-                const float key = keys[lane * key_stride + c];
-                UNROLL for (int q = 0; q < PER_WARP; ++q) scores[q] += queries[(mine + q) * size + c] * key;
-            }
-        }
-        UNROLL for (int q = 0; q < PER_WARP; ++q) {
-            const float score = lane < count ? scores[q] * scale : -infinity();
-            const float top = fmaxf(highest[q], max_lanes(score));
-            const float weight = expf(score - top);
-            shrink[q] = expf(highest[q] - top);
-            highest[q] = top;
-            total[q] = total[q] * shrink[q] + weight;
-            const unsigned row = first_query + mine + q;
-            const unsigned index = (row * args.heads + head) * args.longest + (first_key - start + lane);
-            weights[(mine + q) * KEYS + lane] = weight * args.dropout.factor(index);
-        }
-        barrier();
-
-        // A lane for each column.
-        for (int c = lane; c < size; c += WARP) {
-            float mixed[PER_WARP] = {};
-            for (int j = 0; j < count; ++j) {
-                const float value = values[j * size + c];
-                UNROLL for (int q = 0; q < PER_WARP; ++q) mixed[q] += weights[(mine + q) * KEYS + j] * value;
-            }
-            UNROLL for (int q = 0; q < PER_WARP; ++q)
-                sums[(mine + q) * size + c] = sums[(mine + q) * size + c] * shrink[q] + mixed[q];
-        }
-        barrier();
+    DEVICE float kept(int query, int key) const {
+        if (args.dropout.threshold == 0) return args.dropout.scale;
+        return args.dropout.factor((static_cast<unsigned>(query) * args.heads + index) * args.longest + (key - start));
     }
+};
 
-    UNROLL for (int q = 0; q < PER_WARP; ++q) {
-        const float share = 1.0f / sum_lanes(total[q]);
-        const int row = first_query + mine + q;
-        if (row >= end) continue;
-        for (int c = lane; c < size; c += WARP) args.out[row][column + c] = sums[(mine + q) * size + c] * share;
+// A softmax over keys that come a tile at a time. `total` is this lane's share.
+template <class Tiles>
+struct RunningSoftmax {
+    float highest = -infinity(), total = 0.0f;
+
+    // Turns products into weights, and gives the factor by which what was summed before must shrink.
+    DEVICE float add(float (&cells)[Tiles::CELLS], float scale, int keys) {
+        float top = highest;
+        UNROLL for (int c = 0; c < Tiles::CELLS; ++c)
+            top = fmaxf(top, cells[c] = Tiles::other(c) < keys ? cells[c] * scale : -infinity());
+        top = max_lanes<Tiles::LANES>(top);
+        const float shrink = expf(highest - top);
+        highest = top;
+        total *= shrink;
+        UNROLL for (int c = 0; c < Tiles::CELLS; ++c) total += cells[c] = expf(cells[c] - top);
+        return shrink;
     }
+};
+
+// Fills two tiles with other rows, once every thread is done with the last.
+template <class Tiles>
+DEVICE void meet(const Tiles& tiles, float* first, Source first_from, float* second, Source second_from) {
+    barrier();
+    tiles.template load<OTHERS>(first, first_from);
+    tiles.template load<OTHERS>(second, second_from);
+    barrier();
+}
+
+template <class Tiles>
+DEVICE void forward(const SelfAttentionArgs& args) {
+    constexpr int OWN = Tiles::OWN, ROWS = Tiles::ROWS, CELLS = Tiles::CELLS;
+    const Head head(args, OWN);
+    if (head.first >= head.end) return;
+    Tiles tiles(args.scratch, head.size);
+    float *queries = tiles.tile(OWN), *keys = tiles.tile(OTHERS), *values = tiles.tile(OTHERS);
+    tiles.template load<OWN>(queries, head.input(QUERIES, head.first));
+    typename Tiles::Sums sums;
+    tiles.clear(sums);
+
+    RunningSoftmax<Tiles> softmax[ROWS];
+    for (int key = head.start; key < head.end; key += OTHERS) {
+        meet(tiles, keys, head.input(KEYS, key), values, head.input(VALUES, key));
+        if (Tiles::is_idle(head.end - head.first)) continue;
+        float weights[ROWS][CELLS];
+        tiles.dots(weights, queries, keys);
+        UNROLL for (int r = 0; r < ROWS; ++r) {
+            tiles.scale(sums, r, softmax[r].add(weights[r], head.scale, head.end - key));
+            UNROLL for (int c = 0; c < CELLS; ++c)
+                weights[r][c] *= head.kept(head.first + Tiles::row(r), key + Tiles::other(c));
+        }
+        tiles.mix(sums, weights, values);
+    }
+    UNROLL for (int r = 0; r < ROWS; ++r) {
+        const int query = head.first + Tiles::row(r);
+        tiles.scale(sums, r, 1.0f / sum_lanes<Tiles::LANES>(softmax[r].total));
+        if (query < head.end) tiles.store(sums, r, args.out[query] + head.column(QUERIES));
+    }
+}
+
+// Goes over the keys twice: for the statistics, and then for the queries' gradient.
+template <class Tiles>
+DEVICE void backward_by_queries(const SelfAttentionArgs& args) {
+    constexpr int OWN = Tiles::OWN, ROWS = Tiles::ROWS, CELLS = Tiles::CELLS;
+    const Head head(args, OWN);
+    if (head.first >= head.end) return;
+    Tiles tiles(args.scratch, head.size);
+    float *queries = tiles.tile(OWN), *d_out = tiles.tile(OWN), *keys = tiles.tile(OTHERS), *values = tiles.tile(OTHERS);
+    tiles.template load<OWN>(queries, head.input(QUERIES, head.first));
+    tiles.template load<OWN>(d_out, head.d_out(head.first));
+    typename Tiles::Sums sums;
+    tiles.clear(sums);
+
+    RunningSoftmax<Tiles> softmax[ROWS];
+    float log_total[ROWS] = {}, mean[ROWS] = {};
+    const int steps = (head.end - head.start + OTHERS - 1) / OTHERS;
+    for (int step = 0; step < 2 * steps; ++step) {
+        const int key = head.start + (step < steps ? step : step - steps) * OTHERS;
+        if (step == 0 || steps > 1) meet(tiles, keys, head.input(KEYS, key), values, head.input(VALUES, key));
+        if (Tiles::is_idle(head.end - head.first)) continue;
+        float scores[ROWS][CELLS], d_weights[ROWS][CELLS];
+        tiles.dots(scores, queries, keys);
+        tiles.dots(d_weights, d_out, values);
+        UNROLL for (int r = 0; r < ROWS; ++r) {
+            UNROLL for (int c = 0; c < CELLS; ++c)
+                d_weights[r][c] *= head.kept(head.first + Tiles::row(r), key + Tiles::other(c));
+            if (step < steps) {
+                mean[r] *= softmax[r].add(scores[r], head.scale, head.end - key);
+                UNROLL for (int c = 0; c < CELLS; ++c) mean[r] += scores[r][c] * d_weights[r][c];
+                continue;
+            }
+            if (step == steps) {
+                const float total = sum_lanes<Tiles::LANES>(softmax[r].total);
+                log_total[r] = softmax[r].highest + logf(total);
+                mean[r] = sum_lanes<Tiles::LANES>(mean[r]) / total;
+            }
+            UNROLL for (int c = 0; c < CELLS; ++c) {
+                const bool inside = key + Tiles::other(c) < head.end;
+                const float probability = inside ? expf(scores[r][c] * head.scale - log_total[r]) : 0.0f;
+                scores[r][c] = probability * (d_weights[r][c] - mean[r]) * head.scale;
+            }
+        }
+        if (step >= steps) tiles.mix(sums, scores, keys);
+    }
+    UNROLL for (int r = 0; r < ROWS; ++r) {
+        const int query = head.first + Tiles::row(r);
+        if (query >= head.end) continue;
+        tiles.store(sums, r, args.d_qkv[query] + head.column(QUERIES));
+        if (Tiles::other(0) == 0) head.statistics(query)[0] = log_total[r], head.statistics(query)[1] = mean[r];
+    }
+}
+
+template <class Tiles>
+DEVICE void backward_by_keys(const SelfAttentionArgs& args) {
+    constexpr int OWN = Tiles::OWN, ROWS = Tiles::ROWS, CELLS = Tiles::CELLS;
+    const Head head(args, OWN);
+    if (head.first >= head.end) return;
+    Tiles tiles(args.scratch, head.size);
+    float *keys = tiles.tile(OWN), *values = tiles.tile(OWN), *queries = tiles.tile(OTHERS), *d_out = tiles.tile(OTHERS);
+    tiles.template load<OWN>(keys, head.input(KEYS, head.first));
+    tiles.template load<OWN>(values, head.input(VALUES, head.first));
+    typename Tiles::Sums d_keys, d_values;
+    tiles.clear(d_keys);
+    tiles.clear(d_values);
+
+    for (int first = head.start; first < head.end; first += OTHERS) {
+        meet(tiles, queries, head.input(QUERIES, first), d_out, head.d_out(first));
+        if (Tiles::is_idle(head.end - head.first)) continue;
+        float weights[ROWS][CELLS], d_scores[ROWS][CELLS];
+        tiles.dots(weights, keys, queries);
+        tiles.dots(d_scores, values, d_out);
+        UNROLL for (int c = 0; c < CELLS; ++c) {
+            const int query = first + Tiles::other(c);
+            const float* statistics = head.statistics(smaller(query, head.end - 1));
+            const float log_total = statistics[0], mean = statistics[1];
+            UNROLL for (int r = 0; r < ROWS; ++r) {
+                const int key = head.first + Tiles::row(r);
+                const bool inside = query < head.end && key < head.end;
+                const float probability = inside ? expf(weights[r][c] * head.scale - log_total) : 0.0f;
+                const float kept = head.kept(query, key);
+                weights[r][c] = probability * kept;
+                d_scores[r][c] = probability * (d_scores[r][c] * kept - mean) * head.scale;
+            }
+        }
+        tiles.mix(d_keys, d_scores, queries);
+        tiles.mix(d_values, weights, d_out);
+    }
+    UNROLL for (int r = 0; r < ROWS; ++r) {
+        const int key = head.first + Tiles::row(r);
+        if (key >= head.end) continue;
+        tiles.store(d_keys, r, args.d_qkv[key] + head.column(KEYS));
+        tiles.store(d_values, r, args.d_qkv[key] + head.column(VALUES));
+    }
+}
+
+using TensorBf16 = Tensor<Bf16>;
+using TensorF16 = Tensor<F16>;
+
+}  // namespace attention
+
+KERNEL(attention_f32, attention::BLOCK, SelfAttentionArgs) {
+    attention::forward<attention::Exact>(args);
+}
+KERNEL(attention_bf16, attention::BLOCK, SelfAttentionArgs) {
+    attention::forward<attention::TensorBf16>(args);
+}
+KERNEL(attention_f16, attention::BLOCK, SelfAttentionArgs) {
+    attention::forward<attention::TensorF16>(args);
+}
+KERNEL(attention_by_queries_f32, attention::BLOCK, SelfAttentionArgs) {
+    attention::backward_by_queries<attention::Exact>(args);
+}
+KERNEL(attention_by_queries_bf16, attention::BLOCK, SelfAttentionArgs) {
+    attention::backward_by_queries<attention::TensorBf16>(args);
+}
+KERNEL(attention_by_queries_f16, attention::BLOCK, SelfAttentionArgs) {
+    attention::backward_by_queries<attention::TensorF16>(args);
+}
+KERNEL(attention_by_keys_f32, attention::BLOCK, SelfAttentionArgs) {
+    attention::backward_by_keys<attention::Exact>(args);
+}
+KERNEL(attention_by_keys_bf16, attention::BLOCK, SelfAttentionArgs) {
+    attention::backward_by_keys<attention::TensorBf16>(args);
+}
+KERNEL(attention_by_keys_f16, attention::BLOCK, SelfAttentionArgs) {
+    attention::backward_by_keys<attention::TensorF16>(args);
 }

@@ -17,6 +17,7 @@ struct Details {
     excerpt: Option<String>,
     help: Option<String>,
     wrong_call: bool,
+    out_of_memory: bool,
     io_kind: Option<io::ErrorKind>,
 }
 
@@ -33,6 +34,18 @@ impl Error {
         let mut error = Self::new(cause);
         error.0.wrong_call = true;
         error
+    }
+
+    /// A device has too little memory, so less work at a time may succeed.
+    #[cfg(feature = "cuda")]
+    pub(crate) fn out_of_memory(cause: impl Display) -> Self {
+        let mut error = Self::new(cause);
+        error.0.out_of_memory = true;
+        error
+    }
+
+    pub(crate) fn is_out_of_memory(&self) -> bool {
+        self.0.out_of_memory
     }
 
     /// Names the file or model at fault, unless a more exact place is already named.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::backend::{Backend, Precision};
 use crate::device::{Device, Opened};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::settings::{HeadKind, require};
 use crate::model::{Loaded, Model, Predict, Predictor};
 use crate::text::{Document, Entity};
@@ -57,18 +57,9 @@ impl Tagger {
         settings.validate()?;
         warn_of_idle_options(options, settings.head.kind, is_imported);
         options.threshold.map(|threshold| require("the threshold", threshold, 0.0..=1.0)).transpose()?;
-        let device = match (options.device, settings.cpu_only_part()) {
-            (Device::Cuda(_), Some(part)) => {
-                return Err(
-                    Error::new(format!("there are no CUDA kernels for this model's {part}")).help("use --device cpu")
-                );
-            }
-            (_, Some(_)) => Device::Cpu,
-            (device, None) => device,
-        };
         let stored = loaded.precision();
         let on_a_gpu = if stored == Precision::Int8 { Precision::F32 } else { stored };
-        let model = match device.open(options.precision.unwrap_or(on_a_gpu), options.threads)? {
+        let model = match options.device.open(options.precision.unwrap_or(on_a_gpu), options.threads)? {
             Opened::Cpu(cpu) => on(cpu.in_precision(options.precision.unwrap_or(stored)), loaded)?,
             #[cfg(feature = "cuda")]
             Opened::Cuda(cuda) => on(cuda, loaded)?,

@@ -43,6 +43,9 @@ pub trait Backend: Send + Sync + Sized + 'static {
     /// Where the back end keeps its own form of a weight that will not change: packed, narrowed or both.
     type Prepared: Default + Send + Sync;
 
+    /// Whether work runs while the host goes on, on a device that takes large batches to fill.
+    const QUEUES_WORK: bool = false;
+
     /// The hardware and the kernels in use, for people to read.
     fn name(&self) -> String;
     /// Where this back end times its kernels, if it does.
@@ -85,6 +88,34 @@ pub trait Backend: Send + Sync + Sized + 'static {
 
     /// Each row becomes `gain · (x − mean) / √(variance + epsilon) + bias`.
     fn layer_norm(&self, x: Mat<Self>, norm: Norm<Self>, out: MatMut<Self>);
+
+    /// `x = dropout(x) + residual`, and then `out = layer_norm(x)`.
+    fn residual_norm(
+        &self,
+        mut x: MatMut<Self>,
+        dropout: Dropout,
+        residual: Mat<Self>,
+        norm: Norm<Self>,
+        out: MatMut<Self>,
+    ) {
+        self.dropout(dropout, x.reborrow());
+        self.copy(residual, 1.0, Write::Add, x.reborrow());
+        self.layer_norm(x.view(), norm, out);
+    }
+
+    /// `sum[i] = Σ table[rows[i]]` over the terms, and then `out = layer_norm(sum)`.
+    fn embedding_norm(
+        &self,
+        terms: [(Mat<Self>, &Self::Ints); 3],
+        mut sum: MatMut<Self>,
+        norm: Norm<Self>,
+        out: MatMut<Self>,
+    ) {
+        for ((table, rows), write) in terms.into_iter().zip([Write::Set, Write::Add, Write::Add]) {
+            self.gather(table, rows, write, sum.reborrow());
+        }
+        self.layer_norm(sum.view(), norm, out);
+    }
 
     /// `out = dropout(softmax(Q Kᵀ / √size)) V` for each head within each sequence. `out` is `[rows, width]`.
     fn self_attention(&self, attention: SelfAttention<Self>, out: MatMut<Self>);
@@ -133,6 +164,11 @@ pub trait Backend: Send + Sync + Sized + 'static {
 
 /// The backward operations and the optimiser's step.
 pub trait Training: Backend {
+    /// The power of two by which to multiply a loss, so that small gradients survive this back end's rounding.
+    fn loss_scale(&self) -> f32 {
+        1.0
+    }
+
     /// `d_x (+)= d_out W`, for a weight of `[outputs, inputs]`.
     fn linear_input_gradient(&self, d_out: Mat<Self>, weight: Mat<Self>, write: Write, d_x: MatMut<Self>);
 
@@ -142,7 +178,7 @@ pub trait Training: Backend {
     /// `total[0] += Σ x[i]`: the gradient of a bias.
     fn sum_rows(&self, x: Mat<Self>, total: MatMut<Self>);
 
-    /// `d_table[rows[i]] += d_out[i]`, in the order of `i`: the backward pass of `gather`.
+    /// `d_table[rows[i]] += d_out[i]`, in a fixed order: the backward pass of `gather`.
     fn scatter_add(&self, d_out: Mat<Self>, rows: &Self::Ints, d_table: MatMut<Self>);
 
     /// `d *= gelu′(x)`.
@@ -197,11 +233,29 @@ pub trait Training: Backend {
         d_x: MatMut<Self>,
     );
 
-    /// `d_table[rows[i]] += d_out[s]` for the `i` of each bag `s`, in the order of `i`.
+    /// `d_table[rows[i]] += d_out[s]` for the `i` of each bag `s`, in a fixed order.
     fn sum_bags_backward(&self, d_out: Mat<Self>, rows: &Self::Ints, bags: &Sequences<Self>, d_table: MatMut<Self>);
 
     /// Writes `d_x`: each `d_out[s, j]` at the first row that holds the maximum, and 0 elsewhere.
     fn max_pool_backward(&self, x: Mat<Self>, sequences: &Sequences<Self>, d_out: Mat<Self>, d_x: MatMut<Self>);
+
+    /// For each row, the label that a sweep's step read there: that of the step before, or at the first `boundary`.
+    fn previous_labels(
+        &self,
+        labels: &Self::Ints,
+        sequences: &Sequences<Self>,
+        direction: Direction,
+        boundary: u32,
+    ) -> Result<Self::Ints> {
+        let labels = self.download_ints(labels)?;
+        let mut previous = vec![boundary; labels.len()];
+        for rows in sequences.ranges() {
+            for step in 1..rows.len() {
+                previous[direction.row(&rows, step)] = labels[direction.row(&rows, step - 1)];
+            }
+        }
+        Ok(self.upload_ints(&previous))
+    }
 
     /// The backward pass of `decoder`, whose labels count as given.
     fn decoder_backward(&self, sweep: Sweep<Self>, saved: Mat<Self>, gradients: SweepGradients<Self>);

@@ -9,10 +9,11 @@ use serde::Serialize;
 use speed::Speed;
 
 use crate::backend::cpu::{Cpu, Peak, peak_memory};
-use crate::backend::{Backend, Timings};
+use crate::backend::{Precision, Timings, Training};
+use crate::device::Opened;
 use crate::error::{Error, Result};
 use crate::model::{Blueprint, Loaded};
-use crate::train::{Example, Examples, Learner, TrainSettings, mark};
+use crate::train::{Example, Examples, Learner, Step, TrainSettings, mark};
 use crate::{Document, Tagger};
 
 /// Sentences written for this purpose, enough for one batch in training.
@@ -125,21 +126,47 @@ impl Measurements {
         blueprint: Blueprint,
         weights: &Loaded,
         settings: TrainSettings,
-        threads: Option<usize>,
+        device: Opened,
         documents: &[Document],
         least: Duration,
     ) -> Result<()> {
-        let Examples { list, sets } = Examples::new(&blueprint, mark(&blueprint, documents));
-        let examples: Vec<&Example> = list.iter().collect();
-        let batches: Vec<_> = examples.chunks(settings.batch).collect();
-        let mut learner = Learner::new(Cpu::new(threads)?, blueprint, settings, |spec| weights.values(spec))?;
-        // Halfway through a long run, scheduled sampling is at its full rate.
-        let step = |learner: &mut Learner<Cpu>, batch| learner.step(batch, &sets, 5_000, 10_000).map(drop);
-        step(&mut learner, batches[0])?;
-        let timings = learner.model.backend.timings().cloned();
-        let pass = || batches.iter().try_for_each(|batch| step(&mut learner, batch));
-        self.training = Some(self.repeat(timings.as_ref(), least, pass)?);
+        let examples = Examples::new(&blueprint, mark(&blueprint, documents));
+        let values = |spec: &_| weights.values(spec);
+        self.training = Some(match device {
+            Opened::Cpu(cpu) => self.repeat_steps(
+                Learner::new(cpu.in_precision(Precision::F32), blueprint, settings, values)?,
+                &examples,
+                least,
+            )?,
+            #[cfg(feature = "cuda")]
+            Opened::Cuda(cuda) => {
+                self.repeat_steps(Learner::new(cuda, blueprint, settings, values)?, &examples, least)?
+            }
+        });
         Ok(())
+    }
+
+    fn repeat_steps<B: Training>(
+        &self,
+        mut learner: Learner<B>,
+        examples: &Examples,
+        least: Duration,
+    ) -> Result<Speed> {
+        let list: Vec<&Example> = examples.list.iter().collect();
+        let batches: Vec<_> = list.chunks(learner.settings.batch).collect();
+        // Halfway through a long run, scheduled sampling is at its full rate.
+        let mut number = 500_000_000;
+        let mut step = |learner: &mut Learner<B>, batch: usize, next: usize| {
+            number += 1;
+            let (batch, next) = (batches[batch], batches[next % batches.len()]);
+            learner.step(Step { batch, next, sets: &examples.sets, number, steps: 1_000_000_000 }).map(drop)
+        };
+        // A GPU times its tile shapes for each new size of batch.
+        let warm_up = if B::QUEUES_WORK { batches.len() } else { 1 };
+        (0..warm_up).try_for_each(|batch| step(&mut learner, batch, (batch + 1) % warm_up))?;
+        let timings = learner.model.backend.timings().cloned();
+        let pass = || (0..batches.len()).try_for_each(|batch| step(&mut learner, batch, batch + 1));
+        self.repeat(timings.as_ref(), least, pass)
     }
 }
 
@@ -155,6 +182,6 @@ impl Display for Measurements {
             write!(f, "\none at a time: median {median_ms:.2} ms, 99th percentile {p99_ms:.2} ms, {speed}")?;
         }
         self.throughput.iter().try_for_each(|speed| write!(f, "\nbatched: {speed}"))?;
-        self.training.iter().try_for_each(|speed| write!(f, "\ntraining on the CPU: {speed}"))
+        self.training.iter().try_for_each(|speed| write!(f, "\ntraining: {speed}"))
     }
 }

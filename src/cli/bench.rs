@@ -6,7 +6,6 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 
 use super::flags::{Input, ModelChoice, Report, key_and_value};
-use crate::Device;
 use crate::bench::{self, Measurements};
 use crate::corpus::read_all;
 use crate::error::{Error, Result};
@@ -17,7 +16,7 @@ use crate::train::SettingsTable;
 pub struct Arguments {
     /// The text to measure on, a sentence to a document [default: a small built-in sample]
     file: Option<PathBuf>,
-    /// What to measure [default: all that the device can do]
+    /// What to measure [default: all]
     #[arg(long, value_enum, value_delimiter = ',')]
     measure: Vec<Measure>,
     /// Repeat each measurement's pass over the text until this much time has gone
@@ -40,7 +39,7 @@ enum Measure {
     Latency,
     /// All documents together
     Throughput,
-    /// Steps on a copy of the model, on the CPU
+    /// Steps on a copy of the model
     Training,
 }
 
@@ -62,10 +61,6 @@ pub fn run(arguments: Arguments) -> Result<()> {
         }
     }
     let (_, settings) = settings.validated()?;
-    let on_gpu = matches!(model.hardware.device, Device::Cuda(_));
-    if on_gpu && measure.contains(&Measure::Training) {
-        return Err(Error::new("training runs on the CPU only"));
-    }
     let wanted = |kind| measure.is_empty() || measure.contains(&kind);
 
     let mut documents = file.map_or_else(|| Ok(bench::sample()), |path| read_all(&path, input.options(false)))?;
@@ -77,7 +72,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     if wanted(Measure::Throughput) {
         measured.measure_throughput(&tagger, &mut documents, seconds)?;
     }
-    if wanted(Measure::Training) && !on_gpu {
+    if wanted(Measure::Training) {
         // The model's own answers serve as gold labels: a step's time does not depend on them.
         tagger.tag_documents(&mut documents)?;
         drop(tagger);
@@ -86,7 +81,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
             loaded()?.blueprint,
             &loaded()?,
             settings,
-            model.hardware.threads,
+            model.hardware.device.open(model.hardware.precision.unwrap_or_default(), model.hardware.threads)?,
             &documents,
             seconds,
         )?;

@@ -39,7 +39,7 @@ pub fn run(Arguments { kernel, hardware, report }: Arguments) -> Result<()> {
         }
         Opened::Cpu(cpu) => (cpu.name(), check::all(&cpu, Tolerance::F32, &kernel)),
         #[cfg(feature = "cuda")]
-        Opened::Cuda(cuda) => (cuda.name(), check::all(&cuda, precision.into(), &kernel)),
+        Opened::Cuda(cuda) => (cuda.name(), cuda.check(&kernel)),
     };
     if let Some(unknown) = kernel.iter().find(|&name| cases.iter().all(|case| case.kernel != name)) {
         return Err(Error::usage(format!("there is no kernel {unknown:?}")).help("`spanwise check` lists them all"));

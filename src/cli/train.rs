@@ -14,7 +14,7 @@ use crate::error::{Error, InFile, Result};
 use crate::model::MODEL_FILE;
 use crate::text::types_in;
 use crate::train::PRESETS;
-use crate::{Device, Document, Precision, Progress, Trainer};
+use crate::{Document, Progress, Trainer};
 
 #[derive(Args)]
 #[command(after_long_help = format!("Every setting, with its default:\n\n{}", PRESETS[0].1))]
@@ -118,11 +118,6 @@ fn warn_of_like_types<'a>(documents: impl Iterator<Item = &'a Document>) {
 
 /// Every setting is checked here, before any data is read.
 fn trainer(arguments: &Arguments) -> Result<Trainer> {
-    if matches!(arguments.hardware.device, Device::Cuda(_))
-        || arguments.hardware.precision.unwrap_or_default() != Precision::F32
-    {
-        return Err(Error::new("training runs on the CPU only, in f32").help("leave out --device and --precision"));
-    }
     let mut trainer = match (&arguments.init, arguments.preset.as_deref()) {
         (Some(model), preset) => Trainer::init(model, preset)?,
         (None, preset) => Trainer::new(preset.unwrap_or(PRESETS[0].0))?,
@@ -140,6 +135,7 @@ fn trainer(arguments: &Arguments) -> Result<Trainer> {
         trainer = trainer.set(&key, &value)?;
     }
     trainer.settings.validated()?;
+    trainer = trainer.device(arguments.hardware.device).precision(arguments.hardware.precision.unwrap_or_default());
     if let Some(threads) = arguments.hardware.threads {
         trainer = trainer.threads(threads);
     }

@@ -1,6 +1,7 @@
 //! Models: their configuration, their network, and how they are saved, loaded and imported.
 
 mod batch;
+mod batching;
 pub mod bert_config;
 mod blueprint;
 #[cfg(all(test, feature = "train"))]

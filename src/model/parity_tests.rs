@@ -13,7 +13,7 @@ use crate::files::path_variable;
 use crate::nn::gradient_check::relative_error;
 use crate::nn::{Context, Exposure, Gradients, Lesson, Weights};
 use crate::skip::skip;
-use crate::train::{Example, Learner, SettingsTable};
+use crate::train::{Example, Learner, SettingsTable, Step};
 
 const NAME: &str = "attn-seq2biseq-pytorch";
 const LIMIT: f32 = 1e-4;
@@ -126,8 +126,11 @@ impl<'a> Peer<'a> {
         let mut learner = Learner::new(backend, blueprint, settings, |spec| self.loaded.values(spec)).unwrap();
 
         let (expected, batch) = (&self.outputs.losses[optimiser], examples.iter().collect::<Vec<_>>());
-        let losses: Vec<f32> =
-            (0..expected.len()).map(|step| learner.step(&batch, &[], step, expected.len()).unwrap()).collect();
+        let losses: Vec<f32> = (0..expected.len())
+            .map(|number| {
+                learner.step(Step { batch: &batch, next: &[], sets: &[], number, steps: expected.len() }).unwrap()
+            })
+            .collect();
         assert!(relative_error(&losses, expected, 0.0) < LIMIT, "{optimiser}: losses {losses:?}, not {expected:?}");
 
         let Model { backend, network, weights, .. } = &learner.model;

@@ -3,6 +3,7 @@
 use std::ops::Deref;
 use std::sync::Once;
 
+use super::batching::in_batches;
 use super::settings::Unit;
 use super::{Batch, Blueprint, Loaded, Network, Passage, Search, stitch};
 use crate::backend::{Backend, Timings};
@@ -96,18 +97,17 @@ impl<B: Backend, M: Deref<Target = Model<B>>> Predictor<B, M> {
         sentences.sort_by_key(|(_, passage, _)| passage.rows());
 
         let (cx, mut found) = (Context::inference(backend, weights), vec![Vec::new(); documents.len()]);
-        for sentences in split_by_rows(&sentences, |(_, passage, _)| passage.rows(), BATCH_WORDS) {
-            let passages: Vec<&Passage> = sentences.iter().map(|(_, passage, _)| passage).collect();
-            let batch = Batch::new(backend, blueprint, &passages, None);
-            for ((index, _, words), spans) in
-                sentences.iter().zip(network.find(&cx, self.tables.as_ref(), &batch, search)?)
-            {
+        let passages: Vec<&Passage> = sentences.iter().map(|(_, passage, _)| passage).collect();
+        let run = |batch: &Batch<B>| network.find(&cx, self.tables.as_ref(), batch, search);
+        in_batches(backend, blueprint, &passages, BATCH_WORDS, run, |numbers, spans| {
+            for ((index, _, words), spans) in sentences[numbers].iter().zip(spans) {
                 found[*index].extend(spans.into_iter().map(|(span, score)| Entity {
                     score: Some(score),
                     ..Entity::new(words[span.start].start..words[span.end - 1].end, span.label)
                 }));
             }
-        }
+            Ok(())
+        })?;
         Ok(found)
     }
 

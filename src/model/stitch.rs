@@ -1,7 +1,8 @@
 //! Tagging bytes: overlapping windows are scored, each byte takes its scores from the window in which it is most
 //! central, and labels are chosen over the stitched scores, so that no entity is cut at a seam.
 
-use super::{Batch, Model, Passage, Search, split_by_rows};
+use super::batching::in_batches;
+use super::{Batch, Model, Passage, Search};
 use crate::backend::{Backend, Sequences};
 use crate::error::Result;
 use crate::nn::Context;
@@ -35,11 +36,11 @@ pub fn find<B: Backend>(model: &Model<B>, documents: &[Document], search: Search
 
     let mut found = vec![Vec::new(); documents.len()];
     let mut open: Option<Stretch> = None;
-    for batch in split_by_rows(&all_windows, |(_, passage, _)| passage.rows(), BATCH_BYTES) {
-        let passages: Vec<&Passage> = batch.iter().map(|(_, passage, _)| passage).collect();
-        let scores = network.scores(&cx, &Batch::new(backend, blueprint, &passages, None))?;
+    let passages: Vec<&Passage> = all_windows.iter().map(|(_, passage, _)| passage).collect();
+    let run = |batch: &Batch<B>| network.scores(&cx, batch);
+    in_batches(backend, blueprint, &passages, BATCH_BYTES, run, |numbers, scores| {
         let (mut rows, mut ready) = (scores.chunks(count), Vec::new());
-        for (document, _, window) in batch {
+        for (document, _, window) in &all_windows[numbers] {
             let text = &documents[*document].text;
             let mut stretch = open.take().unwrap_or(Stretch { document: *document, start: 0, scores: Vec::new() });
             for (byte, row) in window.pieces.clone().zip(&mut rows).filter(|(byte, _)| window.owned.contains(byte)) {
@@ -63,7 +64,8 @@ pub fn find<B: Backend>(model: &Model<B>, documents: &[Document], search: Search
                 Entity { score: Some(score), ..Entity::new(start..end, span.label) }
             }));
         }
-    }
+        Ok(())
+    })?;
     Ok(found)
 }
 

@@ -163,13 +163,9 @@ impl Bert {
 
     /// The sum of the embeddings if training needs it, and the first layer's input.
     fn embed<B: Backend>(&self, cx: &Context<B>, input: &BertInput<B>) -> (Option<Matrix<B>>, Matrix<B>) {
-        let mut embedded = cx.matrix(input.windows.rows(), self.shape.width);
-        for ((table, symbols), write) in
-            self.tables.iter().zip(&input.symbols).zip([Write::Set, Write::Add, Write::Add])
-        {
-            table.forward_into(cx, symbols, write, embedded.view_mut());
-        }
-        let mut x = self.norm.forward(cx, embedded.view());
+        let [mut embedded, mut x] = [(); 2].map(|()| cx.matrix(input.windows.rows(), self.shape.width));
+        let terms = [0, 1, 2].map(|kind| (cx.values(self.tables[kind].table), &input.symbols[kind]));
+        cx.backend.embedding_norm(terms, embedded.view_mut(), self.norm.norm(cx), x.view_mut());
         self.dropout.apply(cx, x.view_mut());
         (cx.training().then_some(embedded), x)
     }

@@ -30,15 +30,15 @@ impl Closing {
         x: Matrix<B>,
         residual: Mat<B>,
     ) -> (Matrix<B>, Option<ClosingSaved<B>>) {
-        let sum = if self.dropout.mask(cx).is_some() {
-            let mut sum = self.dense.forward(cx, x.view());
-            self.dropout.apply(cx, sum.view_mut());
-            cx.backend.copy(residual, 1.0, Write::Add, sum.view_mut());
-            sum
+        let (out, sum) = if let Some(mask) = self.dropout.mask(cx) {
+            let (mut sum, mut out) = (self.dense.forward(cx, x.view()), cx.matrix(x.rows(), residual.cols()));
+            cx.backend.residual_norm(sum.view_mut(), mask, residual, self.norm.norm(cx), out.view_mut());
+            (out, sum)
         } else {
-            self.dense.forward_fused(cx, x.view(), |bias| Epilogue::BiasResidual { bias, residual })
+            let sum = self.dense.forward_fused(cx, x.view(), |bias| Epilogue::BiasResidual { bias, residual });
+            (self.norm.forward(cx, sum.view()), sum)
         };
-        (self.norm.forward(cx, sum.view()), cx.training().then_some(ClosingSaved { x, sum }))
+        (out, cx.training().then_some(ClosingSaved { x, sum }))
     }
 
     /// The gradients of `x` and of the residual.

@@ -263,13 +263,6 @@ impl<B: Training> Primed<'_, B> {
 
     /// For each row, the label that its step read.
     fn labels_read(&self, run: &Run<B>) -> Result<B::Ints> {
-        let labels = self.cx.backend.download_ints(&run.labels)?;
-        let mut read = vec![self.decoder.labels as u32; labels.len()];
-        for rows in self.sequences.ranges() {
-            for step in 1..rows.len() {
-                read[self.decoder.direction.row(&rows, step)] = labels[self.decoder.direction.row(&rows, step - 1)];
-            }
-        }
-        Ok(self.cx.backend.upload_ints(&read))
+        self.cx.backend.previous_labels(&run.labels, self.sequences, self.decoder.direction, self.decoder.labels as u32)
     }
 }

@@ -16,7 +16,7 @@ impl LayerNorm {
         Self { gain, bias: layout.add(format!("{name}.bias"), &[size], Init::Constant(0.0)), epsilon }
     }
 
-    fn norm<'a, B: Backend>(&self, cx: &Context<'a, B>) -> Norm<'a, B> {
+    pub(super) fn norm<'a, B: Backend>(&self, cx: &Context<'a, B>) -> Norm<'a, B> {
         Norm { gain: cx.values(self.gain), bias: cx.values(self.bias), epsilon: self.epsilon }
     }
 

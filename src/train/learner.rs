@@ -8,7 +8,7 @@ use crate::backend::random::Random;
 use crate::backend::{Matrix, SharedFloats, Training};
 use crate::error::{Error, Result};
 use crate::model::settings::HeadKind;
-use crate::model::{Answers, Batch, Blueprint, FrozenCache, Model, Network, split_by_rows};
+use crate::model::{Answers, Batch, Blueprint, FrozenCache, Model, Network, Passage, split_by_rows};
 use crate::nn::{Context, Gradients, Lesson, ParamSpec, SpanLesson, Weights};
 
 pub struct Learner<B: Training> {
@@ -18,6 +18,24 @@ pub struct Learner<B: Training> {
     gradients: Gradients<B>,
     /// It has no room unless a run gives it some.
     pub(super) frozen: FrozenCache,
+    /// The setting, or less once a device has run out of memory.
+    pass_words: usize,
+    /// The number of a step to come, and its first pass.
+    prepared: Option<(usize, Batch<B>)>,
+}
+
+/// What a step is to learn.
+#[derive(Clone, Copy)]
+pub struct Step<'a> {
+    pub batch: &'a [&'a Example<'a>],
+    /// The batch of the step after, or nothing if that is not known.
+    pub next: &'a [&'a Example<'a>],
+    /// Those of the batch's [`Examples`](super::Examples).
+    pub sets: &'a [Vec<bool>],
+    /// Counted from 0.
+    pub number: usize,
+    /// The steps of the whole run.
+    pub steps: usize,
 }
 
 impl<B: Training> Learner<B> {
@@ -30,8 +48,10 @@ impl<B: Training> Learner<B> {
         let network = Network::new(&blueprint);
         let weights = Weights::trainable(&backend, &network.layout, first_values)?;
         let (optimiser, gradients) = (Optimiser::new(&backend, &weights), Gradients::zeros(&backend, &weights));
-        let (model, frozen) = (Model { backend, blueprint, network, weights }, FrozenCache::new(0));
-        Ok(Self { model, settings, optimiser, gradients, frozen })
+        // A device reports failures at a download, and a model that does not fit should fail here.
+        backend.download_ints(&backend.upload_ints(&[0]))?;
+        let (model, pass_words) = (Model { backend, blueprint, network, weights }, settings.pass_words);
+        Ok(Self { model, settings, optimiser, gradients, frozen: FrozenCache::new(0), pass_words, prepared: None })
     }
 
     /// All that a step changes: the flat weights and their two moments.
@@ -40,23 +60,63 @@ impl<B: Training> Learner<B> {
         (&self.model.backend, [&mut self.model.weights.flat, first_moments, second_moments])
     }
 
-    /// Takes `step`, counted from 0, of a run of `steps`, and returns the batch's loss for each word or byte.
-    /// `sets` are those of the batch's [`Examples`](super::Examples).
+    /// Takes a step, and returns the batch's loss for each word or byte.
     /// If the loss or the gradient is not finite it fails, and the weights stay as they were.
-    pub fn step(&mut self, batch: &[&Example], sets: &[Vec<bool>], step: usize, steps: usize) -> Result<f32> {
-        let Model { backend, blueprint, network, weights } = &self.model;
-        let moment = Moment::at(&self.settings, step, steps);
-        let random = Random::new(self.settings.seed).named("steps").child(step as u64);
-        let rows = |example: &&Example| example.passage.rows();
-        let scale = 1.0 / batch.iter().map(rows).sum::<usize>() as f32;
+    pub fn step(&mut self, step: Step) -> Result<f32> {
+        let mut loss_scale = self.model.backend.loss_scale();
+        let (touched, [loss, squares]) = loop {
+            let largest_pass = self.passes(step.batch).filter(|pass| pass.len() > 1).map(rows_in).max();
+            match (self.learn(step, loss_scale), largest_pass) {
+                (Err(error), Some(rows)) if error.is_out_of_memory() => {
+                    self.pass_words = rows / 2;
+                    log::warn!("the GPU is out of memory, so train.pass_words falls to {}", self.pass_words);
+                }
+                (Ok((_, [_, squares])), _) if loss_scale > 1.0 && !squares.is_finite() => loss_scale /= 16.0,
+                (learned, _) => break learned?,
+            }
+            self.prepared = None;
+            self.model.backend.zero(self.gradients.flat.view_mut());
+        };
+        if let Some((what, _)) = [("loss", loss), ("gradient", squares)].iter().find(|(_, total)| !total.is_finite()) {
+            return Err(Error::new(format!("the {what} is not finite at step {}", step.number + 1)));
+        }
+        let update = Update {
+            settings: &self.settings,
+            moment: Moment::at(&self.settings, step.number, step.steps),
+            step: step.number,
+            gradient_norm: f64::from(squares).sqrt() / f64::from(loss_scale),
+            loss_scale,
+        };
+        self.optimiser.step(&self.model.backend, &mut self.model.weights, &mut self.gradients, &touched, update);
+        Ok(loss / loss_scale)
+    }
 
-        // The loss, then the gradient's squared norm.
+    fn passes<'a>(&self, batch: &'a [&'a Example<'a>]) -> impl Iterator<Item = &'a [&'a Example<'a>]> + use<'a, B> {
+        split_by_rows(batch, |example| example.passage.rows(), self.pass_words)
+    }
+
+    fn noise(&self, step: usize, pass: u64) -> Option<Random> {
+        Some(Random::new(self.settings.seed).named("steps").child(step as u64).child(pass))
+    }
+
+    fn prepare(&self, examples: &[&Example], noise: Option<Random>) -> Batch<B> {
+        Batch::new(&self.model.backend, &self.model.blueprint, &passages_of(examples), noise)
+    }
+
+    /// Adds to the gradients, and gives the loss and the gradient's squared norm.
+    fn learn(&mut self, step: Step, loss_scale: f32) -> Result<(Touched<B>, [f32; 2])> {
+        let Model { backend, blueprint, network, weights } = &self.model;
+        let (sets, moment) = (step.sets, Moment::at(&self.settings, step.number, step.steps));
+        let scale = loss_scale / rows_in(step.batch) as f32;
+
         let mut totals = Matrix::zeros(backend, 1, 2);
-        for (pass, examples) in (0..).zip(split_by_rows(batch, rows, self.settings.pass_words)) {
-            let cx = Context { backend, weights, noise: Some(random.child(pass)) };
-            let passages: Vec<_> = examples.iter().map(|example| &example.passage).collect();
-            let mut batch = Batch::new(backend, blueprint, &passages, cx.noise);
-            self.frozen.supply(&self.model, &passages, &mut batch)?;
+        for (pass, examples) in (0..).zip(self.passes(step.batch)) {
+            let cx = Context { backend, weights, noise: self.noise(step.number, pass) };
+            let mut batch = match self.prepared.take() {
+                Some((number, batch)) if number == step.number => batch,
+                _ => self.prepare(examples, cx.noise),
+            };
+            self.frozen.supply(&self.model, &passages_of(examples), &mut batch)?;
             let (mut gold, mut spans) = (Vec::new(), Vec::new());
             for example in examples {
                 let first = gold.len();
@@ -73,12 +133,18 @@ impl<B: Training> Learner<B> {
         }
         let touched = Touched::take(backend, &mut self.gradients);
         touched.sum_squares(backend, weights, &self.gradients, totals.columns_mut(1..2));
-        let totals = backend.download(totals.view())?;
-        if let Some((what, _)) = ["loss", "gradient"].iter().zip(&totals).find(|(_, total)| !total.is_finite()) {
-            return Err(Error::new(format!("the {what} is not finite at step {}", step + 1)));
+        if let Some(examples) = self.passes(step.next).next().filter(|_| B::QUEUES_WORK) {
+            self.prepared = Some((step.number + 1, self.prepare(examples, self.noise(step.number + 1, 0))));
         }
-        let update = Update { settings: &self.settings, moment, step, gradient_norm: f64::from(totals[1]).sqrt() };
-        self.optimiser.step(&self.model.backend, &mut self.model.weights, &mut self.gradients, &touched, update);
-        Ok(totals[0])
+        let totals = backend.download(totals.view())?;
+        Ok((touched, [totals[0], totals[1]]))
     }
+}
+
+fn passages_of<'a>(examples: &[&'a Example<'a>]) -> Vec<&'a Passage<'a>> {
+    examples.iter().map(|example| &example.passage).collect()
+}
+
+fn rows_in(examples: &[&Example]) -> usize {
+    examples.iter().map(|example| example.passage.rows()).sum()
 }

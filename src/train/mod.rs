@@ -16,7 +16,7 @@ mod shortfall;
 mod trainer;
 
 pub use examples::{Example, Examples, mark};
-pub use learner::Learner;
+pub use learner::{Learner, Step};
 pub use presets::{PRESETS, SettingsTable};
 pub use progress::{Progress, Trained};
 pub use settings::TrainSettings;

@@ -19,6 +19,8 @@ pub struct Update<'a> {
     /// Counted from 0.
     pub step: usize,
     pub gradient_norm: f64,
+    /// By this factor the gradients are too large. Their norm is not.
+    pub loss_scale: f32,
 }
 
 /// The tables that are updated by rows: where each lies in the flat buffers, and the rows that this step read.
@@ -55,7 +57,7 @@ impl<B: Training> Optimiser<B> {
         touched: &Touched<B>,
         update: Update,
     ) {
-        let Update { settings, moment, step, gradient_norm } = update;
+        let Update { settings, moment, step, gradient_norm, loss_scale } = update;
         let clipped = settings.clip > 0.0 && gradient_norm > settings.clip;
         let correction = |beta: f64, steps: usize| (1.0 - beta.powf(steps as f64)) as f32;
         for segment in weights.segments.iter().filter(|segment| !segment.columns.is_empty()) {
@@ -69,7 +71,7 @@ impl<B: Training> Optimiser<B> {
                 epsilon: settings.epsilon as f32,
                 correction1: correction(moment.beta1, step + 1),
                 correction2: correction(settings.beta2, step + 1),
-                gradient_scale: if clipped { (settings.clip / gradient_norm) as f32 } else { 1.0 },
+                gradient_scale: if clipped { (settings.clip / gradient_norm) as f32 } else { 1.0 } / loss_scale,
                 l2: (decay_if(OptimiserKind::Adam) + decay_if(OptimiserKind::Nadam)) as f32,
                 decay: decay_if(OptimiserKind::Adamw) as f32,
                 nesterov: (settings.optimiser == OptimiserKind::Nadam).then(|| correction(moment.beta1, step + 2)),

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::folder::{Folder, Position};
-use super::{Examples, Learner, Progress, Trained};
+use super::{Examples, Learner, Progress, Step, Trained};
 use crate::backend::Training;
 use crate::backend::random::Random;
 use crate::corpus::Score;
@@ -29,7 +29,8 @@ impl<B: Training> Run<'_, B> {
         let steps = epochs * epoch_steps;
         let (started, first_step) = (Instant::now(), self.position.step);
         let mut last_checkpoint = started;
-        if steps.saturating_sub(first_step) > epoch_steps {
+        // The cache is on the host, so on a GPU it would put copies and waits inside every step.
+        if steps.saturating_sub(first_step) > epoch_steps && !B::QUEUES_WORK {
             self.learner.frozen = FrozenCache::new((self.learner.settings.frozen_cache_mb * 1e6) as usize);
         }
 
@@ -38,10 +39,9 @@ impl<B: Training> Run<'_, B> {
                 self.examples.shuffled(Random::new(self.learner.settings.seed).named("order").child(epoch as u64));
             let (epoch_started, mut words) = (Instant::now(), 0);
             for (index, batch) in order.chunks(batch_size).enumerate().skip(self.position.step % epoch_steps) {
-                let loss = self
-                    .learner
-                    .step(batch, &self.examples.sets, self.position.step, steps)
-                    .map_err(|error| self.stopped(error))?;
+                let next = order.chunks(batch_size).nth(index + 1).unwrap_or_default();
+                let step = Step { batch, next, sets: &self.examples.sets, number: self.position.step, steps };
+                let loss = self.learner.step(step).map_err(|error| self.stopped(error))?;
                 self.position.step += 1;
                 self.position.epoch_loss += f64::from(loss);
                 words += batch.iter().map(|example| example.passage.rows()).sum::<usize>();
@@ -105,7 +105,11 @@ impl<B: Training> Run<'_, B> {
             Some(best) => format!("the last good model, of epoch {}, is in {}", best.epoch, self.folder.path.display()),
             None => "no epoch had ended well, so no model was saved".to_owned(),
         };
-        let advice = if error.io_kind().is_none() { "; a lower train.rate may keep training stable" } else { "" };
+        let advice = match (error.is_out_of_memory(), error.io_kind()) {
+            (true, _) => "; free some of the GPU's memory or use --device cpu, and go on with --resume",
+            (_, None) => "; a lower train.rate may keep training stable",
+            _ => "",
+        };
         error.help(format!("training has stopped: {left}{advice}"))
     }
 }

@@ -9,16 +9,16 @@ use super::folder::{Existing, Folder, Position, Start, restore};
 use super::init::{Transfer, grow, settle_old_types};
 use super::run::Run;
 use super::{Examples, Learner, PRESETS, Progress, SettingsTable, Trained, fresh, shortfall};
-use crate::backend::Backend;
-use crate::backend::cpu::Cpu;
+use crate::backend::Training;
 use crate::backend::random::Random;
+use crate::device::Opened;
 use crate::error::{Error, Result};
 use crate::model::Loaded;
 use crate::nn::{Group, ParamSpec};
 use crate::text::Document;
-use crate::{Device, Options, Tagger};
+use crate::{Device, Options, Precision, Tagger};
 
-/// Trains a model on the CPU. The same data and settings give the same bytes, whatever the number of threads.
+/// Trains a model. On the CPU the same data and settings give the same bytes, whatever the number of threads.
 ///
 /// ```no_run
 /// use spanwise::{Document, Entity, Trainer};
@@ -35,6 +35,8 @@ pub struct Trainer {
     /// The model to go on from.
     init: Option<PathBuf>,
     existing: Existing,
+    device: Device,
+    precision: Precision,
     threads: Option<usize>,
     checkpoint_interval: Duration,
 }
@@ -47,6 +49,8 @@ impl Trainer {
             settings,
             init: None,
             existing: Existing::Refuse,
+            device: Device::default(),
+            precision: Precision::default(),
             threads: None,
             checkpoint_interval: Duration::from_secs(300),
         })
@@ -83,6 +87,16 @@ impl Trainer {
         Self { existing: Existing::Overwrite, ..self }
     }
 
+    /// Trains on this device, rather than on a GPU if one is usable and else the CPU. A run may be resumed on another.
+    pub fn device(self, device: Device) -> Self {
+        Self { device, ..self }
+    }
+
+    /// On a GPU, multiplies matrices in this format rather than in f32. The weights and their moments stay in f32.
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
+    }
+
     /// Uses this many threads rather than one for each core.
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: Some(threads), ..self }
@@ -96,10 +110,40 @@ impl Trainer {
     /// Leaves in the folder `out` the model that scores best on `dev`, or the last if `dev` is empty.
     pub fn train(
         &self,
-        mut train: Vec<Document>,
-        mut dev: Vec<Document>,
+        train: Vec<Document>,
+        dev: Vec<Document>,
         out: impl AsRef<Path>,
         mut report: impl FnMut(&Progress),
+    ) -> Result<Trained> {
+        self.open_and_train(train, dev, out.as_ref(), &mut report)
+    }
+
+    /// Not generic, so that a caller's crate need not compile all of training again.
+    fn open_and_train(
+        &self,
+        train: Vec<Document>,
+        dev: Vec<Document>,
+        out: &Path,
+        report: &mut dyn FnMut(&Progress),
+    ) -> Result<Trained> {
+        match self.device.open(self.precision, self.threads)? {
+            Opened::Cpu(_) if self.precision != Precision::F32 => {
+                Err(Error::new(format!("the CPU trains in f32 only, not in {}", self.precision))
+                    .help("leave out --precision"))
+            }
+            Opened::Cpu(cpu) => self.train_on(cpu, train, dev, out, report),
+            #[cfg(feature = "cuda")]
+            Opened::Cuda(cuda) => self.train_on(cuda, train, dev, out, report),
+        }
+    }
+
+    fn train_on<B: Training>(
+        &self,
+        backend: B,
+        mut train: Vec<Document>,
+        mut dev: Vec<Document>,
+        out: &Path,
+        report: &mut dyn FnMut(&Progress),
     ) -> Result<Trained> {
         let (model_settings, mut settings) = self.settings.validated()?;
         for (name, documents) in [("training", &mut train), ("dev", &mut dev)] {
@@ -112,7 +156,7 @@ impl Trainer {
         recipe["train"] = serde_json::to_value(&settings).map_err(Error::new)?;
         recipe["data"] = json!({"train": fingerprint(&train), "dev": fingerprint(&dev)});
 
-        let (cpu, random) = (Cpu::new(self.threads)?, Random::new(settings.seed).named("first values"));
+        let random = Random::new(settings.seed).named("first values");
         let (mut learner, marked) = if let Some(path) = &self.init {
             let options = Options { device: Device::Cpu, threads: self.threads, ..Options::default() };
             settle_old_types(&Tagger::open(path, &options)?, settings.old_types, &mut train, &mut dev)?;
@@ -122,11 +166,11 @@ impl Trainer {
             settings.transformer_rate *= settings.init_rate_factor;
             let (blueprint, marked) = grow(&old, model_settings, &train)?;
             let transfer = Transfer::new(&old, &blueprint);
-            (Learner::new(cpu, blueprint, settings, |spec| transfer.values(spec, random))?, marked)
+            (Learner::new(backend, blueprint, settings, |spec| transfer.values(spec, random))?, marked)
         } else {
             recipe["data"]["init"] = Value::Null;
             let (blueprint, marked, seeds) = fresh::study(model_settings, &train)?;
-            (Learner::new(cpu, blueprint, settings, |spec| seeds.values(spec, random))?, marked)
+            (Learner::new(backend, blueprint, settings, |spec| seeds.values(spec, random))?, marked)
         };
         shortfall::report(&learner.model.blueprint, &train, &marked);
         let examples = Examples::new(&learner.model.blueprint, marked);
@@ -134,7 +178,7 @@ impl Trainer {
         let probe = with_text.min_by_key(|document| document.text.len()).filter(|_| !examples.list.is_empty());
         let probe = probe.ok_or_else(|| Error::new("the training corpus has no text"))?;
 
-        let folder = Folder::open(out.as_ref(), recipe)?;
+        let folder = Folder::open(out, recipe)?;
         let position = match folder.start(self.existing)? {
             Start::Afresh => Position::default(),
             Start::From(position, checkpoint) => {
@@ -163,8 +207,7 @@ impl Trainer {
             model.backend.name()
         );
         let checkpoint_interval = self.checkpoint_interval;
-        Run { learner, folder, position, examples: &examples, dev: &dev, probe, checkpoint_interval }
-            .finish(&mut report)
+        Run { learner, folder, position, examples: &examples, dev: &dev, probe, checkpoint_interval }.finish(report)
     }
 }
 

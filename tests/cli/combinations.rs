@@ -132,10 +132,3 @@ fn entities_that_a_model_cannot_express_are_counted() {
     let ran = train(&format!("--preset byte-ner {SMALL_BYTES} --set labels.scheme=joint-iobes"));
     assert!(!ran.succeeds().stderr.contains("warning"), "{}", ran.stderr);
 }
-
-#[test]
-fn a_model_without_cuda_kernels_says_so() {
-    let scratch = Scratch::new();
-    scratch.run(&training("--preset word-crf --train test.jsonl --out model --epochs 1")).succeeds();
-    scratch.run("tag test.txt --model model --device cuda").ends(1, &["no CUDA kernels for this model's CRF"]);
-}

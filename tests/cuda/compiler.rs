@@ -4,17 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::process::Command;
 
-use crate::standin::{StandIn, files_in, succeed};
-use crate::{kernel_names, tag_a_phrase};
+use crate::standin::{StandIn, succeed};
+use crate::{cached_code, kernel_names, tag_a_phrase};
 
+/// Compiles afresh only if the kernels have changed, since the cache is the one that the other tests use.
 fn check_architecture(card: &str, architecture: &str) {
     let Some(standin) = StandIn::get() else { return };
-    let cache = tempfile::tempdir().unwrap();
-    succeed(tag_a_phrase(standin, &[("CARD", card)], "cuda").env("SPANWISE_CACHE", cache.path()));
-    let [code, log] = &files_in(cache.path().join("kernels"))[..] else { panic!("expected machine code and a log") };
+    succeed(&mut tag_a_phrase(standin, &[("CARD", card)], "cuda"));
+    let code = cached_code(&standin.folder, architecture);
+    let log = code.with_extension("log");
 
     let log = fs::read_to_string(log).unwrap();
     assert!(!log.to_lowercase().contains("warning"), "{log}");
+    // This is how the assembler says that it has made `wgmma` wait after each instruction.
+    assert!(!log.contains("Potential Performance Loss"), "{log}");
     let reports = by_kernel(&log, "Compiling entry function '", '\'');
     assert_eq!(reports.keys().map(|name| name.to_string()).collect::<BTreeSet<_>>(), kernel_names());
     for (name, report) in reports {
@@ -25,10 +28,22 @@ fn check_architecture(card: &str, architecture: &str) {
     let listing = succeed(Command::new(standin.cuda("bin/nvdisasm")).arg("--print-code").arg(code)).stdout;
     let listing = String::from_utf8(listing).unwrap();
     let instructions = by_kernel(&listing, "\n.text.", ':');
-    for (name, product) in [("linear_bf16", "HMMA.16816.F32.BF16 "), ("linear_f16", "HMMA.16816.F32 ")] {
-        // The others are `ldmatrix` and `cp.async`.
-        for instruction in [product, "LDSM.16.M88.4 ", "LDGSTS."] {
-            assert!(instructions[name].contains(instruction), "{name} has no {instruction}");
+    let assert_has = |name: String, wanted: &[&str]| {
+        wanted.iter().for_each(|wanted| assert!(instructions[&*name].contains(wanted), "{name} has no {wanted}"));
+    };
+    for (format, suffix) in [("bf16", ".BF16 "), ("f16", " ")] {
+        // `mma.sync`, `wgmma`, `ldmatrix` as it lies and transposed, and `cp.async`.
+        let (mma, wgmma) = (format!("HMMA.16816.F32{suffix}"), format!("HGMMA.64x128x16.F32{suffix}"));
+        let (load, load_transposed, copy) = ("LDSM.16.M88.4 ", "LDSM.16.MT88.4 ", "LDGSTS.");
+        assert_has(format!("linear_few_{format}"), &[&mma]);
+        for tile in [64, 128] {
+            assert_has(format!("linear_mma_{tile}_{format}"), &[&mma, load, copy]);
+        }
+        for tile in [128, 256].into_iter().filter(|_| card == "90") {
+            assert_has(format!("linear_wgmma_{tile}_{format}"), &[&wgmma, copy]);
+        }
+        for pass in ["attention", "attention_by_queries", "attention_by_keys"] {
+            assert_has(format!("{pass}_{format}"), &[&mma, load, load_transposed]);
         }
     }
     assert!(instructions["linear_f32"].contains("FFMA") && !instructions["linear_f32"].contains("HMMA"));

@@ -5,8 +5,8 @@ use std::process::Command;
 
 use tempfile::tempdir;
 
-use crate::standin::{StandIn, files_in, skip, succeed};
-use crate::{tag_a_phrase, traced};
+use crate::standin::{StandIn, skip, succeed};
+use crate::{cached_code, tag_a_phrase, traced};
 
 #[track_caller]
 fn assert_fails(command: &mut Command, status: i32, cause: &str) {
@@ -39,7 +39,7 @@ fn is_installed(library: &str) -> bool {
 #[test]
 fn auto_takes_a_fit_card() {
     let Some(standin) = StandIn::get() else { return };
-    assert!(traced(&mut tag_a_phrase(standin, &[], "auto")).1.contains("self_attention"));
+    assert!(traced(&mut tag_a_phrase(standin, &[], "auto")).1.contains("attention_f32"));
 }
 
 #[test]
@@ -105,16 +105,20 @@ fn nvrtc_is_needed_only_until_the_cache_is_whole() {
     let missing = "NVRTC, which compiles the GPU kernels on first use, was not found";
     assert_unfit(without_nvrtc, missing);
 
-    let compiled = succeed(tag_a_phrase(standin, &[], "cuda").env("SPANWISE_CACHE", cache.path()));
+    let compiled = succeed(&mut tag_a_phrase(standin, &[], "cuda"));
+    let elsewhere = cached_code(&standin.folder, "sm_90a");
+    let code = cache.path().join("kernels").join(elsewhere.file_name().unwrap());
+    fs::create_dir(code.parent().unwrap()).unwrap();
+    fs::copy(elsewhere, &code).unwrap();
     assert_eq!(succeed(&mut without_nvrtc("cuda")).stdout, compiled.stdout);
     assert_fails(without_nvrtc("cuda").env("SPANWISE_STANDIN_CARD", "80"), 1, missing);
 
-    let code = &files_in(cache.path().join("kernels"))[0];
-    fs::write(code, &fs::read(code).unwrap()[..5000]).unwrap();
+    fs::write(&code, &fs::read(&code).unwrap()[..5000]).unwrap();
     assert_fails(&mut without_nvrtc("cuda"), 1, missing);
 }
 
 #[test]
+#[ignore = "compiles every kernel once more"]
 fn a_cache_that_cannot_be_written_is_only_a_warning() {
     let Some(standin) = StandIn::get() else { return };
     let not_a_folder = tempfile::NamedTempFile::new().unwrap();

@@ -3,7 +3,7 @@
 use crate::standin::{ROOT, StandIn, succeed};
 
 /// In the order of `Mistake` in faults.cu, after `NONE`.
-const KERNEL_MISTAKES: [(&str, &str); 17] = [
+const KERNEL_MISTAKES: [(&str, &str); 21] = [
     ("READ_WITHOUT_BARRIER", "race: "),
     ("OVERWRITE_WITHOUT_BARRIER", "race: "),
     ("BARRIER_SKIPPED", "not all threads reach the barrier"),
@@ -21,9 +21,13 @@ const KERNEL_MISTAKES: [(&str, &str); 17] = [
     ("MISALIGNED_LOAD", "misaligned access of 16 bytes"),
     ("MISALIGNED_COPY", "misaligned access of 16 bytes"),
     ("MISALIGNED_LDMATRIX", "misaligned access of 16 bytes"),
+    ("NO_PROXY_FENCE", "written with no proxy fence after"),
+    ("NO_WGMMA_FENCE", "no wgmma.fence before it"),
+    ("NO_WGMMA_WAIT", "before the wait for its wgmma"),
+    ("MISALIGNED_TILE", "a descriptor that is not of rows swizzled"),
 ];
 
-const HOST_MISTAKES: [(&str, &str); 13] = [
+const HOST_MISTAKES: [(&str, &str); 17] = [
     ("ptx", "not machine code"),
     ("other-card", "machine code for another card"),
     ("empty-grid", "a grid of 0 blocks"),
@@ -36,6 +40,10 @@ const HOST_MISTAKES: [(&str, &str); 13] = [
     ("unbound-thread", "no context on the calling thread"),
     ("copy-past-end", "copy out of bounds"),
     ("no-synchronize", "wrong answer"),
+    ("pinned-reused", "pinned memory was changed before the wait"),
+    ("graph-unordered", "does not follow the last"),
+    ("graph-template-destroyed", "not of this graph's living template"),
+    ("graph-module-unloaded", "module has been unloaded"),
     ("leak", "memory was leaked"),
 ];
 

@@ -92,7 +92,7 @@ fn attn_seq2biseq() {
     for precision in ["bf16", "f16"] {
         // Only where the model is sure: rounding may turn a near tie.
         let launched = compare_model(standin, model.path(), TEXT.lines().next().unwrap(), &[], precision);
-        assert!(launched.contains(&format!("linear_{precision}")));
+        assert!(launched.contains(&format!("linear_few_{precision}")));
     }
 }
 
@@ -108,13 +108,13 @@ fn attn_seq2biseq_on_a_transformer() {
     let Some(standin) = StandIn::get() else { return };
     let model = train(standin, &["--preset", "attn-seq2biseq", "--transformer", TINY_BERT]);
     let launched = compare_model(standin, model.path(), TEXT, &[], "f32");
-    assert!(launched.contains("self_attention") && launched.contains("decoder"));
+    assert!(launched.contains("attention_f32") && launched.contains("decoder"));
 }
 
 #[test]
 fn bert() {
     let Some(standin) = StandIn::get() else { return };
-    assert!(compare_model(standin, TINY_BERT.as_ref(), TEXT, &[], "f32").contains("self_attention"));
+    assert!(compare_model(standin, TINY_BERT.as_ref(), TEXT, &[], "f32").contains("attention_f32"));
 }
 
 #[test]

@@ -15,12 +15,15 @@ fn fragment_layouts_and_rounding_agree_with_cute() {
     let program = folder.path().join("witness");
     let mut compiler = standin.compiler();
     compiler.arg("-isystem").arg(standin.packages.join(CUTLASS)).arg("-isystem").arg(standin.cuda("include/cccl"));
-    compiler.arg("tests/standin/witness.cpp").args(["warp.o", "threads.o", "memory.o"].map(|o| standin.folder.join(o)));
+    compiler
+        .arg("tests/standin/witness.cpp")
+        .args(["warp.o", "warp_group.o", "threads.o", "memory.o"].map(|o| standin.folder.join(o)));
     succeed(compiler.arg("-o").arg(&program));
 
-    // A, B and C for each of two formats, and each bit of an ldmatrix.
-    let places = 2 * (16 * 16 + 8 * 16 + 16 * 8) + 32 * 128;
-    assert_eq!(succeed(&mut Command::new(program)).stdout, format!("{places} places\n").as_bytes());
+    // A, B and C for each of two formats; each bit of two kinds of ldmatrix; wgmma's sums, tile and descriptor.
+    let places = 2 * (16 * 16 + 8 * 16 + 16 * 8) + 2 * 32 * 128 + 3 * 64 * 128 + 2;
+    let printed = String::from_utf8(succeed(&mut Command::new(program)).stdout).unwrap();
+    assert_eq!(printed.lines().last(), Some(&*format!("{places} places")));
 }
 
 /// The layouts hold only for the very instructions that CuTe describes.
@@ -29,13 +32,17 @@ fn the_kernels_use_the_instructions_that_cute_describes() {
     let Some(standin) = StandIn::get() else { return };
     let ours = fs::read_to_string(Path::new(ROOT).join("kernels/hardware.cuh")).unwrap();
     let instructions = |text: &str| -> Vec<String> {
-        let is_tensor = |word: &&str| word.starts_with("mma.sync") || word.starts_with("ldmatrix.sync");
+        let is_tensor =
+            |word: &&str| ["mma.sync", "ldmatrix.sync", "wgmma.mma_async"].iter().any(|start| word.starts_with(start));
         text.split(['"', ' ']).filter(is_tensor).map(String::from).collect()
     };
     let theirs = [
         ("copy_sm75.hpp", "SM75_U32x4_LDSM_N"),
+        ("copy_sm75.hpp", "SM75_U16x8_LDSM_T"),
         ("mma_sm80.hpp", "SM80_16x8x16_F32BF16BF16F32_TN"),
+        ("mma_sm90_gmma.hpp", "MMA_64x128x16_F32BF16BF16_SS"),
         ("mma_sm80.hpp", "SM80_16x8x16_F32F16F16F32_TN"),
+        ("mma_sm90_gmma.hpp", "MMA_64x128x16_F32F16F16_SS"),
     ]
     .map(|(file, name)| {
         let text = fs::read_to_string(standin.packages.join(CUTLASS).join("cute/arch").join(file)).unwrap();

@@ -1,125 +1,44 @@
-// The calls of libcuda.so that the host code makes, declared by NVIDIA's own cuda.h. docs/gpu.md lists the settings.
-#pragma GCC visibility push(default)
-#include <cuda.h>
-#pragma GCC visibility pop
+// The calls of libcuda.so that the host code makes, declared by NVIDIA's own cuda.h.
+#include "driver.h"
 
 #include <cstdio>
-#include <cstdlib>
-#include <mutex>
-#include <vector>
+#include <utility>
 
 #include "cubin.h"
-#include "runtime.h"
 
 using namespace standin;
 
-struct CUctx_st {
-    int retained;
-};
-struct CUstream_st {
-    bool live;
-};
-struct CUmemPoolHandle_st {};
 struct CUfunc_st {
     const Kernel* kernel;
     Cubin::Function compiled;
     size_t dynamic_shared_limit;
+    std::weak_ptr<void> module;
 };
 struct CUmod_st {
     Cubin cubin;
     std::map<std::string, CUfunc_st> functions;
+    std::shared_ptr<int> life = std::make_shared<int>();
 };
 
-namespace {
-
-std::string setting(const char* name, const std::string& otherwise) {
-    const char* value = getenv((std::string("SPANWISE_STANDIN_") + name).c_str());
-    return value ? value : otherwise;
-}
-
-long number(const char* name, long otherwise) { return std::stol(setting(name, std::to_string(otherwise))); }
-
-struct Download {
-    void* to;
-    std::vector<char> bytes;
-};
-
-struct Driver {
-    const int version = number("DRIVER", CUDA_VERSION), cards = number("CARDS", 1), architecture = number("CARD", 90);
-    const size_t shared_limit = number("SHARED", 1024 * (architecture == 90 ? 227 : architecture == 80 ? 163 : 99));
-    const size_t capacity = number("MEMORY", 8L << 30);
-    const bool has_pools = number("POOLS", 1);
-    const Order order = std::map<std::string, Order>{
-        {"forward", Order::forward},
-        {"reverse", Order::reverse},
-        {"shuffled",
-         Order::shuffled}}.at(setting("ORDER", "forward"));
-    const std::string trace = setting("TRACE", "");
-
-    std::mutex lock;
-    std::map<std::string, Kernel> kernels;
-    bool started = false;
-    CUctx_st context = {};
-    CUstream_st stream = {};
-    CUmemPoolHandle_st pool;
-    std::map<CUdeviceptr, size_t> allocations;
-    size_t used = 0;
-    std::vector<Download> downloads;
-    // As on a card, a kernel's fault shows at the next wait, and then in every call.
-    bool faulted = false, fault_shown = false;
-};
-
-Driver& driver() {
+Driver& standin::driver() {
     static Driver& only = *new Driver;
     return only;
 }
 
-thread_local CUcontext current_context;
+thread_local CUcontext standin::current_context;
 
-CUresult refuse(CUresult code, const std::string& why) {
+CUresult standin::refuse(CUresult code, const std::string& why) {
     fprintf(stderr, "stand-in: %s\n", why.c_str());
     return code;
 }
 
-CUresult allocate_device(CUdeviceptr* address, size_t bytes) {
-    Driver& d = driver();
-    if (bytes == 0) return refuse(CUDA_ERROR_INVALID_VALUE, "an allocation of no bytes");
-    void* start = bytes <= d.capacity - d.used ? allocate(bytes) : nullptr;
-    if (!start) return CUDA_ERROR_OUT_OF_MEMORY;
-    d.used += d.allocations[*address = reinterpret_cast<CUdeviceptr>(start)] = bytes;
-    return CUDA_SUCCESS;
+static void append_line(const std::string& path, const char* line) {
+    if (FILE* file = path.empty() ? nullptr : fopen(path.c_str(), "a")) fprintf(file, "%s\n", line), fclose(file);
 }
 
-CUresult free_device(CUdeviceptr address) {
-    Driver& d = driver();
-    const auto found = d.allocations.find(address);
-    if (found == d.allocations.end()) return refuse(CUDA_ERROR_INVALID_VALUE, "freeing what is not allocated");
-    release(reinterpret_cast<void*>(address), found->second);
-    d.used -= found->second;
-    d.allocations.erase(found);
-    return CUDA_SUCCESS;
-}
-
-}  // namespace
+void standin::note_call(const char* kind) { append_line(driver().calls, kind); }
 
 bool standin::add_kernel(const Kernel& kernel) { return driver().kernels.emplace(kernel.name, kernel).second; }
-
-#define REQUIRE(condition, code, why) \
-    if (!(condition)) return refuse(CUDA_ERROR_##code, std::string(__func__) + ": " + why)
-#define STARTED                           \
-    Driver& d = driver();                 \
-    const std::lock_guard locked(d.lock); \
-    REQUIRE(d.started, NOT_INITIALIZED, "before cuInit")
-#define ON_DEVICE \
-    STARTED;      \
-    REQUIRE(device >= 0 && device < d.cards, INVALID_DEVICE, "no such device")
-#define IN_CONTEXT                                                                                      \
-    STARTED;                                                                                            \
-    REQUIRE(current_context&& d.context.retained, INVALID_CONTEXT, "no context on the calling thread"); \
-    if (d.fault_shown) return CUDA_ERROR_LAUNCH_FAILED
-#define ON_STREAM \
-    IN_CONTEXT;   \
-    REQUIRE(stream == &d.stream && stream->live, INVALID_HANDLE, "not the stream that was created")
 
 CUresult cuInit(unsigned) {
     const std::lock_guard locked(driver().lock);
@@ -149,10 +68,8 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
     const std::map<CUdevice_attribute, int> known = {
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, d.architecture / 10},
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, d.architecture % 10},
-        // Few, so that loops over the grid go round more than once.
-        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 2},
+        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, d.multiprocessors},
         {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, int(d.shared_limit)},
-        {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, d.has_pools},
     };
     REQUIRE(known.count(attribute), NOT_SUPPORTED, "attribute " + std::to_string(attribute));
     return *value = known.at(attribute), CUDA_SUCCESS;
@@ -167,7 +84,8 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
 CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
     ON_DEVICE;
     REQUIRE(d.context.retained > 0, INVALID_CONTEXT, "not retained");
-    REQUIRE(--d.context.retained > 0 || d.used == 0 || d.faulted, INVALID_VALUE, "memory was leaked");
+    REQUIRE(--d.context.retained > 0 || (d.used == 0 && d.handles == 0) || d.faulted, INVALID_VALUE,
+            "memory was leaked");
     return CUDA_SUCCESS;
 }
 
@@ -191,54 +109,63 @@ CUresult cuStreamDestroy(CUstream stream) {
 
 CUresult cuStreamSynchronize(CUstream stream) {
     ON_STREAM;
-    for (const Download& download : d.downloads) memcpy(download.to, download.bytes.data(), download.bytes.size());
+    note_call("wait");
+    for (const Transfer& upload : std::exchange(d.pinned_uploads, {}))
+        REQUIRE(memcmp(upload.place, upload.bytes.data(), upload.bytes.size()) == 0, INVALID_VALUE,
+                "pinned memory was changed before the wait for its upload");
+    for (const Transfer& download : d.downloads)
+        memcpy(const_cast<void*>(download.place), download.bytes.data(), download.bytes.size());
     d.downloads.clear();
     return (d.fault_shown = d.faulted) ? CUDA_ERROR_LAUNCH_FAILED : CUDA_SUCCESS;
 }
 
-CUresult cuDeviceGetDefaultMemPool(CUmemoryPool* pool, CUdevice device) {
-    ON_DEVICE;
-    REQUIRE(d.has_pools, NOT_SUPPORTED, "this card has no pools");
-    return *pool = &d.pool, CUDA_SUCCESS;
-}
-
-CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute, void*) {
-    STARTED;
-    REQUIRE(pool == &d.pool && attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, INVALID_VALUE, "pool or attribute");
-    return CUDA_SUCCESS;
-}
-
-CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t) {
-    STARTED;
-    REQUIRE(pool == &d.pool, INVALID_VALUE, "not the pool");
-    return CUDA_SUCCESS;
-}
-
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
     IN_CONTEXT;
-    return allocate_device(address, bytes);
+    REQUIRE(bytes > 0, INVALID_VALUE, "an allocation of no bytes");
+    void* start = bytes <= d.capacity - d.used ? allocate(bytes) : nullptr;
+    note_call(start ? "allocation" : "refused allocation");
+    if (!start) return CUDA_ERROR_OUT_OF_MEMORY;
+    d.used += d.allocations[*address = reinterpret_cast<CUdeviceptr>(start)] = bytes;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuMemFree(CUdeviceptr address) {
     IN_CONTEXT;
-    return free_device(address);
+    const auto found = d.allocations.find(address);
+    REQUIRE(found != d.allocations.end(), INVALID_VALUE, "freeing what is not allocated");
+    release(reinterpret_cast<void*>(address), found->second);
+    d.used -= found->second;
+    d.allocations.erase(found);
+    return CUDA_SUCCESS;
 }
 
-CUresult cuMemAllocAsync(CUdeviceptr* address, size_t bytes, CUstream stream) {
-    ON_STREAM;
-    REQUIRE(d.has_pools, NOT_SUPPORTED, "this card has no pools");
-    return allocate_device(address, bytes);
+CUresult cuMemHostAlloc(void** start, size_t bytes, unsigned flags) {
+    IN_CONTEXT;
+    REQUIRE(flags == 0, NOT_SUPPORTED, "flags");
+    note_call("allocation");
+    d.pinned[static_cast<char*>(*start = malloc(bytes))] = bytes;
+    return ++d.handles, CUDA_SUCCESS;
 }
 
-CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
-    ON_STREAM;
-    REQUIRE(d.has_pools, NOT_SUPPORTED, "this card has no pools");
-    return free_device(address);
+CUresult cuMemFreeHost(void* start) {
+    IN_CONTEXT;
+    REQUIRE(d.pinned_uploads.empty() && d.downloads.empty(), INVALID_VALUE, "copies are under way");
+    REQUIRE(d.pinned.erase(static_cast<char*>(start)), INVALID_VALUE, "freeing what is not pinned");
+    return --d.handles, free(start), CUDA_SUCCESS;
+}
+
+static bool is_pinned(const char* start, size_t bytes) {
+    for (const auto& [first, length] : driver().pinned)
+        if (start >= first && start + bytes <= first + length) return true;
+    return false;
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
     ON_STREAM;
     REQUIRE(is_allocated(reinterpret_cast<void*>(to), bytes), INVALID_VALUE, "copy out of bounds");
+    const char* start = static_cast<const char*>(from);
+    note_call(is_pinned(start, bytes) ? "upload" : "pageable upload");
+    if (is_pinned(start, bytes)) d.pinned_uploads.push_back({from, {start, start + bytes}});
     mark_uploaded(memcpy(reinterpret_cast<void*>(to), from, bytes), bytes);
     return CUDA_SUCCESS;
 }
@@ -247,6 +174,7 @@ CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream st
     ON_STREAM;
     const char* start = reinterpret_cast<char*>(from);
     REQUIRE(is_allocated(start, bytes), INVALID_VALUE, "copy out of bounds");
+    note_call(is_pinned(static_cast<char*>(to), bytes) ? "download" : "pageable download");
     d.downloads.push_back({to, {start, start + bytes}});
     return CUDA_SUCCESS;
 }
@@ -270,7 +198,7 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
     IN_CONTEXT;
     REQUIRE(module->cubin.functions.count(name) && d.kernels.count(name), NOT_FOUND, "no kernel " + name);
     const Cubin::Function& compiled = module->cubin.functions[name];
-    const CUfunc_st found = {&d.kernels[name], compiled, (48 << 10) - compiled.static_shared_bytes};
+    const CUfunc_st found = {&d.kernels[name], compiled, (48 << 10) - compiled.static_shared_bytes, module->life};
     return *function = &module->functions.emplace(name, found).first->second, CUDA_SUCCESS;
 }
 
@@ -289,13 +217,14 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
     return function->dynamic_shared_limit = value, CUDA_SUCCESS;
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, unsigned grid_z, unsigned threads,
-                        unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void** list,
-                        void** extra) {
-    ON_STREAM;
+CUresult standin::check_launch(const CUDA_KERNEL_NODE_PARAMS& wanted, CheckedLaunch& checked) {
+    const CUfunction function = wanted.func;
+    const unsigned blocks = wanted.gridDimX, threads = wanted.blockDimX, shared_bytes = wanted.sharedMemBytes;
+    void **const list = wanted.kernelParams, **const extra = wanted.extra;
     const Kernel& kernel = *function->kernel;
     const std::string name = kernel.name;
-    REQUIRE(grid_y == 1 && grid_z == 1 && block_y == 1 && block_z == 1, NOT_SUPPORTED, name + ": not one-dimensional");
+    REQUIRE(wanted.gridDimY == 1 && wanted.gridDimZ == 1 && wanted.blockDimY == 1 && wanted.blockDimZ == 1,
+            NOT_SUPPORTED, name + ": not one-dimensional");
     REQUIRE(blocks > 0 && blocks <= INT32_MAX, INVALID_VALUE,
             name + ": a grid of " + std::to_string(blocks) + " blocks");
     REQUIRE(threads <= MAX_THREADS && threads == function->compiled.max_threads && int(threads) == kernel.threads,
@@ -308,11 +237,28 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, u
     const size_t bytes = *static_cast<size_t*>(extra[3]);
     REQUIRE(bytes <= 4096 && bytes == function->compiled.argument_bytes && bytes == kernel.argument_bytes,
             LAUNCH_OUT_OF_RESOURCES, name + ": arguments of " + std::to_string(bytes) + " bytes");
+    const char* arguments = static_cast<const char*>(extra[1]);
+    checked = {&kernel, function->module, int(blocks), shared_bytes, {arguments, arguments + bytes}};
+    return CUDA_SUCCESS;
+}
 
-    if (FILE* trace = d.trace.empty() ? nullptr : fopen(d.trace.c_str(), "a"))
-        fprintf(trace, "%s\n", kernel.name), fclose(trace);
-    if (d.faulted) return CUDA_SUCCESS;
-    const std::string fault = run({&kernel, int(blocks), shared_bytes, extra[1], d.order});
-    d.faulted = !fault.empty();
-    return d.faulted ? refuse(CUDA_SUCCESS, fault) : CUDA_SUCCESS;
+void standin::start(const CheckedLaunch& launch) {
+    Driver& d = driver();
+    append_line(d.trace, launch.kernel->name);
+    note_call("kernel");
+    if (d.faulted) return;
+    const std::string fault = run({launch.kernel, launch.blocks, launch.shared_bytes, launch.arguments.data(), d.order});
+    if ((d.faulted = !fault.empty())) refuse(CUDA_SUCCESS, fault);
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+                        unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void** list,
+                        void** extra) {
+    ON_STREAM;
+    note_call("launch");
+    CheckedLaunch launch;
+    const CUresult refusal =
+        check_launch({function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, list, extra}, launch);
+    if (!refusal) start(launch);
+    return refusal;
 }

@@ -28,7 +28,7 @@ int main(int, char** words) {
     // A kernel's mistake is its number in `Mistake`; the host's have names.
     const std::string mistake = words[2];
     const auto make = [&](const char* name) { return mistake == name; };
-    constexpr int BLOCK = 64, BLOCKS = 2;
+    constexpr int BLOCK = 128, BLOCKS = 2;
 
     CUcontext context;
     CUstream stream;
@@ -44,24 +44,48 @@ int main(int, char** words) {
     if (make("shared-beyond-card"))
         MUST(cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 228 << 10));
 
-    float in[4 * BLOCK], out[BLOCKS * BLOCK + 1] = {};
+    constexpr size_t in_bytes = 4 * BLOCK * sizeof(float);
+    float *in, out[BLOCKS * BLOCK + 1] = {};
+    MUST(cuMemHostAlloc(reinterpret_cast<void**>(&in), in_bytes, 0));
     for (int i = 0; i < 4 * BLOCK; ++i) in[i] = i;
     struct {
         CUdeviceptr in, out;
         int mistake;
     } args = {0, 0, atoi(words[2])};
     const size_t out_bytes = BLOCKS * BLOCK * sizeof(float);
-    MUST(cuMemAllocAsync(&args.in, sizeof in, stream));
-    MUST(cuMemAllocAsync(&args.out, out_bytes, stream));
-    MUST(cuMemcpyHtoDAsync(args.in, in, sizeof in, stream));
-    if (make("use-after-free")) MUST(cuMemFreeAsync(args.in, stream));
+    MUST(cuMemAlloc(&args.in, in_bytes));
+    MUST(cuMemAlloc(&args.out, out_bytes));
+    MUST(cuMemcpyHtoDAsync(args.in, in, in_bytes, stream));
+    if (make("pinned-reused")) in[1] = -1;
+    if (make("use-after-free")) MUST(cuMemFree(args.in));
     if (make("host-pointer")) args.out = reinterpret_cast<CUdeviceptr>(out);
     if (make("unbound-thread")) std::thread([&] { MUST(cuStreamSynchronize(stream)); }).join();
 
     size_t size = sizeof args - (make("argument-size") ? 4 : 0);
     void* extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, &args, CU_LAUNCH_PARAM_BUFFER_SIZE, &size, CU_LAUNCH_PARAM_END};
     MUST(cuLaunchKernel(function, make("empty-grid") ? 0 : BLOCKS, 1, 1, make("too-many-threads") ? 2048 : BLOCK, 1, 1,
-                        make("shared-without-opt-in") ? 49 << 10 : sizeof in, stream, nullptr, extra));
+                        make("shared-without-opt-in") ? 49 << 10 : in_bytes, stream, nullptr, extra));
+
+    CUfunction products;
+    MUST(cuModuleGetFunction(&products, module, "planted_products"));
+    MUST(cuLaunchKernel(products, 1, 1, 1, BLOCK, 1, 1, 17 << 10, stream, nullptr, extra));
+
+    // The first again, as a graph of two nodes.
+    const CUDA_KERNEL_NODE_PARAMS launch = {function, BLOCKS, 1, 1, BLOCK, 1, 1, in_bytes, nullptr, extra};
+    CUgraph graph;
+    CUgraphExec executable;
+    CUgraphNode first, second;
+    MUST(cuGraphCreate(&graph, 0));
+    MUST(cuGraphAddKernelNode(&first, graph, nullptr, 0, &launch));
+    MUST(cuGraphAddKernelNode(&second, graph, &first, make("graph-unordered") ? 0 : 1, &launch));
+    MUST(cuGraphInstantiateWithFlags(&executable, graph, 0));
+    if (make("graph-template-destroyed")) MUST(cuGraphDestroy(graph));
+    MUST(cuGraphExecKernelNodeSetParams(executable, second, &launch));
+    if (make("graph-module-unloaded")) MUST(cuModuleUnload(module));
+    MUST(cuGraphLaunch(executable, stream));
+    MUST(cuGraphExecDestroy(executable));
+    MUST(cuGraphDestroy(graph));
+
     MUST(cuMemcpyDtoHAsync(out, args.out, make("copy-past-end") ? sizeof out : out_bytes, stream));
     if (!make("no-synchronize")) MUST(cuStreamSynchronize(stream));
 
@@ -70,7 +94,8 @@ int main(int, char** words) {
         if (out[i] != 3 * in[4 * (BLOCK - 1 - thread)] + in[4 * (thread ^ 1)])
             return fputs("wrong answer\n", stderr), 1;
     }
-    MUST(cuMemFreeAsync(args.in, stream));
-    if (!make("leak")) MUST(cuMemFreeAsync(args.out, stream));
+    MUST(cuMemFree(args.in));
+    if (!make("leak")) MUST(cuMemFree(args.out));
+    MUST(cuMemFreeHost(in));
     MUST(cuDevicePrimaryCtxRelease(0));
 }

@@ -1,13 +1,15 @@
-// One small kernel that is right, unless it is told to make one mistake.
+// Two small kernels that are right, unless they are told to make one mistake.
 #include <hardware.cuh>
+#include <swizzle.cuh>
 
 enum Mistake {
     NONE, READ_WITHOUT_BARRIER, OVERWRITE_WITHOUT_BARRIER, BARRIER_SKIPPED, BARRIERS_DIFFER, SHUFFLE_SKIPPED,
     BLOCKS_COLLIDE, READ_PAST_END, WRITE_BEFORE_START, SHARED_PAST_END, FRESH_GLOBAL, FRESH_SHARED, NO_WAIT,
-    WAIT_TOO_LAX, NO_COMMIT, MISALIGNED_LOAD, MISALIGNED_COPY, MISALIGNED_LDMATRIX,
+    WAIT_TOO_LAX, NO_COMMIT, MISALIGNED_LOAD, MISALIGNED_COPY, MISALIGNED_LDMATRIX, NO_PROXY_FENCE, NO_WGMMA_FENCE,
+    NO_WGMMA_WAIT, MISALIGNED_TILE,
 };
 
-constexpr int BLOCK = 64, BLOCKS = 2;
+constexpr int BLOCK = 128, BLOCKS = 2;
 
 struct PlantedArgs {
     // 4 · BLOCK floats, and BLOCKS · BLOCK.
@@ -46,4 +48,26 @@ KERNEL(planted, BLOCK, PlantedArgs) {
     sum += shared[4 * opposite];
     if (!make(SHUFFLE_SKIPPED) || thread != 5) sum += shuffle_xor(mine, 1);
     out[-make(WRITE_BEFORE_START)] = sum;
+}
+
+// Fills a tile, multiplies it by itself, and fills it again.
+KERNEL(planted_products, BLOCK, PlantedArgs) {
+#ifdef HAS_WGMMA
+    const auto make = [&](Mistake mistake) { return args.mistake == mistake; };
+    float* tile = dynamic_shared() + (make(MISALIGNED_TILE) ? 0 : (0u - shared_address(dynamic_shared())) % 1024 / 4);
+    float sums[64] = {};
+    for (int turn = 0; turn < 2; ++turn) {
+        for (int chunk = 0; chunk < 8; ++chunk) copy_async(tile + swizzled(thread_index(), chunk), args.in);
+        commit_copies();
+        wait_copies<0>();
+        if (!make(NO_PROXY_FENCE)) publish_shared();
+        barrier();
+        if (!make(NO_WGMMA_FENCE)) begin_products();
+        Bf16::wgmma(sums, tile_descriptor(shared_address(tile)), tile_descriptor(shared_address(tile)));
+        commit_products();
+        if (!make(NO_WGMMA_WAIT)) wait_products<0>();
+        barrier();
+    }
+    if (sums[0] < 0.0f) trap();
+#endif
 }

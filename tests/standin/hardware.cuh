@@ -6,7 +6,7 @@
 #include "machine.h"
 
 #define DEVICE inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 16")
+#define UNROLL
 
 #define KERNEL(name, threads, Args)                                                                       \
     static void name(const Args args);                                                                    \
@@ -22,6 +22,8 @@ using standin::block_index;
 using standin::commit_copies;
 using standin::copy_async;
 using standin::load4;
+using standin::publish_shared;
+using standin::shared_address;
 using standin::store4;
 using standin::thread_index;
 
@@ -52,6 +54,26 @@ DEVICE void load_matrices(unsigned (&to)[4], const void* row, const char* file =
     UNROLL for (int i = 0; i < 4; ++i) to[i] = words.word[i];
 }
 
+DEVICE void load_matrices_transposed(unsigned (&to)[4], const void* row, const char* file = __builtin_FILE(),
+                                     int line = __builtin_LINE()) {
+    const standin::Words words = standin::load_matrices_transposed(row, {file, line});
+    UNROLL for (int i = 0; i < 4; ++i) to[i] = words.word[i];
+}
+
+#define HAS_WGMMA
+
+DEVICE void begin_products(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+    standin::begin_products({file, line});
+}
+DEVICE void commit_products(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+    standin::commit_products({file, line});
+}
+template <int PENDING>
+DEVICE void wait_products(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+    standin::wait_products(PENDING, {file, line});
+}
+DEVICE void pin_sums(float (&)[64]) {}
+
 template <standin::Format FORMAT>
 struct Narrow {
     static DEVICE unsigned pack(float low, float high) { return standin::pack(FORMAT, low, high); }
@@ -61,6 +83,11 @@ struct Narrow {
         const float4 d =
             standin::mma(FORMAT, {c[0], c[1], c[2], c[3]}, {{a[0], a[1], a[2], a[3]}}, b0, b1, {file, line});
         c[0] = d.x, c[1] = d.y, c[2] = d.z, c[3] = d.w;
+    }
+
+    static DEVICE void wgmma(float (&c)[64], unsigned long long a, unsigned long long b,
+                             const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+        standin::wgmma(FORMAT, c, a, b, {file, line});
     }
 };
 

@@ -46,7 +46,15 @@ void copy_async(void* to, const void* from);
 void commit_copies();
 void wait_copies(int pending);
 Words load_matrices(const void* row, Site site);
+Words load_matrices_transposed(const void* row, Site site);
 unsigned pack(Format format, float low, float high);
 Floats mma(Format format, Floats c, Words a, unsigned b0, unsigned b1, Site site);
+
+unsigned shared_address(const void* place);
+void publish_shared();
+void begin_products(Site site);
+void wgmma(Format format, float* sums, unsigned long long a, unsigned long long b, Site site);
+void commit_products(Site site);
+void wait_products(int pending, Site site);
 
 }  // namespace standin

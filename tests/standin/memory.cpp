@@ -42,6 +42,10 @@ struct Copies {
     std::vector<Copy> pending;
     int groups = 0;
 } copies[MAX_THREADS];
+// For each thread, the newest of its stamps whose writes `wgmma` may see.
+Stamp published[MAX_THREADS];
+// Dynamic shared memory starts on 16 bytes, and on no more than that.
+constexpr size_t SHARED_ORIGIN = GUARD - 16;
 
 void* reserve(size_t bytes) {
     void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -144,6 +148,7 @@ void begin_launch() {
 void begin_block(size_t dynamic_shared_bytes) {
     block_floor = interval_floor += INTERVAL;
     shared_is_static = false;
+    forget_products();
     resize_shared(dynamic_shared_bytes);
 }
 
@@ -154,6 +159,22 @@ bool is_shared(const void* address) { return offset_of(address) < SHARED_SPACE; 
 
 void end_thread() {
     if (!copies[thread_index()].pending.empty()) fault("ended before the wait for its asynchronous copy");
+    if (has_pending_products()) fault("ended before the wait for its wgmma");
+}
+
+unsigned shared_address(const void* place) {
+    if (!is_shared(place)) fault("the address in shared memory of what is not there");
+    return offset_of(place) - SHARED_ORIGIN;
+}
+
+void publish_shared() { published[thread_index()] = running; }
+
+const unsigned* published_chunk(unsigned address) {
+    const size_t offset = SHARED_ORIGIN + address;
+    check<read_word>(arena + offset, 16, 16);
+    const Stamp writer = writers[offset / 4];
+    if (writer > published[writer % INTERVAL]) fault("wgmma reads shared memory that was written with no proxy fence after");
+    return reinterpret_cast<const unsigned*>(arena + offset);
 }
 
 void* static_shared(unsigned long bytes, unsigned long alignment) {
@@ -193,6 +214,7 @@ void wait_copies(int pending) {
     for (; copy != mine.pending.end() && copy->group < mine.groups - pending; ++copy) {
         memcpy(copy->to, copy->from, 16);
         mark(copy->to, 16, running);
+        if (published[thread_index()] == running) published[thread_index()] -= INTERVAL;
     }
     mine.pending.erase(mine.pending.begin(), copy);
 }

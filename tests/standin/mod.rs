@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::OnceLock;
-use std::{env, io};
+use std::{env, io, thread};
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -68,7 +68,8 @@ impl StandIn {
         let (library, partial) = (standin.folder.join("libcuda.so"), standin.folder.join("partial.so"));
         if !library.exists() {
             let is_kernel = |file: &&PathBuf| file.extension().is_some_and(|extension| extension == "cu");
-            let runtime = ["driver", "memory", "threads", "warp"].map(|name| format!("tests/standin/{name}.cpp"));
+            let runtime = ["driver", "graphs", "memory", "threads", "warp", "warp_group"]
+                .map(|name| format!("tests/standin/{name}.cpp"));
             let mut objects = runtime.map(|file| standin.compile(file.as_ref(), &[])).to_vec();
             for kernel in kernels.iter().chain(&own).filter(is_kernel) {
                 objects.push(standin.compile(kernel, &["-fsanitize=thread", "-fno-exceptions", "-xc++"]));
@@ -84,6 +85,22 @@ impl StandIn {
         succeed(self.compiler().args(options).arg("-c").arg(source).arg("-o").arg(&object));
         object
     }
+}
+
+/// Runs `test` under the stand-in. A driver is found when a process starts, so the test starts itself again.
+pub fn under_standin(settings: &[(&str, &str)], test: impl FnOnce()) {
+    if env::var_os("SPANWISE_STANDIN_INSIDE").is_some() {
+        return test();
+    }
+    let Some(standin) = StandIn::get() else { return };
+    let mut command = standin.command(env::current_exe().unwrap());
+    command.args(["--exact", "--include-ignored", "--nocapture", thread::current().name().unwrap()]);
+    let calls = tempfile::NamedTempFile::new().unwrap();
+    command.env("SPANWISE_STANDIN_INSIDE", "1").env("SPANWISE_STANDIN_CALLS", calls.path());
+    command.envs(settings.iter().map(|(name, value)| (format!("SPANWISE_STANDIN_{name}"), value)));
+    let printed = String::from_utf8(succeed(&mut command).stdout).unwrap();
+    println!("{printed}");
+    assert!(printed.contains("1 passed"));
 }
 
 /// Says why a test cannot run; under CI that fails it.

@@ -47,5 +47,17 @@ void set_running_thread(int thread);
 void check_read(const void* address, size_t bytes, size_t alignment);
 bool is_shared(const void* address);
 void end_thread();
+// The 16 bytes at an address in shared memory, which `wgmma` must be able to see.
+const unsigned* published_chunk(unsigned address);
+
+// warp.cpp
+
+// The value of each 16-bit pattern.
+const float* widening_table(Format format);
+
+// warp_group.cpp
+
+void forget_products();
+bool has_pending_products();
 
 }  // namespace standin

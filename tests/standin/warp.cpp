@@ -17,6 +17,13 @@ constexpr Layout LAYOUTS[] = {{7, 127}, {10, 15}};
 
 // To the nearest, and of two equally near the even one.
 unsigned narrow(Layout layout, float value) {
+    // Most values are zero or normal in both formats, and need no library call.
+    const unsigned bits = __builtin_bit_cast(unsigned, value), size = bits & 0x7fffffff, lost = 23 - layout.fraction_bits;
+    if (size == 0) return bits >> 16;
+    if (size >= 113u << 23 && size < 142u << 23) {
+        const unsigned rounded = (size + (1 << (lost - 1)) - 1 + (size >> lost & 1)) >> lost;
+        return (bits >> 16 & 0x8000) | (rounded - ((127 - layout.bias) << layout.fraction_bits));
+    }
     if (std::isnan(value)) return 0x7fff;
     const unsigned sign = std::signbit(value) ? 0x8000 : 0;
     if (std::isinf(value)) return sign | layout.infinity();
@@ -55,11 +62,10 @@ struct Product {
 };
 
 void multiply(void* const* lanes) {
-    static const std::vector<float> values[] = {all_values(LAYOUTS[0]), all_values(LAYOUTS[1])};
+    const float* widened = widening_table(static_cast<Product*>(lanes[0])->format);
     float a[16][16], b[16][8], sums[16][8] = {};
     for (int lane = 0; lane < WARP; ++lane) {
         const Product& mine = *static_cast<Product*>(lanes[lane]);
-        const float* widened = values[int(mine.format)].data();
         const auto half = [&](const unsigned* words, int i) { return widened[words[i / 2] >> i % 2 * 16 & 0xffff]; };
         for (int i = 0; i < 8; ++i) a[mma_a(lane, i).row][mma_a(lane, i).col] = half(mine.a, i);
         for (int i = 0; i < 4; ++i) b[mma_b(lane, i).col][mma_b(lane, i).row] = half(mine.b, i);
@@ -73,6 +79,11 @@ void multiply(void* const* lanes) {
 }
 
 }  // namespace
+
+const float* widening_table(Format format) {
+    static const std::vector<float> values[] = {all_values(LAYOUTS[0]), all_values(LAYOUTS[1])};
+    return values[int(format)].data();
+}
 
 unsigned shuffle_xor(unsigned value, int mask, Site site) {
     if (mask < 0 || mask >= WARP) fault("a shuffle with the mask %d", mask);
@@ -96,6 +107,23 @@ Words load_matrices(const void* row, Site site) {
                 const Cell source = ldmatrix_source(lane, reg);
                 static_cast<MatrixLoad*>(lanes[lane])->taken.word[reg] =
                     static_cast<MatrixLoad*>(lanes[source.row])->row[source.col];
+            }
+        }
+    });
+    return mine.taken;
+}
+
+Words load_matrices_transposed(const void* row, Site site) {
+    if (!is_shared(row)) fault("ldmatrix reads only shared memory");
+    check_read(row, 16, 16);
+    MatrixLoad mine = {static_cast<const unsigned*>(row), {}};
+    meet_warp(site, &mine, [](void* const* lanes) {
+        for (int lane = 0; lane < WARP; ++lane) {
+            for (int value = 0; value < 8; ++value) {
+                const Cell source = ldmatrix_transposed_source(lane, value / 2, value % 2);
+                const unsigned word = static_cast<MatrixLoad*>(lanes[source.row])->row[source.col / 2];
+                static_cast<MatrixLoad*>(lanes[lane])->taken.word[value / 2] |=
+                    (word >> source.col % 2 * 16 & 0xffff) << value % 2 * 16;
             }
         }
     });

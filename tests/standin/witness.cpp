@@ -7,6 +7,9 @@
 #include "fragments.h"
 #include "machine.h"
 
+#define DEVICE inline
+#include <swizzle.cuh>
+
 using namespace standin;
 
 static int compared;
@@ -45,6 +48,40 @@ static void compare_ldmatrix() {
     }
 }
 
+static void compare_ldmatrix_transposed() {
+    using Traits = cute::Copy_Traits<cute::SM75_U16x8_LDSM_T>;
+    for (int lane = 0; lane < 32; ++lane) {
+        for (int bit = 0; bit < 128; ++bit) {
+            const Cell source = ldmatrix_transposed_source(lane, bit / 32, bit / 16 % 2);
+            agree("ldmatrix.trans", lane, bit, Traits::SrcLayout{}(source.row, 16 * source.col + bit % 16),
+                  Traits::DstLayout{}(lane, bit));
+        }
+    }
+}
+
+// A tile of 128 × 64 in CuTe's layout for wgmma, against where the kernels write, and where the stand-in reads.
+static void compare_wgmma() {
+    using namespace cute;
+    using Traits = MMA_Traits<SM90_64x128x16_F32BF16BF16_SS<GMMA::Major::K, GMMA::Major::K>>;
+    compare_fragment("wgmma's C", Traits::CLayout{}, 64, wgmma_c);
+
+    alignas(1024) static bfloat16_t memory[128 * 64];
+    const auto layout = tile_to_shape(GMMA::Layout_K_SW128_Atom<bfloat16_t>{}, Shape<_128, _64>{});
+    const auto tile = make_tensor(make_smem_ptr(&memory[0]), layout);
+    for (int row = 0; row < 128; ++row) {
+        for (int k = 0; k < 64; ++k) {
+            const int theirs = 2 * (&tile(row, k) - memory);
+            agree("swizzle", row, k, 4 * swizzled(row, k / 8) + k % 8 * 2, theirs);
+            agree("wgmma's source", row, k, wgmma_source(tile_descriptor(2048 + k / 16 * 32), row, k % 16) - 2048, theirs);
+        }
+    }
+    // A host has no address in shared memory, as CuTe then prints, so that field is set here.
+    GmmaDescriptor theirs = GMMA::make_gmma_desc<GMMA::Major::K>(local_tile(tile, Shape<_128, _16>{}, make_coord(0, 0)));
+    theirs.bitfield.start_address_ = 0x32460 >> 4;
+    for (int half = 0; half < 2; ++half)
+        agree("descriptor", half, 0, tile_descriptor(0x32460) >> 32 * half, theirs.reg32_[half]);
+}
+
 // Every sign, exponent and leading fraction, on a tie and just either side of it.
 template <class Half>
 void compare_rounding(const char* what, Format format) {
@@ -60,6 +97,8 @@ int main() {
     compare_mma<cute::SM80_16x8x16_F32BF16BF16F32_TN>();
     compare_mma<cute::SM80_16x8x16_F32F16F16F32_TN>();
     compare_ldmatrix();
+    compare_ldmatrix_transposed();
+    compare_wgmma();
     printf("%d places\n", compared);
     compare_rounding<cutlass::bfloat16_t>("bf16", Format::bf16);
     compare_rounding<cutlass::half_t>("f16", Format::f16);

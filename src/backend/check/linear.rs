@@ -94,6 +94,18 @@ pub fn backward<B: Training>(table: &mut Table<B>) {
     }
 }
 
+/// These cross the edges of the largest tile, go twice round its ring of stages, and are deep enough to be split.
+pub fn tiled<B: Training>(table: &mut Table<B>, kernel: &'static str) {
+    let sizes = [size(1, 1, 1), size(133, 70, 263), size(7, 700, 33), size(33, 1100, 7), size(65, 33, 129)];
+    for (size, finish) in sizes.into_iter().zip(FINISHES) {
+        let case = Case { size, finish, prepared: false, format: table.tolerance, bias: 1.0 };
+        case!(table, kernel, format!("{size}, {finish:?}"), SUMMED, |rig| linear(rig, case));
+    }
+    let size = size(70, 33, 250);
+    case!(table, kernel, format!("{size}, input gradient"), SUMMED, |rig| input_gradient(rig, size, Write::Set));
+    case!(table, kernel, format!("{size}, weight gradient"), SUMMED, |rig| weight_gradient(rig, size));
+}
+
 /// The scale of one factor that makes a sum of `terms` products about 1, where the other lies within ±1.
 pub fn unit_scale(terms: usize) -> f32 {
     3.0 / (terms.max(1) as f32).sqrt()
@@ -123,14 +135,14 @@ fn linear<B: Backend>(rig: &mut Rig<B>, case: Case) {
 }
 
 fn input_gradient<B: Training>(rig: &mut Rig<B>, Size { rows, inputs, outputs }: Size, write: Write) {
-    let (d_out, weight) = (rig.input(rows, outputs, 1.0), rig.input(outputs, inputs, unit_scale(outputs)));
+    let (d_out, weight) = (rig.factor(rows, outputs, 1.0), rig.factor(outputs, inputs, unit_scale(outputs)));
     let mut d_x = rig.target(rows, inputs, write == Write::Add);
     rig.backend.linear_input_gradient(d_out.view(), weight.view(), write, d_x.view_mut());
     rig.compare("d_x", &d_x);
 }
 
 fn weight_gradient<B: Training>(rig: &mut Rig<B>, Size { rows, inputs, outputs }: Size) {
-    let (d_out, x) = (rig.input(rows, outputs, unit_scale(rows)), rig.input(rows, inputs, 1.0));
+    let (d_out, x) = (rig.factor(rows, outputs, unit_scale(rows)), rig.factor(rows, inputs, 1.0));
     let mut d_weight = rig.updated(outputs, inputs, 1.0);
     rig.backend.linear_weight_gradient(d_out.view(), x.view(), d_weight.view_mut());
     rig.compare("d_weight", &d_weight);

@@ -85,6 +85,18 @@ pub fn narrowed<B: Backend>(backend: &B, tolerance: Tolerance, kernels: &[String
     table.outcomes
 }
 
+/// A few products in each layout, under the name of the kernel that the back end has been made to use for them.
+pub fn tiled_products<B: Training>(
+    backend: &B,
+    tolerance: Tolerance,
+    kernels: &[String],
+    kernel: &'static str,
+) -> Vec<Outcome> {
+    let mut table = Table { backend, tolerance, kernels, outcomes: Vec::new() };
+    linear::tiled(&mut table, kernel);
+    table.outcomes
+}
+
 /// The cases that need only [`Backend`].
 fn forward<B: Backend>(table: &mut Table<B>) {
     rows::forward(table);

@@ -1,5 +1,7 @@
 //! What a case runs in: seeded inputs, laid out awkwardly, and outputs with a guarded border.
 
+use half::{bf16, f16};
+
 use super::Tolerance;
 use crate::backend::random::Random;
 use crate::backend::{Backend, Dropout, Mat, Matrix, Sequences, Shape};
@@ -91,7 +93,12 @@ impl<'a, B: Backend> Rig<'a, B> {
 
     /// Like `values`, for a product's factor: the back end's format holds them exactly, so no limit need be loosened.
     pub fn factor_values(&mut self, count: usize, scale: f32) -> Vec<f32> {
-        self.values(count, scale).into_iter().map(|value| self.tolerance.round(value)).collect()
+        let round = match self.tolerance {
+            Tolerance::Bf16 => |value| bf16::from_f32(value).to_f32(),
+            Tolerance::F16 => |value| f16::from_f32(value).to_f32(),
+            Tolerance::F32 | Tolerance::Int8 => |value| value,
+        };
+        self.values(count, scale).into_iter().map(round).collect()
     }
 
     pub fn indices(&mut self, count: usize, bound: usize) -> Vec<u32> {

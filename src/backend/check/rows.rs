@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{CANCELLING, EXACT, POINTWISE, Rig, SUMMED, Table};
-use crate::backend::{Backend, Mat, Matrix, Norm, Shape, Targets, Training, Write};
+use crate::backend::{Backend, Direction, Dropout, Mat, Matrix, Norm, Shape, Targets, Training, Write};
 
 /// Rows and columns. The last is large enough to be shared among threads.
 const SHAPES: [(usize, usize); 8] = [(0, 7), (1, 1), (7, 33), (33, 50), (50, 7), (3, 513), (5, 1540), (163, 250)];
@@ -35,6 +35,11 @@ pub fn forward<B: Backend>(table: &mut Table<B>) {
     for (name, case, limit) in norm_cases() {
         case!(table, "layer_norm", name, limit, |rig| layer_norm(rig, case));
     }
+    for (rows, cols) in SHAPES {
+        let size = format!("{rows}×{cols}");
+        case!(table, "residual_norm", size.clone(), SUMMED, |rig| residual_norm(rig, rows, cols));
+        case!(table, "embedding_norm", size, SUMMED, |rig| embedding_norm(rig, rows, cols));
+    }
 }
 
 pub fn backward<B: Training>(table: &mut Table<B>) {
@@ -58,6 +63,13 @@ pub fn backward<B: Training>(table: &mut Table<B>) {
     for (name, case, limit) in norm_cases() {
         case!(table, "layer_norm_backward", name, limit, |rig| layer_norm_backward(rig, case));
     }
+    for lengths in [&[][..], &[7, 0, 1, 33, 250]] {
+        for direction in [Direction::Forward, Direction::Backward] {
+            let name = format!("{lengths:?}, {direction:?}");
+            case!(table, "previous_labels", name, EXACT, |rig| previous_labels(rig, lengths, direction));
+        }
+    }
+    case!(table, "replay", "a run of operations, again and again".into(), SUMMED, |rig| replay(rig));
 }
 
 fn download<B: Backend>(rig: &mut Rig<B>, rows: usize, cols: usize) {
@@ -123,6 +135,27 @@ fn sum_bags_backward<B: Training>(rig: &mut Rig<B>, lengths: &[usize], cols: usi
     let mut d_table = rig.updated(TABLE_ROWS, cols, 1.0);
     rig.backend.sum_bags_backward(d_out.view(), &indices, &bags, d_table.view_mut());
     rig.compare("d_table", &d_table);
+}
+
+fn previous_labels<B: Training>(rig: &mut Rig<B>, lengths: &[usize], direction: Direction) {
+    let sequences = rig.sequences(lengths);
+    let labels = rig.backend.upload_ints(&rig.indices(sequences.rows(), 9));
+    match rig.backend.previous_labels(&labels, &sequences, direction, 9) {
+        Ok(previous) => rig.compare_labels(&previous, 10),
+        Err(error) => rig.fail(error),
+    }
+}
+
+/// A GPU makes a graph of a run that comes again, launches it as it is, and changes one of its nodes.
+fn replay<B: Backend>(rig: &mut Rig<B>) {
+    let (x, mut out) = (rig.input(7, 33, 1.0), rig.updated(7, 33, 1.0));
+    for last in [1.0, 1.0, 1.0, 2.0, 3.0] {
+        for scale in [0.5, -0.25, 0.125, last] {
+            rig.backend.copy(x.view(), scale, Write::Add, out.view_mut());
+            rig.backend.dropout(Dropout { key: 0, threshold: 0, scale: 0.75 }, out.view_mut());
+        }
+        rig.compare("out", &out);
+    }
 }
 
 fn sum_rows<B: Training>(rig: &mut Rig<B>, rows: usize, cols: usize) {
@@ -204,6 +237,27 @@ fn layer_norm<B: Backend>(rig: &mut Rig<B>, case: NormCase) {
     let norm = Norm { gain: gain.view(), bias: bias.view(), epsilon: case.epsilon };
     let mut out = rig.output(case.rows, case.cols);
     rig.backend.layer_norm(x.view(), norm, out.view_mut());
+    rig.compare("out", &out);
+}
+
+fn residual_norm<B: Backend>(rig: &mut Rig<B>, rows: usize, cols: usize) {
+    let [residual, gain, bias] = [rows, 1, 1].map(|rows| rig.input(rows, cols, 1.0));
+    let norm = Norm { gain: gain.view(), bias: bias.view(), epsilon: 1e-2 };
+    let (mut x, mut out) = (rig.updated(rows, cols, 1.0), rig.output(rows, cols));
+    rig.backend.residual_norm(x.view_mut(), rig.dropout(0.3), residual.view(), norm, out.view_mut());
+    rig.compare("x", &x);
+    rig.compare("out", &out);
+}
+
+fn embedding_norm<B: Backend>(rig: &mut Rig<B>, rows: usize, cols: usize) {
+    let [gain, bias] = [(); 2].map(|()| rig.input(1, cols, 1.0));
+    let norm = Norm { gain: gain.view(), bias: bias.view(), epsilon: 1e-2 };
+    let terms =
+        [TABLE_ROWS, 5, 2].map(|size| (rig.input(size, cols, 1.0), rig.backend.upload_ints(&rig.indices(rows, size))));
+    let (mut sum, mut out) = (rig.output(rows, cols), rig.output(rows, cols));
+    let terms = terms.each_ref().map(|(table, rows)| (table.view(), rows));
+    rig.backend.embedding_norm(terms, sum.view_mut(), norm, out.view_mut());
+    rig.compare("sum", &sum);
     rig.compare("out", &out);
 }
 

@@ -1,44 +1,115 @@
-//! The launch of self_attention.cu.
+//! Launches of self_attention.cu.
 
 use super::Cuda;
+use super::format::{TensorFormat, kernel_in};
 use super::launch::{DropoutMask, Grid, Scratch};
-use super::memory::{Address, View, assert_size, int};
-use crate::backend::{MatMut, SelfAttention};
+use super::memory::{Address, View, assert_size, int, temporary};
+use crate::backend::{Mat, MatMut, SelfAttention};
 use crate::error::Result;
 
 const BLOCK: usize = 128;
-const QUERIES: usize = 16;
-const KEYS: usize = 32;
+const OTHERS: usize = 32;
+const EXACT_OWN: usize = 16;
+const TENSOR_OWN: usize = 64;
+/// Larger heads are computed in f32.
+const TENSOR_SIZE: usize = 64;
+/// The words in a row of a tile.
+const TENSOR_STRIDE: usize = 36;
 
 #[repr(C)]
 struct SelfAttentionArgs {
     qkv: View,
     out: View,
+    d_qkv: View,
+    statistics: View,
     offsets: Address,
     scratch: Scratch,
     dropout: DropoutMask,
     heads: i32,
     longest: i32,
+    tiles: i32,
+}
+
+#[derive(Clone, Copy)]
+enum Pass {
+    Forward,
+    ByQueries,
+    ByKeys,
+}
+
+impl Pass {
+    fn kernel(self, format: Option<TensorFormat>) -> &'static std::ffi::CStr {
+        match (self, format) {
+            (Self::Forward, None) => c"attention_f32",
+            (Self::ByQueries, None) => c"attention_by_queries_f32",
+            (Self::ByKeys, None) => c"attention_by_keys_f32",
+            (Self::Forward, Some(format)) => kernel_in!(format, "attention"),
+            (Self::ByQueries, Some(format)) => kernel_in!(format, "attention_by_queries"),
+            (Self::ByKeys, Some(format)) => kernel_in!(format, "attention_by_keys"),
+        }
+    }
+
+    /// How many tiles of its own rows the kernel reads, and how many it sums.
+    fn own_tiles(self) -> (usize, usize) {
+        match self {
+            Self::Forward => (1, 1),
+            Self::ByQueries => (2, 1),
+            Self::ByKeys => (2, 2),
+        }
+    }
 }
 
 pub fn self_attention(cuda: &Cuda, attention: SelfAttention<Cuda>, out: MatMut<Cuda>) -> Result<()> {
+    launch(cuda, Pass::Forward, attention, out.view(), Default::default())
+}
+
+pub fn self_attention_backward(
+    cuda: &Cuda,
+    attention: SelfAttention<Cuda>,
+    d_out: Mat<Cuda>,
+    d_qkv: MatMut<Cuda>,
+) -> Result<()> {
+    assert_size(d_qkv.view(), attention.qkv.rows(), attention.qkv.cols());
+    let statistics = temporary(cuda, d_qkv.rows(), 2 * attention.heads)?;
+    let written = [View::of(d_qkv.view())?, View::of(statistics.view())?];
+    launch(cuda, Pass::ByQueries, attention, d_out, written)?;
+    launch(cuda, Pass::ByKeys, attention, d_out, written)
+}
+
+fn launch(
+    cuda: &Cuda,
+    pass: Pass,
+    attention: SelfAttention<Cuda>,
+    out: Mat<Cuda>,
+    [d_qkv, statistics]: [View; 2],
+) -> Result<()> {
     let SelfAttention { qkv, sequences, heads, dropout } = attention;
     let size = out.cols() / heads;
-    assert_size(out.view(), sequences.rows(), heads * size);
+    assert_size(out, sequences.rows(), heads * size);
     assert_size(qkv, sequences.rows(), 3 * out.cols());
-    let grid = Grid::new(sequences.count() * heads * sequences.longest().div_ceil(QUERIES), BLOCK);
-    let parts = [QUERIES * size, QUERIES * size, KEYS * (size | 1), KEYS * size, QUERIES * KEYS];
+
+    let (format, (read, summed)) = (cuda.tensor_format.filter(|_| size <= TENSOR_SIZE), pass.own_tiles());
+    let (own, floats) = match format {
+        Some(_) => (TENSOR_OWN, (read * TENSOR_OWN + 2 * OTHERS) * TENSOR_STRIDE),
+        None => (EXACT_OWN, EXACT_OWN * OTHERS + ((read + summed) * EXACT_OWN + 2 * OTHERS) * (size | 1)),
+    };
+    let tiles = sequences.longest().div_ceil(own);
     let args = |scratch| {
         Ok(SelfAttentionArgs {
             qkv: View::of(qkv)?,
-            out: View::of(out.view())?,
+            out: View::of(out)?,
+            d_qkv,
+            statistics,
             offsets: sequences.device_offsets().address()?,
             scratch,
             dropout: dropout.into(),
             heads: int(heads),
             longest: int(sequences.longest()),
+            tiles: int(tiles),
         })
     };
-    // SAFETY: the views fit the sequences and the heads, and `parts` follows the kernel.
-    unsafe { cuda.kernels.launch_with_scratch(c"self_attention", grid, &parts, args) }
+    let grid = Grid::new(sequences.count() * heads * tiles, BLOCK);
+    // SAFETY: the views fit the sequences and the heads, and `floats` follows the kernel. The tensor cores' tiles fit
+    // in the shared memory of any card.
+    unsafe { cuda.kernels.launch_with_scratch(pass.kernel(format), grid, &[floats], args) }
 }

@@ -1,8 +1,11 @@
-//! The driver and one card: finding them, a stream of work, and the driver's failures in plain words.
+//! The driver and one card: finding them, and the driver's failures in plain words.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use cudarc::driver::{DriverError, result};
 
+use super::queue::Queue;
 use crate::error::{Error, Result};
 
 /// The oldest CUDA release, of the driver and of NVRTC, that the kernels are written for.
@@ -10,11 +13,17 @@ pub const OLDEST_CUDA: i32 = 12;
 /// `cp.async` and bf16 came with compute capability 8.0.
 const OLDEST_CAPABILITY: (i32, i32) = (8, 0);
 
-/// A card's primary context, and the one stream on which all work runs in the order that it was queued.
+/// A card, and the one queue on which all its work runs in order.
 pub struct Card {
     pub facts: Facts,
-    pub stream: sys::CUstream,
-    context: sys::CUcontext,
+    queue: Mutex<Queue>,
+    /// After the queue, so that it is dropped last.
+    context: Context,
+}
+
+/// A card's primary context, retained.
+struct Context {
+    handle: sys::CUcontext,
     device: sys::CUdevice,
 }
 
@@ -26,14 +35,12 @@ pub struct Facts {
     pub multiprocessors: usize,
     /// The most shared memory that a block may ask for.
     pub shared_bytes: usize,
-    /// Whether memory can be allocated in stream order. Some virtual cards cannot.
-    pub has_pools: bool,
 }
 
 // SAFETY: the driver's handles may be used from any thread on which the context is current, which `bind` sees to.
-unsafe impl Send for Card {}
+unsafe impl Send for Context {}
 // SAFETY: as above; the driver locks for itself.
-unsafe impl Sync for Card {}
+unsafe impl Sync for Context {}
 
 impl Card {
     pub fn open(ordinal: usize) -> Result<Self> {
@@ -51,54 +58,39 @@ impl Card {
                 .help("the kernels need 8.0 or later (A100, RTX 30 series and newer); use --device cpu"));
         }
         // SAFETY: the driver gave us the device. `drop` releases the context.
-        let context = unsafe { result::primary_ctx::retain(device) }?;
-        let mut card = Self { facts, stream: result::stream::null(), context, device };
-        card.bind()?;
-        card.stream = result::stream::create(result::stream::StreamKind::NonBlocking)?;
-        if card.facts.has_pools {
-            card.keep_freed_memory()?;
-        }
-        Ok(card)
-    }
-
-    /// By default the pool hands its memory back at every download, and the next batch has to map it again.
-    fn keep_freed_memory(&self) -> Result<(), DriverError> {
-        let mut threshold = u64::MAX;
-        let attribute = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
-        // SAFETY: the device has pools, and this attribute's value is a u64.
-        unsafe {
-            let pool = result::device::get_default_mem_pool(self.device)?;
-            sys::cuMemPoolSetAttribute(pool, attribute, (&raw mut threshold).cast()).result()
-        }
+        let context = Context { handle: unsafe { result::primary_ctx::retain(device) }?, device };
+        context.bind()?;
+        Ok(Self { facts, queue: Mutex::new(Queue::new()?), context })
     }
 
     /// Makes this card the one that the calling thread's driver calls go to.
     pub fn bind(&self) -> Result<(), DriverError> {
-        // SAFETY: the context is retained for as long as `self` lives.
-        unsafe { result::ctx::set_current(self.context) }
+        self.context.bind()
     }
 
-    /// Waits for all queued work.
-    pub fn synchronize(&self) -> Result<(), DriverError> {
-        // SAFETY: the stream lives as long as `self`.
-        unsafe { result::stream::synchronize(self.stream) }
+    pub fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Drop for Card {
     fn drop(&mut self) {
+        // For the queue, which is dropped next.
+        let _ = self.bind();
+    }
+}
+
+impl Context {
+    fn bind(&self) -> Result<(), DriverError> {
+        // SAFETY: the context is retained for as long as `self` lives.
+        unsafe { result::ctx::set_current(self.handle) }
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
         // SAFETY: buffers and kernels hold the card, so none is left. Nothing can be done about a failure here.
-        unsafe {
-            if !self.stream.is_null() && self.bind().is_ok() {
-                let _ = self.synchronize();
-                let _ = result::stream::destroy(self.stream);
-                if self.facts.has_pools {
-                    let pool = result::device::get_default_mem_pool(self.device);
-                    let _ = pool.and_then(|pool| sys::cuMemPoolTrimTo(pool, 0).result());
-                }
-            }
-            let _ = result::primary_ctx::release(self.device);
-        }
+        let _ = unsafe { result::primary_ctx::release(self.device) };
     }
 }
 
@@ -115,7 +107,6 @@ impl Facts {
             driver,
             multiprocessors: read(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
             shared_bytes: read(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)? as usize,
-            has_pools: read(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0,
         })
     }
 
@@ -161,7 +152,7 @@ fn start_driver() -> Result<(i32, usize)> {
 impl From<DriverError> for Error {
     fn from(failure: DriverError) -> Self {
         match failure.0 {
-            CUresult::CUDA_ERROR_OUT_OF_MEMORY => Self::new("the GPU is out of memory")
+            CUresult::CUDA_ERROR_OUT_OF_MEMORY => Self::out_of_memory("the GPU is out of memory")
                 .help("stop other programs that use it (nvidia-smi lists them), or use --device cpu"),
             CUresult::CUDA_ERROR_NO_DEVICE => Self::new("the NVIDIA driver shows no GPU")
                 .help("check nvidia-smi and CUDA_VISIBLE_DEVICES, or use --device cpu"),

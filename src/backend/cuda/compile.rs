@@ -23,11 +23,21 @@ pub(super) use embed;
 const SOURCES: &[(&str, &str)] = embed![
     "hardware.cuh",
     "common.cuh",
+    "attention_tiles.cuh",
+    "column_sums.cuh",
     "epilogue.cuh",
+    "narrow.cuh",
+    "product.cuh",
+    "swizzle.cuh",
     "elementwise.cu",
     "layer_norm.cu",
     "linear.cu",
+    "linear_few.cu",
     "linear_tensor.cu",
+    "loss.cu",
+    "narrow.cu",
+    "optimiser.cu",
+    "row_sums.cu",
     "self_attention.cu",
 ];
 
@@ -39,12 +49,14 @@ fn sources() -> Vec<(&'static str, &'static str)> {
 pub struct Build<'a> {
     card: &'a Facts,
     options: Vec<String>,
+    key: u64,
 }
 
 impl<'a> Build<'a> {
     pub fn new(card: &'a Facts) -> Self {
         let architecture = format!("--gpu-architecture={}", card.architecture());
-        Self { card, options: vec![architecture, "--std=c++17".into(), "--ptxas-options=-v".into()] }
+        let options = vec![architecture, "--std=c++17".into(), "--ptxas-options=-v".into()];
+        Self { card, key: hash(format!("{:?}{options:?}", sources()).as_bytes()), options }
     }
 
     /// The cached machine code, if it is there and whole. The driver takes no length, and would read past a short file.
@@ -103,9 +115,13 @@ impl<'a> Build<'a> {
         Ok(())
     }
 
+    /// Where the timed choices among these kernels are kept.
+    pub fn tiles_file(&self) -> Option<PathBuf> {
+        self.cache_file().ok().map(|path| path.with_extension("tiles.json"))
+    }
+
     fn cache_file(&self) -> Result<PathBuf> {
-        let key = hash(format!("{:?}{:?}", sources(), self.options).as_bytes());
-        Ok(cache_folder()?.join("kernels").join(format!("{}-{key:016x}.cubin", self.card.architecture())))
+        Ok(cache_folder()?.join("kernels").join(format!("{}-{:016x}.cubin", self.card.architecture(), self.key)))
     }
 }
 

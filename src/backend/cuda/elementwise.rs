@@ -1,12 +1,10 @@
-//! Launches of elementwise.cu and layer_norm.cu.
+//! Launches of elementwise.cu.
 
 use super::Cuda;
-use super::launch::{DropoutMask, Grid, THREADS};
+use super::launch::{DropoutMask, Grid, WARP};
 use super::memory::{Address, Buffer, View, assert_size};
-use crate::backend::{Dropout, Mat, MatMut, Norm, Sequences, Write};
+use crate::backend::{Direction, Dropout, Mat, MatMut, Sequences, Write};
 use crate::error::Result;
-
-const WARP: usize = 32;
 
 pub fn zero(cuda: &Cuda, out: MatMut<Cuda>) -> Result<()> {
     let grid = cuda.kernels.cells(out.rows(), out.cols());
@@ -69,37 +67,51 @@ pub fn dropout(cuda: &Cuda, dropout: Dropout, x: MatMut<Cuda>) -> Result<()> {
     unsafe { cuda.kernels.launch(c"dropout", cuda.kernels.cells(x.rows(), x.cols()), args) }
 }
 
+#[repr(C)]
+struct GeluArgs {
+    x: View,
+    out: View,
+}
+
 pub fn gelu(cuda: &Cuda, x: Mat<Cuda>, out: MatMut<Cuda>) -> Result<()> {
-    #[repr(C)]
-    struct GeluArgs {
-        x: View,
-        out: View,
-    }
     assert_size(x, out.rows(), out.cols());
     let args = GeluArgs { x: View::of(x)?, out: View::of(out.view())? };
     // SAFETY: the views have one size.
     unsafe { cuda.kernels.launch(c"gelu", cuda.kernels.cells(out.rows(), out.cols()), args) }
 }
 
-pub fn layer_norm(cuda: &Cuda, x: Mat<Cuda>, norm: Norm<Cuda>, out: MatMut<Cuda>) -> Result<()> {
+pub fn gelu_backward(cuda: &Cuda, x: Mat<Cuda>, d: MatMut<Cuda>) -> Result<()> {
+    assert_size(x, d.rows(), d.cols());
+    let args = GeluArgs { x: View::of(x)?, out: View::of(d.view())? };
+    // SAFETY: the views have one size.
+    unsafe { cuda.kernels.launch(c"gelu_backward", cuda.kernels.cells(d.rows(), d.cols()), args) }
+}
+
+pub fn previous_labels(
+    cuda: &Cuda,
+    labels: &Buffer<u32>,
+    sequences: &Sequences<Cuda>,
+    direction: Direction,
+    boundary: u32,
+) -> Result<Buffer<u32>> {
     #[repr(C)]
-    struct LayerNormArgs {
-        x: View,
-        gain: View,
-        bias: View,
-        out: View,
-        epsilon: f32,
+    struct PreviousLabelsArgs {
+        labels: Address,
+        out: Address,
+        offsets: Address,
+        backward: i32,
+        boundary: u32,
     }
-    assert_size(x, out.rows(), out.cols());
-    assert_size(norm.gain, 1, x.cols());
-    assert_size(norm.bias, 1, x.cols());
-    let args = LayerNormArgs {
-        x: View::of(x)?,
-        gain: View::of(norm.gain)?,
-        bias: View::of(norm.bias)?,
-        out: View::of(out.view())?,
-        epsilon: norm.epsilon,
+    assert_eq!(labels.len(), sequences.rows());
+    let out = Buffer::new(&cuda.card, labels.len())?;
+    let args = PreviousLabelsArgs {
+        labels: labels.address()?,
+        out: out.address()?,
+        offsets: sequences.device_offsets().address()?,
+        backward: (direction == Direction::Backward).into(),
+        boundary,
     };
-    // SAFETY: the sizes were checked above.
-    unsafe { cuda.kernels.launch(c"layer_norm", Grid::new(x.rows().div_ceil(THREADS / WARP), THREADS), args) }
+    // SAFETY: both lists have a label for each row of the sequences.
+    unsafe { cuda.kernels.launch(c"previous_labels", Grid::new(sequences.count(), WARP), args) }?;
+    Ok(out)
 }

@@ -1,9 +1,10 @@
 //! The kernels as loaded on a card, and launching them.
 
+use std::arch::asm;
 use std::collections::HashMap;
 use std::ffi::{CStr, c_void};
-use std::ptr;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::{ptr, slice};
 
 use cudarc::driver::sys::{self, CUfunction_attribute as Attribute};
 use cudarc::driver::{DriverError, result};
@@ -16,6 +17,7 @@ use crate::error::Result;
 
 /// `THREADS` of common.cuh.
 pub const THREADS: usize = 256;
+pub const WARP: usize = 32;
 
 /// The markers of a launch whose arguments are one block of bytes. Unlike a list of pointers, that has a size which the
 /// driver can hold against the kernel's own.
@@ -44,6 +46,54 @@ impl Grid {
     pub fn new(blocks: usize, threads: usize) -> Self {
         Self { blocks, threads, shared_bytes: 0 }
     }
+
+    pub fn warp_for_each(rows: usize) -> Self {
+        Self::new(rows.div_ceil(THREADS / WARP), THREADS)
+    }
+}
+
+/// A kernel with all that it is to be given.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Launch {
+    pub function: sys::CUfunction,
+    pub blocks: u32,
+    pub threads: u32,
+    pub shared_bytes: u32,
+    arguments: Vec<u8>,
+}
+
+impl Launch {
+    /// # Safety
+    /// The arguments must keep the kernel within memory that stays its own until it has run.
+    pub unsafe fn start(&self, stream: sys::CUstream) -> Result<(), DriverError> {
+        let Self { function, blocks, threads, shared_bytes, .. } = *self;
+        // SAFETY: the driver copies the arguments before it returns; the caller vouches for the rest.
+        self.with_arguments(|extra| unsafe {
+            sys::cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, shared_bytes, stream, ptr::null_mut(), extra)
+        })
+    }
+
+    /// Gives `call` the arguments as the driver's `extra` list, which it only reads.
+    pub fn with_arguments(&self, call: impl FnOnce(*mut *mut c_void) -> sys::CUresult) -> Result<(), DriverError> {
+        let mut size = self.arguments.len();
+        let mut extra: [*mut c_void; 5] = [
+            ptr::without_provenance_mut(PARAM_BUFFER_POINTER),
+            self.arguments.as_ptr().cast_mut().cast(),
+            ptr::without_provenance_mut(PARAM_BUFFER_SIZE),
+            (&raw mut size).cast(),
+            ptr::null_mut(),
+        ];
+        call(extra.as_mut_ptr()).result()
+    }
+}
+
+fn bytes_of<Args>(mut args: Args) -> Vec<u8> {
+    let start = (&raw mut args).cast::<u8>();
+    // SAFETY: padding has no value to read. For all that the compiler knows, the empty assembly gives it one.
+    unsafe {
+        asm!("/* {} */", in(reg) start, options(nostack, preserves_flags));
+        slice::from_raw_parts(start, size_of::<Args>()).to_vec()
+    }
 }
 
 /// `Scratch` of common.cuh.
@@ -70,10 +120,9 @@ impl From<Option<Dropout>> for DropoutMask {
 }
 
 impl Kernels {
-    pub fn load(card: &Arc<Card>) -> Result<Self> {
+    pub fn load(card: &Arc<Card>, build: &Build) -> Result<Self> {
         // SAFETY: the code is a whole file from NVRTC, fresh or with its checksum intact.
         let load = |code: Vec<u8>| unsafe { result::module::load_data(code.as_ptr().cast()) };
-        let build = Build::new(&card.facts);
         let module = match build.cached().map(load) {
             Some(Ok(module)) => module,
             Some(Err(failure @ DriverError(sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY))) => return Err(failure.into()),
@@ -92,27 +141,16 @@ impl Kernels {
     ///
     /// # Safety
     /// `args` must be laid out as the kernel's structure, and with `grid` must keep it within live buffers.
-    pub unsafe fn launch<Args>(&self, name: &'static CStr, grid: Grid, mut args: Args) -> Result<()> {
+    pub unsafe fn launch<Args>(&self, name: &'static CStr, grid: Grid, args: Args) -> Result<()> {
         if grid.blocks == 0 {
             return Ok(());
         }
         let function = self.function(name)?;
-        let mut size = size_of::<Args>();
-        let mut extra: [*mut c_void; 5] = [
-            ptr::without_provenance_mut(PARAM_BUFFER_POINTER),
-            (&raw mut args).cast(),
-            ptr::without_provenance_mut(PARAM_BUFFER_SIZE),
-            (&raw mut size).cast(),
-            ptr::null_mut(),
-        ];
-        let [blocks, threads, shared] = [grid.blocks, grid.threads, grid.shared_bytes].map(|count| int(count) as u32);
-        let (stream, no_list) = (self.card.stream, ptr::null_mut());
-        // SAFETY: the driver copies the arguments before it returns; the caller vouches for the rest.
-        unsafe {
-            sys::cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, shared, stream, no_list, extra.as_mut_ptr())
-        }
-        .result()?;
-        Ok(())
+        let [blocks, threads, shared_bytes] =
+            [grid.blocks, grid.threads, grid.shared_bytes].map(|count| int(count) as u32);
+        let launch = Launch { function, blocks, threads, shared_bytes, arguments: bytes_of(args) };
+        // SAFETY: the caller vouches for it.
+        Ok(unsafe { self.card.queue().launch(launch) }?)
     }
 
     /// Queues a kernel each of whose blocks takes `parts`, counted in floats, from scratch memory.
@@ -158,7 +196,7 @@ impl Kernels {
 impl Drop for Kernels {
     fn drop(&mut self) {
         if self.card.bind().is_ok() {
-            let _ = self.card.synchronize();
+            self.card.queue().forget_kernels();
             // SAFETY: no kernel of the module is running, and none can be launched again.
             let _ = unsafe { result::module::unload(self.module) };
         }

@@ -1,65 +1,56 @@
-//! Launches of linear.cu and linear_tensor.cu.
+//! The dense layer's three products: launches of linear.cu, linear_few.cu and linear_tensor.cu.
 
 use std::ffi::CStr;
+use std::sync::OnceLock;
 
 use super::Cuda;
-use super::launch::Grid;
-use super::memory::{Address, Buffer, View, assert_size, int};
-use crate::backend::{Epilogue, Mat, MatMut, Weight};
+use super::format::{TensorFormat, kernel_in};
+use super::launch::{Grid, THREADS};
+use super::memory::{View, assert_size, int, temporary};
+use super::narrow::{Factor, NARROW_DEPTH, NarrowMatrix, Narrowed, narrow};
+use super::tiles::Tile;
+use crate::backend::{Epilogue, Mat, MatMut, Weight, Write};
 use crate::error::Result;
 
-const BLOCK: usize = 128;
+const EXACT_BLOCK: usize = 128;
 const EXACT_TILE: (usize, usize) = (64, 64);
-const TENSOR_TILE: (usize, usize) = (64, 128);
-/// Narrowed rows are filled up to a multiple of this many values.
-const TENSOR_DEPTH: usize = 32;
-
-/// The kernels of one 16-bit format.
-#[derive(Clone, Copy)]
-pub struct TensorFormat {
-    narrow: &'static CStr,
-    linear: &'static CStr,
-}
-
-impl TensorFormat {
-    pub const BF16: Self = Self { narrow: c"narrow_bf16", linear: c"linear_bf16" };
-    pub const F16: Self = Self { narrow: c"narrow_f16", linear: c"linear_f16" };
-}
-
-/// A matrix in a 16-bit format, two values to a word.
-pub struct NarrowMatrix {
-    pairs: Buffer<u32>,
-    rows: usize,
-    pairs_per_row: usize,
-}
-
-#[repr(C)]
-struct Narrowed {
-    pairs: Address,
-    rows: i32,
-    pairs_per_row: i32,
-}
-
-#[repr(C)]
-struct NarrowArgs {
-    x: View,
-    out: Narrowed,
-}
+/// The least depth that is worth a split of its own, in f32 and on the tensor cores.
+const EXACT_SPLIT: usize = 128;
+const TENSOR_SPLIT: usize = 512;
+const FEW_ROWS: usize = 64;
+const FEW_ROWS_TILE: usize = 16;
 
 /// `Epilogue` of epilogue.cuh.
 #[repr(C)]
+#[derive(Clone, Copy, Default)]
 struct Finish {
     bias: View,
     residual: View,
     out: View,
     gelu: i32,
+    /// Named, so that equal launches have equal bytes.
+    padding: i32,
 }
 
-/// `LinearArgs` with views, and `TensorLinearArgs` with narrowed matrices.
 #[repr(C)]
-struct LinearArgs<Operand> {
-    x: Operand,
-    weight: Operand,
+struct Destination {
+    epilogue: Finish,
+    split_stride: i64,
+    depth: i32,
+    split_depth: i32,
+}
+
+/// `LinearArgs`, `TensorLinearArgs` and `FewRowsArgs`.
+#[repr(C)]
+struct ProductArgs<Left, Right, To> {
+    left: Left,
+    right: Right,
+    to: To,
+}
+
+#[repr(C)]
+struct FinishArgs {
+    parts: View,
     epilogue: Finish,
 }
 
@@ -70,45 +61,121 @@ pub fn linear(
     epilogue: Epilogue<Cuda>,
     out: MatMut<Cuda>,
 ) -> Result<()> {
-    assert_size(weight.values, out.cols(), x.cols());
-    assert_eq!(x.rows(), out.rows());
-    let epilogue = Finish::new(epilogue, out.view())?;
-    let grid = |(rows, cols)| Grid::new(out.rows().div_ceil(rows) * out.cols().div_ceil(cols), BLOCK);
-
-    let Some(format) = cuda.tensor_format else {
-        let args = LinearArgs { x: View::of(x)?, weight: View::of(weight.values)?, epilogue };
-        // SAFETY: the sizes were checked above.
-        return unsafe { cuda.kernels.launch(c"linear_f32", grid(EXACT_TILE), args) };
-    };
-    let for_this_call = Default::default();
-    let prepared = weight.prepared.unwrap_or(&for_this_call);
-    let narrow_weight = match prepared.get() {
-        Some(narrowed) => narrowed,
-        // Published only once its kernel is queued, so another thread's product comes after it in the stream.
-        None => {
-            let narrowed = NarrowMatrix::new(cuda, format, weight.values)?;
-            prepared.get_or_init(|| narrowed)
-        }
-    };
-    let narrow_x = NarrowMatrix::new(cuda, format, x)?;
-    assert_eq!((narrow_weight.rows, narrow_weight.pairs_per_row), (out.cols(), narrow_x.pairs_per_row));
-    let args = LinearArgs { x: narrow_x.view()?, weight: narrow_weight.view()?, epilogue };
-    // SAFETY: the sizes were checked above, and the narrowed matrices are freed in stream order.
-    unsafe { cuda.kernels.launch(format.linear, grid(TENSOR_TILE), args) }
+    let factors = [Factor::along_rows(x)?, Factor::along_rows(weight.values)?];
+    product(cuda, factors, weight.prepared, Finish::new(epilogue, out.view())?)
 }
 
-impl NarrowMatrix {
-    fn new(cuda: &Cuda, format: TensorFormat, x: Mat<Cuda>) -> Result<Self> {
-        let (rows, pairs_per_row) = (x.rows(), x.cols().next_multiple_of(TENSOR_DEPTH) / 2);
-        let matrix = Self { pairs: Buffer::new(&cuda.card, rows * pairs_per_row)?, rows, pairs_per_row };
-        let args = NarrowArgs { x: View::of(x)?, out: matrix.view()? };
-        // SAFETY: the buffer has just been made to this size.
-        unsafe { cuda.kernels.launch(format.narrow, cuda.kernels.cells(rows, pairs_per_row), args) }?;
-        Ok(matrix)
-    }
+pub fn linear_input_gradient(
+    cuda: &Cuda,
+    d_out: Mat<Cuda>,
+    weight: Mat<Cuda>,
+    write: Write,
+    d_x: MatMut<Cuda>,
+) -> Result<()> {
+    let epilogue = if write == Write::Add { Epilogue::Add } else { Epilogue::Set };
+    product(cuda, [Factor::along_rows(d_out)?, Factor::down_columns(weight)?], None, Finish::new(epilogue, d_x.view())?)
+}
 
-    fn view(&self) -> Result<Narrowed> {
-        Ok(Narrowed { pairs: self.pairs.address()?, rows: int(self.rows), pairs_per_row: int(self.pairs_per_row) })
+pub fn linear_weight_gradient(cuda: &Cuda, d_out: Mat<Cuda>, x: Mat<Cuda>, d_weight: MatMut<Cuda>) -> Result<()> {
+    let factors = [Factor::down_columns(d_out)?, Factor::down_columns(x)?];
+    product(cuda, factors, None, Finish::new(Epilogue::Add, d_weight.view())?)
+}
+
+/// `prepared` keeps the right factor once it is narrowed.
+fn product(cuda: &Cuda, factors: [Factor; 2], prepared: Option<&OnceLock<NarrowMatrix>>, finish: Finish) -> Result<()> {
+    let ([left, right], (rows, cols)) = (factors, finish.size());
+    assert_eq!((left.rows(), right.rows(), left.depth()), (rows, cols, right.depth()), "rows, columns and depth");
+    if rows == 0 || cols == 0 {
+        return Ok(());
+    }
+    let Some(format) = cuda.tensor_format.filter(|_| left.depth() > 0) else {
+        let kernel = Tiled { name: c"linear_f32", tile: EXACT_TILE, least_split: EXACT_SPLIT };
+        // SAFETY: the sizes were checked above.
+        return unsafe { kernel.run(cuda, |blocks| Grid::new(blocks, EXACT_BLOCK), factors, left.depth(), finish) };
+    };
+
+    let few_rows = left.view().filter(|_| rows <= FEW_ROWS && cuda.tuner.forced.is_none());
+    let kept = prepared.and_then(OnceLock::get);
+    let unless = |done: bool, factor| if done { Factor::default() } else { factor };
+    let [narrow_left, fresh] = narrow(cuda, format, [unless(few_rows.is_some(), left), unless(kept.is_some(), right)])?;
+    // Published only now that its kernel is queued, so another thread's product comes after it in the stream.
+    let for_this_call = OnceLock::new();
+    let narrow_right = prepared.unwrap_or(&for_this_call).get_or_init(|| fresh).view;
+    assert!(narrow_right.is_of(right), "what was prepared is of another weight");
+
+    let Some(left) = few_rows else {
+        return tensor_product(cuda, format, [narrow_left.view, narrow_right], left.depth(), finish);
+    };
+    let grid = Grid::new(rows.div_ceil(FEW_ROWS_TILE) * cols.div_ceil(FEW_ROWS_TILE), THREADS);
+    let args = ProductArgs { left, right: narrow_right, to: finish };
+    // SAFETY: the sizes were checked above.
+    unsafe { cuda.kernels.launch(kernel_in!(format, "linear_few"), grid, args) }
+}
+
+fn tensor_product(
+    cuda: &Cuda,
+    format: TensorFormat,
+    factors: [Narrowed; 2],
+    depth: usize,
+    finish: Finish,
+) -> Result<()> {
+    let (rows, cols) = finish.size();
+    let run = |tile: Tile, finish| {
+        let kernel = Tiled { name: tile.kernel(format), tile: tile.size(), least_split: TENSOR_SPLIT };
+        // SAFETY: `product` has checked the sizes, and the tile gives its own threads and shared memory.
+        unsafe { kernel.run(cuda, |blocks| tile.grid(blocks), factors, depth, finish) }
+    };
+    let trial = |tile| {
+        let out = temporary(cuda, rows, cols)?;
+        run(tile, Finish { out: View::of(out.view())?, ..finish })
+    };
+    run(cuda.tuner.choose(&cuda.card, [rows, cols, depth], trial)?, finish)
+}
+
+/// A kernel that takes a `Destination`.
+struct Tiled {
+    name: &'static CStr,
+    tile: (usize, usize),
+    least_split: usize,
+}
+
+impl Tiled {
+    /// Splits the depth if there are too few tiles to fill the card.
+    ///
+    /// # Safety
+    /// The factors and the grid must be those of the kernel, and fit `depth` and the output.
+    unsafe fn run<Operand>(
+        &self,
+        cuda: &Cuda,
+        grid: impl Fn(usize) -> Grid,
+        [left, right]: [Operand; 2],
+        depth: usize,
+        finish: Finish,
+    ) -> Result<()> {
+        let (rows, cols) = finish.size();
+        let tiles = rows.div_ceil(self.tile.0) * cols.div_ceil(self.tile.1);
+        let wanted = (cuda.card.facts.multiprocessors / tiles).min(depth / self.least_split).max(1);
+        let split_depth = depth.div_ceil(wanted).max(1).next_multiple_of(NARROW_DEPTH);
+        let splits = depth.div_ceil(split_depth).max(1);
+
+        let memory = temporary(cuda, if splits > 1 { splits * rows } else { 0 }, cols)?;
+        let parts = View::of(memory.view())?;
+        let part = Finish { out: View { rows: int(rows), ..parts }, ..Finish::default() };
+        let to = Destination {
+            epilogue: if splits > 1 { part } else { finish },
+            split_stride: rows as i64 * parts.stride,
+            depth: int(depth),
+            split_depth: int(split_depth),
+        };
+        // SAFETY: there is a part for each split, and the caller vouches for the rest.
+        unsafe {
+            cuda.kernels.launch(self.name, grid(tiles * splits), ProductArgs { left, right, to })?;
+            if splits > 1 {
+                let args = FinishArgs { parts, epilogue: finish };
+                cuda.kernels.launch(c"linear_finish", cuda.kernels.cells(rows, cols), args)?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -122,7 +189,11 @@ impl Finish {
         };
         bias.inspect(|&bias| assert_size(bias, 1, out.cols()));
         residual.inspect(|&residual| assert_size(residual, out.rows(), out.cols()));
-        let gelu = matches!(epilogue, Epilogue::BiasGelu(_)).into();
-        Ok(Self { bias: View::optional(bias)?, residual: View::optional(residual)?, out: View::of(out)?, gelu })
+        let (bias, residual, out) = (View::optional(bias)?, View::optional(residual)?, View::of(out)?);
+        Ok(Self { bias, residual, out, gelu: matches!(epilogue, Epilogue::BiasGelu(_)).into(), padding: 0 })
+    }
+
+    fn size(&self) -> (usize, usize) {
+        (self.out.rows as usize, self.out.cols as usize)
     }
 }

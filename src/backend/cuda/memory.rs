@@ -5,11 +5,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use cudarc::driver::result;
 
 use super::Cuda;
+use super::arena::Block;
 use super::card::Card;
-use crate::backend::{Mat, MatMut};
+use crate::backend::{Mat, MatMut, Matrix, Shape};
 use crate::error::{Error, Result};
 
 /// A place in the card's memory; 0 is nowhere.
@@ -18,7 +18,7 @@ pub type Address = u64;
 pub struct Buffer<T> {
     card: Arc<Card>,
     /// `None` if the buffer could not be made. Such a buffer fails whatever uses it, however much later.
-    address: Option<Address>,
+    block: Option<Block>,
     len: usize,
     values: PhantomData<T>,
 }
@@ -26,25 +26,22 @@ pub struct Buffer<T> {
 impl<T: Pod> Buffer<T> {
     /// Like every call here, this needs the card bound to the calling thread.
     pub(super) fn new(card: &Arc<Card>, len: usize) -> Result<Self> {
-        let address = match len.saturating_mul(size_of::<T>()) {
-            0 => 0,
-            // SAFETY: the stream is the card's own, and every use of the memory is queued on it.
-            bytes if card.facts.has_pools => unsafe { result::malloc_async(card.stream, bytes) }?,
-            // SAFETY: the memory is only ever reached through the driver.
-            bytes => unsafe { result::malloc_sync(bytes) }?,
+        let block = match len.saturating_mul(size_of::<T>()) {
+            0 => Block::default(),
+            bytes => card.queue().allocate(bytes)?,
         };
-        Ok(Self { card: card.clone(), address: Some(address), len, values: PhantomData })
+        Ok(Self { card: card.clone(), block: Some(block), len, values: PhantomData })
     }
 
     pub(super) fn lost(card: &Arc<Card>, len: usize) -> Self {
-        Self { card: card.clone(), address: None, len, values: PhantomData }
+        Self { card: card.clone(), block: None, len, values: PhantomData }
     }
 
     pub(super) fn from_host(card: &Arc<Card>, values: &[T]) -> Result<Self> {
         let buffer = Self::new(card, values.len())?;
         if !values.is_empty() {
-            // SAFETY: the lengths are equal, and the driver has staged pageable memory by the time it returns.
-            unsafe { result::memcpy_htod_async(buffer.address()?, values, card.stream) }?;
+            // SAFETY: the buffer is new, and of this length.
+            unsafe { card.queue().upload(bytemuck::cast_slice(values), buffer.address()?) }?;
         }
         Ok(buffer)
     }
@@ -54,11 +51,8 @@ impl<T: Pod> Buffer<T> {
         assert!(range.end <= self.len, "values {range:?} of {}", self.len);
         let from = self.address()? + (range.start * size_of::<T>()) as Address;
         let mut values = vec![T::zeroed(); range.len()];
-        if !values.is_empty() {
-            // SAFETY: the range lies in the buffer, and `values` outlives the wait below.
-            unsafe { result::memcpy_dtoh_async(&mut values, from, self.card.stream) }?;
-        }
-        self.card.synchronize()?;
+        // SAFETY: the range lies in the buffer.
+        unsafe { self.card.queue().download(from, bytemuck::cast_slice_mut(&mut values)) }?;
         Ok(values)
     }
 
@@ -67,8 +61,8 @@ impl<T: Pod> Buffer<T> {
     }
 
     pub(super) fn address(&self) -> Result<Address> {
-        self.address.ok_or_else(|| {
-            Error::new("data is missing from the GPU, which was out of memory or failed when it was loaded")
+        self.block.map(|block| block.address).ok_or_else(|| {
+            Error::out_of_memory("data is missing from the GPU, which was out of memory or failed when it was loaded")
                 .help("free some of its memory and load the model again, or use --device cpu")
         })
     }
@@ -76,28 +70,25 @@ impl<T: Pod> Buffer<T> {
 
 impl<T> Drop for Buffer<T> {
     fn drop(&mut self) {
-        let Some(address @ 1..) = self.address else { return };
-        let card = &self.card;
-        // A failure here is the context's, and the next download reports it.
-        // SAFETY: the memory is ours, and is freed only after the work that is queued on it.
-        let _ = card.bind().and_then(|()| unsafe {
-            if card.facts.has_pools {
-                result::free_async(address, card.stream)
-            } else {
-                card.synchronize().and_then(|()| result::free_sync(address))
-            }
-        });
+        if let Some(block) = self.block.filter(|block| block.bytes > 0) {
+            self.card.queue().free(block);
+        }
     }
+}
+
+/// A matrix for the use of one operation.
+pub fn temporary(cuda: &Cuda, rows: usize, cols: usize) -> Result<Matrix<Cuda>> {
+    Ok(Matrix { data: Buffer::new(&cuda.card, rows * cols)?, shape: Shape::dense(0, rows, cols) })
 }
 
 /// `View` of common.cuh. The default is a matrix that was not given.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct View {
-    data: Address,
-    stride: i64,
-    rows: i32,
-    cols: i32,
+    pub data: Address,
+    pub stride: i64,
+    pub rows: i32,
+    pub cols: i32,
 }
 
 impl View {

@@ -2,27 +2,39 @@
 //!
 //! A `#[repr(C)]` structure in this folder mirrors a kernel's arguments field by field, and a tile size its constant.
 
+mod arena;
 mod attention;
 mod card;
 mod compile;
 mod elementwise;
+mod format;
+mod graphs;
 mod launch;
 mod linear;
 mod memory;
-mod pending;
+mod narrow;
+mod norm;
+mod optimiser;
+mod queue;
 mod seam;
 mod sequence;
+mod staging;
+mod sums;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
+mod tiles;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
 
 use self::card::Card;
+use self::compile::Build;
+use self::format::TensorFormat;
 use self::launch::Kernels;
-use self::linear::TensorFormat;
+use self::tiles::{Tile, Tuner};
 use super::Precision;
+use super::check::{self, Outcome};
 use crate::error::{Error, Result};
 
 pub struct Cuda {
@@ -30,6 +42,7 @@ pub struct Cuda {
     kernels: Kernels,
     precision: Precision,
     tensor_format: Option<TensorFormat>,
+    tuner: Tuner,
     /// Each thread's first failure since its last download. Were there one for all, a thread could take another's, and
     /// leave that one to download results that were never computed.
     failures: Mutex<HashMap<ThreadId, Error>>,
@@ -40,7 +53,7 @@ impl Cuda {
     pub fn open(ordinal: usize, precision: Precision) -> Result<Self> {
         let tensor_format = match precision {
             Precision::F32 => None,
-            Precision::Bf16 => Some(TensorFormat::BF16),
+            Precision::Bf16 => Some(TensorFormat::Bf16),
             Precision::F16 => Some(TensorFormat::F16),
             Precision::Int8 => {
                 return Err(
@@ -49,8 +62,22 @@ impl Cuda {
             }
         };
         let card = Arc::new(Card::open(ordinal)?);
-        let kernels = Kernels::load(&card)?;
-        Ok(Self { card, kernels, precision, tensor_format, failures: Mutex::default() })
+        let build = Build::new(&card.facts);
+        let (kernels, tuner) = (Kernels::load(&card, &build)?, Tuner::new(build.tiles_file()));
+        Ok(Self { card, kernels, precision, tensor_format, tuner, failures: Mutex::default() })
+    }
+
+    /// Holds the operations named in `kernels`, or all, to the reference, and the products in every tile shape. Each
+    /// buffer is then an allocation of its own, so that a sanitiser knows its bounds.
+    pub fn check(mut self, kernels: &[String]) -> Vec<Outcome> {
+        self.card.queue().allocate_singly();
+        let tolerance = self.precision.into();
+        let mut outcomes = check::all(&self, tolerance, kernels);
+        for tile in self.tensor_format.map(|_| Tile::on(&self.card.facts)).unwrap_or_default() {
+            self.tuner.forced = Some(tile);
+            outcomes.extend(check::tiled_products(&self, tolerance, kernels, tile.name()));
+        }
+        outcomes
     }
 
     /// Whether there is a driver that shows a card. Opening it may still fail, and say why.
@@ -70,6 +97,14 @@ impl Cuda {
         }
         let outcome = self.card.bind().map_err(Error::from).and_then(|()| work());
         outcome.map_err(|failure| self.failures().insert(thread, failure)).ok()
+    }
+
+    /// `attempt` for an operation of training, whose steps are too large and too unlike each other for graphs.
+    fn attempt_now<T>(&self, work: impl FnOnce() -> Result<T>) -> Option<T> {
+        self.attempt(|| {
+            self.card.queue().stop_holding();
+            work()
+        })
     }
 
     /// Hands over this thread's waiting failure, after which it may work again.

@@ -2,9 +2,9 @@
 
 use std::sync::OnceLock;
 
-use super::linear::NarrowMatrix;
 use super::memory::Buffer;
-use super::{Cuda, attention, elementwise, linear, pending, sequence};
+use super::narrow::NarrowMatrix;
+use super::{Cuda, attention, elementwise, linear, norm, optimiser, sequence, sums};
 use crate::backend::*;
 use crate::error::Result;
 
@@ -12,6 +12,8 @@ impl Backend for Cuda {
     type Floats = Buffer<f32>;
     type Ints = Buffer<u32>;
     type Prepared = OnceLock<NarrowMatrix>;
+
+    const QUEUES_WORK: bool = true;
 
     fn name(&self) -> String {
         format!("{} ({}, {})", self.card.facts.name, self.card.facts.architecture(), self.precision)
@@ -73,7 +75,28 @@ impl Backend for Cuda {
     }
 
     fn layer_norm(&self, x: Mat<Self>, norm: Norm<Self>, out: MatMut<Self>) {
-        self.attempt(|| elementwise::layer_norm(self, x, norm, out));
+        self.attempt(|| norm::layer_norm(self, x, norm, out));
+    }
+
+    fn residual_norm(
+        &self,
+        x: MatMut<Self>,
+        dropout: Dropout,
+        residual: Mat<Self>,
+        norm: Norm<Self>,
+        out: MatMut<Self>,
+    ) {
+        self.attempt(|| norm::residual_norm(self, x, dropout, residual, norm, out));
+    }
+
+    fn embedding_norm(
+        &self,
+        terms: [(Mat<Self>, &Self::Ints); 3],
+        sum: MatMut<Self>,
+        norm: Norm<Self>,
+        out: MatMut<Self>,
+    ) {
+        self.attempt(|| norm::embedding_norm(self, terms, sum, norm, out));
     }
 
     fn self_attention(&self, attention: SelfAttention<Self>, out: MatMut<Self>) {
@@ -128,24 +151,39 @@ impl Backend for Cuda {
 }
 
 impl Training for Cuda {
+    fn loss_scale(&self) -> f32 {
+        if self.precision == Precision::F16 { 4096.0 } else { 1.0 }
+    }
+
+    fn previous_labels(
+        &self,
+        labels: &Self::Ints,
+        sequences: &Sequences<Self>,
+        direction: Direction,
+        boundary: u32,
+    ) -> Result<Self::Ints> {
+        let previous = self.attempt_now(|| elementwise::previous_labels(self, labels, sequences, direction, boundary));
+        Ok(previous.unwrap_or_else(|| Buffer::lost(&self.card, labels.len())))
+    }
+
     fn linear_input_gradient(&self, d_out: Mat<Self>, weight: Mat<Self>, write: Write, d_x: MatMut<Self>) {
-        self.attempt(|| pending::linear_input_gradient(self, d_out, weight, write, d_x));
+        self.attempt_now(|| linear::linear_input_gradient(self, d_out, weight, write, d_x));
     }
 
     fn linear_weight_gradient(&self, d_out: Mat<Self>, x: Mat<Self>, d_weight: MatMut<Self>) {
-        self.attempt(|| pending::linear_weight_gradient(self, d_out, x, d_weight));
+        self.attempt_now(|| linear::linear_weight_gradient(self, d_out, x, d_weight));
     }
 
     fn sum_rows(&self, x: Mat<Self>, total: MatMut<Self>) {
-        self.attempt(|| pending::sum_rows(self, x, total));
+        self.attempt_now(|| sums::sum_rows(self, x, total));
     }
 
     fn scatter_add(&self, d_out: Mat<Self>, rows: &Self::Ints, d_table: MatMut<Self>) {
-        self.attempt(|| pending::scatter_add(self, d_out, rows, d_table));
+        self.attempt_now(|| sums::scatter_add(self, d_out, rows, d_table));
     }
 
     fn gelu_backward(&self, x: Mat<Self>, d: MatMut<Self>) {
-        self.attempt(|| pending::gelu_backward(self, x, d));
+        self.attempt_now(|| elementwise::gelu_backward(self, x, d));
     }
 
     fn layer_norm_backward(
@@ -156,11 +194,11 @@ impl Training for Cuda {
         d_x: MatMut<Self>,
         d_gain: MatMut<Self>,
     ) {
-        self.attempt(|| pending::layer_norm_backward(self, x, norm, d_out, d_x, d_gain));
+        self.attempt_now(|| norm::layer_norm_backward(self, x, norm, d_out, d_x, d_gain));
     }
 
     fn self_attention_backward(&self, attention: SelfAttention<Self>, d_out: Mat<Self>, d_qkv: MatMut<Self>) {
-        self.attempt(|| pending::self_attention_backward(self, attention, d_out, d_qkv));
+        self.attempt_now(|| attention::self_attention_backward(self, attention, d_out, d_qkv));
     }
 
     fn bigru_backward(
@@ -171,11 +209,11 @@ impl Training for Cuda {
         d_gates: MatMut<Self>,
         d_recurrent: MatMut<Self>,
     ) {
-        self.attempt(|| sequence::bigru_backward(self, gru, saved, d_states, d_gates, d_recurrent));
+        self.attempt_now(|| sequence::bigru_backward(self, gru, saved, d_states, d_gates, d_recurrent));
     }
 
     fn lstm_backward(&self, lstm: &Lstm<Self>, saved: Mat<Self>, d_states: Mat<Self>, gates: MatMut<Self>) {
-        self.attempt(|| sequence::lstm_backward(self, lstm, saved, d_states, gates));
+        self.attempt_now(|| sequence::lstm_backward(self, lstm, saved, d_states, gates));
     }
 
     fn rectifier_backward(
@@ -185,7 +223,7 @@ impl Training for Cuda {
         d_out: Mat<Self>,
         d_product: MatMut<Self>,
     ) {
-        self.attempt(|| sequence::rectifier_backward(self, rectifier, out, d_out, d_product));
+        self.attempt_now(|| sequence::rectifier_backward(self, rectifier, out, d_out, d_product));
     }
 
     fn convolve_backward(
@@ -197,23 +235,23 @@ impl Training for Cuda {
         write: Write,
         d_x: MatMut<Self>,
     ) {
-        self.attempt(|| sequence::convolve_backward(self, convolution, x, d_product, d_weight, write, d_x));
+        self.attempt_now(|| sequence::convolve_backward(self, convolution, x, d_product, d_weight, write, d_x));
     }
 
     fn sum_bags_backward(&self, d_out: Mat<Self>, rows: &Self::Ints, bags: &Sequences<Self>, d_table: MatMut<Self>) {
-        self.attempt(|| sequence::sum_bags_backward(self, d_out, rows, bags, d_table));
+        self.attempt_now(|| sequence::sum_bags_backward(self, d_out, rows, bags, d_table));
     }
 
     fn max_pool_backward(&self, x: Mat<Self>, sequences: &Sequences<Self>, d_out: Mat<Self>, d_x: MatMut<Self>) {
-        self.attempt(|| sequence::max_pool_backward(self, x, sequences, d_out, d_x));
+        self.attempt_now(|| sequence::max_pool_backward(self, x, sequences, d_out, d_x));
     }
 
     fn decoder_backward(&self, sweep: Sweep<Self>, saved: Mat<Self>, gradients: SweepGradients<Self>) {
-        self.attempt(|| sequence::decoder_backward(self, sweep, saved, gradients));
+        self.attempt_now(|| sequence::decoder_backward(self, sweep, saved, gradients));
     }
 
     fn softmax_loss(&self, logits: MatMut<Self>, targets: Targets<Self>, scale: f32, losses: MatMut<Self>) {
-        self.attempt(|| pending::softmax_loss(self, logits, targets, scale, losses));
+        self.attempt_now(|| sums::softmax_loss(self, logits, targets, scale, losses));
     }
 
     fn crf_loss(
@@ -224,7 +262,7 @@ impl Training for Cuda {
         scale: f32,
         out: ChainOutput<Self>,
     ) {
-        self.attempt(|| sequence::crf_loss(self, chain, emissions, targets, scale, out));
+        self.attempt_now(|| sequence::crf_loss(self, chain, emissions, targets, scale, out));
     }
 
     fn span_scores_backward(
@@ -234,22 +272,22 @@ impl Training for Cuda {
         d_forms: MatMut<Self>,
         d_ends: MatMut<Self>,
     ) {
-        self.attempt(|| sequence::span_scores_backward(self, biaffine, d_out, d_forms, d_ends));
+        self.attempt_now(|| sequence::span_scores_backward(self, biaffine, d_out, d_forms, d_ends));
     }
 
     fn sum_squares(&self, x: Mat<Self>, total: MatMut<Self>) {
-        self.attempt(|| pending::sum_squares(self, x, total));
+        self.attempt_now(|| optimiser::sum_squares(self, x, None, total));
     }
 
     fn sum_squares_rows(&self, x: Mat<Self>, rows: &Self::Ints, total: MatMut<Self>) {
-        self.attempt(|| pending::sum_squares_rows(self, x, rows, total));
+        self.attempt_now(|| optimiser::sum_squares(self, x, Some(rows), total));
     }
 
     fn adam(&self, step: AdamStep, state: AdamState<Self>) {
-        self.attempt(|| pending::adam(self, step, state));
+        self.attempt_now(|| optimiser::adam(self, step, None, state));
     }
 
     fn adam_rows(&self, step: AdamStep, rows: &Self::Ints, state: AdamState<Self>) {
-        self.attempt(|| pending::adam_rows(self, step, rows, state));
+        self.attempt_now(|| optimiser::adam(self, step, Some(rows), state));
     }
 }

@@ -1,26 +1,16 @@
-//! What the command line cannot reach. A driver is found when a process starts, so each test starts itself again.
+//! What the command line cannot reach.
 
 #[path = "../../../tests/standin/mod.rs"]
 mod standin;
 
-use std::{env, thread};
+use std::{env, fs, thread};
 
 use super::Cuda;
+use super::tiles::Tuner;
 use crate::backend::random::Random;
 use crate::backend::reference::Reference;
 use crate::backend::*;
-use standin::{StandIn, succeed};
-
-fn under_standin(settings: &[(&str, &str)], test: impl FnOnce()) {
-    if env::var_os("SPANWISE_STANDIN_INSIDE").is_some() {
-        return test();
-    }
-    let Some(standin) = StandIn::get() else { return };
-    let mut command = standin.command(env::current_exe().unwrap());
-    command.args(["--exact", "--nocapture", thread::current().name().unwrap()]).env("SPANWISE_STANDIN_INSIDE", "1");
-    command.envs(settings.iter().map(|(name, value)| (format!("SPANWISE_STANDIN_{name}"), value)));
-    assert!(String::from_utf8_lossy(&succeed(&mut command).stdout).contains("1 passed"));
-}
+use standin::under_standin;
 
 const ONE_MEGABYTE: &[(&str, &str)] = &[("MEMORY", "1000000")];
 const TOO_MANY: usize = 1 << 20;
@@ -59,7 +49,7 @@ fn a_failure_stays_with_its_thread() {
 
 #[test]
 fn threads_share_a_weight_that_a_failure_kept_from_being_prepared() {
-    under_standin(&[("MEMORY", "1000000"), ("POOLS", "0")], || {
+    under_standin(ONE_MEGABYTE, || {
         let cuda = Cuda::open(0, Precision::Bf16).unwrap();
         let values = Matrix::from_host(&cuda, 2, 3, &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
         let prepared = Default::default();
@@ -69,8 +59,8 @@ fn threads_share_a_weight_that_a_failure_kept_from_being_prepared() {
             cuda.linear(x.view(), weight, Epilogue::Set, out.view_mut());
             cuda.download(out.view())
         };
-        // Room for the input and the output, but not for the narrowed weight.
-        let filler = cuda.alloc(250_000 - 20);
+        // Room for the weight, the input and the output, each in 256 bytes, but not for the narrowed weight.
+        let filler = cuda.alloc(250_000 - 4 * 64);
         assert!(product(1.0).is_err());
         assert!(prepared.get().is_none());
         thread::spawn(|| drop(filler)).join().unwrap();
@@ -133,5 +123,25 @@ fn long_sweeps_are_right_when_nothing_fits_in_shared_memory() {
         let (expected_states, expected_labels) = long_sweeps(&Reference);
         assert_eq!(labels, expected_labels);
         assert!(states.iter().zip(expected_states).all(|(state, expected)| (state - expected).abs() < 1e-4));
+    });
+}
+
+#[test]
+fn a_large_product_times_each_tile_once_and_the_choice_is_cached() {
+    under_standin(&[], || {
+        let (rows, depth, cols) = (256, 512, 512);
+        let folder = tempfile::tempdir().unwrap();
+        let (file, calls) = (folder.path().join("tiles.json"), env::var_os("SPANWISE_STANDIN_CALLS").unwrap());
+        let kernels_of_a_run = || {
+            let cuda = Cuda { tuner: Tuner::new(Some(file.clone())), ..Cuda::open(0, Precision::Bf16).unwrap() };
+            let ones = |rows, cols| Matrix::from_host(&cuda, rows, cols, &vec![1.0; rows * cols]);
+            let (x, weight, mut out) = (ones(rows, depth), ones(cols, depth), ones(rows, cols));
+            fs::write(&calls, "").unwrap();
+            cuda.linear(x.view(), Weight { values: weight.view(), prepared: None }, Epilogue::Add, out.view_mut());
+            assert!(cuda.download(out.view()).unwrap().iter().all(|&sum| sum == 1.0 + depth as f32));
+            fs::read_to_string(&calls).unwrap().lines().filter(|&call| call == "kernel").count()
+        };
+        // The narrowing and the product, and the first time two runs of each of four tiles.
+        assert_eq!([kernels_of_a_run(), kernels_of_a_run()], [2 + 2 * 4, 2]);
     });
 }

@@ -271,16 +271,4 @@ impl ModelSettings {
     pub fn has_pretrained_bpe(&self) -> bool {
         !self.pretrained_bpe.vectors.is_empty()
     }
-
-    /// The part of this model that has no CUDA kernels, if there is one.
-    pub fn cpu_only_part(&self) -> Option<&'static str> {
-        let parts = [
-            ("CRF", self.head.kind == HeadKind::Crf),
-            ("span head", self.head.kind == HeadKind::Spans),
-            ("LSTM", self.encoder.kind == EncoderKind::Bilstm || !self.language_models.files.is_empty()),
-            ("convolutions", self.convolutions.layers > 0),
-            ("character CNN", self.has_characters() && self.characters.kind == CharactersKind::Cnn),
-        ];
-        parts.into_iter().find(|&(_, present)| present).map(|(part, _)| part)
-    }
 }

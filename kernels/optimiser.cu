@@ -1,0 +1,51 @@
+// The gradient's norm, and Adam with the clipping folded in. The equations are at `AdamStep` in src/backend/args.rs.
+#include <common.cuh>
+
+// Some rows of a table, or with no list its first `count`.
+struct ChosenRows {
+    const unsigned* list;
+    int count, bound;
+
+    DEVICE int operator[](int index) const {
+        if (list && list[index] >= static_cast<unsigned>(bound)) trap();
+        return list ? list[index] : index;
+    }
+};
+
+struct SumSquaresArgs {
+    // `parts` has a row for each warp of the grid.
+    View x, parts;
+    ChosenRows rows;
+};
+
+KERNEL(sum_squares, THREADS, SumSquaresArgs) {
+    float sum = 0.0f;
+    for_each_cell(args.rows.count, args.x.cols, [&](int i, int j) {
+        const float value = args.x[args.rows[i]][j];
+        sum += value * value;
+    });
+    sum = sum_lanes(sum);
+    if (lane_index() == 0) args.parts[block_index() * (THREADS / WARP) + warp_index()][0] = sum;
+}
+
+struct AdamArgs {
+    View weights, gradients, first_moments, second_moments;
+    ChosenRows rows;
+    float rate, beta1, beta2, epsilon, correction2, gradient_scale, l2, decay;
+    // The momentum is `of_moment` times the first moment, plus `of_gradient` times the gradient.
+    float of_moment, of_gradient;
+};
+
+KERNEL(adam, THREADS, AdamArgs) {
+    for_each_cell(args.rows.count, args.weights.cols, [&](int index, int j) {
+        const int i = args.rows[index];
+        const float w = args.weights[i][j], g = args.gradient_scale * args.gradients[i][j] + args.l2 * w;
+        const float m = args.beta1 * args.first_moments[i][j] + (1.0f - args.beta1) * g;
+        const float v = args.beta2 * args.second_moments[i][j] + (1.0f - args.beta2) * g * g;
+        const float step = (args.of_moment * m + args.of_gradient * g) / (sqrtf(v / args.correction2) + args.epsilon);
+        args.weights[i][j] = (1.0f - args.rate * args.decay) * w - args.rate * step;
+        args.gradients[i][j] = 0.0f;
+        args.first_moments[i][j] = m;
+        args.second_moments[i][j] = v;
+    });
+}

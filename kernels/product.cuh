@@ -1,0 +1,43 @@
+// What all matrix products share. Each is out[i][j] = Σ_k left(i, k) · right(j, k), where k runs over the depth.
+#pragma once
+
+#include <epilogue.cuh>
+
+// A matrix of `rows` by `depth`, which may lie transposed in memory.
+struct Factor {
+    const float* data;
+    long long row_stride, depth_stride;
+    int rows, depth;
+
+    DEVICE bool transposed() const { return depth_stride != 1; }
+    DEVICE const float* at(int row, int k) const { return data + row * row_stride + k * depth_stride; }
+};
+
+// When there are too few tiles to fill the card, the depth is cut into splits. Each has its own output,
+// `split_stride` floats after that of the split before, and `linear_finish` adds those up.
+struct Destination {
+    Epilogue epilogue;
+    long long split_stride;
+    int depth, split_depth;
+};
+
+// A block's tile, and its part of the depth. Neighbouring blocks share their rows of the right factor.
+struct Portion {
+    int row, col, split, first, end;
+
+    DEVICE Portion(const Destination& to, int tile_rows, int tile_cols) {
+        const View& out = to.epilogue.out;
+        const int down = (out.rows + tile_rows - 1) / tile_rows, across = (out.cols + tile_cols - 1) / tile_cols;
+        row = block_index() % down * tile_rows;
+        col = block_index() / down % across * tile_cols;
+        split = block_index() / down / across;
+        first = split * to.split_depth;
+        end = smaller(first + to.split_depth, to.depth);
+    }
+
+    DEVICE Epilogue epilogue(const Destination& to) const {
+        Epilogue mine = to.epilogue;
+        mine.out.data += split * to.split_stride;
+        return mine;
+    }
+};

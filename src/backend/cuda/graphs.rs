@@ -1,0 +1,139 @@
+//! Runs of launches as CUDA graphs, so that a short sentence costs one launch rather than a hundred.
+//!
+//! Runs with the same kernels in the same order share a bucket, which holds a graph for each size that has been met. A
+//! run takes the graph that is most like it, and changes the nodes whose arguments differ. Graphs are built node by
+//! node and never captured, so the stream stays free for other threads.
+
+use std::collections::HashMap;
+use std::ptr;
+
+use cudarc::driver::sys::{self, CUDA_KERNEL_NODE_PARAMS as NodeParameters};
+use cudarc::driver::{DriverError, result};
+
+use super::launch::Launch;
+
+/// A shorter run is as quickly launched kernel by kernel.
+const FEWEST_LAUNCHES: usize = 8;
+const MOST_GRAPHS_IN_BUCKET: usize = 128;
+const MOST_BUCKETS: usize = 32;
+
+#[derive(Default)]
+pub struct Graphs {
+    buckets: HashMap<Vec<sys::CUfunction>, Vec<Graph>>,
+    given_up: bool,
+}
+
+struct Graph {
+    /// Its nodes name those of the executable graph.
+    template: sys::CUgraph,
+    executable: sys::CUgraphExec,
+    nodes: Vec<(sys::CUgraphNode, Launch)>,
+}
+
+impl Graphs {
+    /// Launches the run, as one graph if its kernels have come in this order before.
+    ///
+    /// # Safety
+    /// As for [`Launch::start`], for each launch.
+    pub unsafe fn start(&mut self, run: &[Launch], stream: sys::CUstream) -> Result<(), DriverError> {
+        match self.graph_for(run).map(|graph| graph.map(|graph| graph.executable)) {
+            // SAFETY: the graph has just been made to equal the launches, for which the caller vouches.
+            Ok(Some(graph)) => return unsafe { result::graph::launch(graph, stream) },
+            Ok(None) => {}
+            Err(DriverError(code)) => {
+                log::warn!("kernels are launched one by one from now on, since the driver refuses a graph: {code:?}");
+                *self = Self { given_up: true, ..Self::default() };
+            }
+        }
+        // SAFETY: the caller vouches for them.
+        run.iter().try_for_each(|launch| unsafe { launch.start(stream) })
+    }
+
+    fn graph_for(&mut self, run: &[Launch]) -> Result<Option<&Graph>, DriverError> {
+        if run.len() < FEWEST_LAUNCHES || self.given_up {
+            return Ok(None);
+        }
+        let kernels: Vec<_> = run.iter().map(|launch| launch.function).collect();
+        if !self.buckets.contains_key(&kernels) {
+            if self.buckets.len() == MOST_BUCKETS {
+                self.buckets.clear();
+            }
+            self.buckets.insert(kernels, Vec::new());
+            return Ok(None);
+        }
+        let bucket = self.buckets.get_mut(&kernels).expect("it has just been found");
+        let changes = |graph: &Graph| graph.nodes.iter().zip(run).filter(|((_, then), now)| then != *now).count();
+        match bucket.iter().map(changes).zip(0..).min() {
+            Some((changes, nearest)) if changes <= run.len() / 4 || bucket.len() == MOST_GRAPHS_IN_BUCKET => {
+                bucket[nearest].change_to(run)?;
+                Ok(Some(&bucket[nearest]))
+            }
+            _ => {
+                bucket.push(Graph::new(run)?);
+                Ok(bucket.last())
+            }
+        }
+    }
+}
+
+impl Graph {
+    fn new(run: &[Launch]) -> Result<Self, DriverError> {
+        let mut graph = Self { template: ptr::null_mut(), executable: ptr::null_mut(), nodes: Vec::new() };
+        // SAFETY: every pointer is to a live value, and the driver copies the arguments.
+        unsafe {
+            sys::cuGraphCreate(&mut graph.template, 0).result()?;
+            for launch in run {
+                let (mut node, previous) = (ptr::null_mut(), graph.nodes.last().map(|(node, _)| node));
+                let (after, count) = (previous.map_or(ptr::null(), ptr::from_ref), previous.iter().len());
+                as_node(launch, |wanted| {
+                    sys::cuGraphAddKernelNode_v2(&mut node, graph.template, after, count, wanted)
+                })?;
+                graph.nodes.push((node, launch.clone()));
+            }
+            sys::cuGraphInstantiateWithFlags(&mut graph.executable, graph.template, 0).result()?;
+        }
+        Ok(graph)
+    }
+
+    fn change_to(&mut self, run: &[Launch]) -> Result<(), DriverError> {
+        for ((node, then), now) in self.nodes.iter_mut().zip(run).filter(|((_, then), now)| then != *now) {
+            // SAFETY: the node is of this graph's template. Launches that are under way keep their old arguments.
+            as_node(now, |wanted| unsafe { sys::cuGraphExecKernelNodeSetParams_v2(self.executable, *node, wanted) })?;
+            then.clone_from(now);
+        }
+        Ok(())
+    }
+}
+
+fn as_node(launch: &Launch, call: impl FnOnce(&NodeParameters) -> sys::CUresult) -> Result<(), DriverError> {
+    launch.with_arguments(|extra| {
+        call(&NodeParameters {
+            func: launch.function,
+            gridDimX: launch.blocks,
+            gridDimY: 1,
+            gridDimZ: 1,
+            blockDimX: launch.threads,
+            blockDimY: 1,
+            blockDimZ: 1,
+            sharedMemBytes: launch.shared_bytes,
+            kernelParams: ptr::null_mut(),
+            extra,
+            kern: ptr::null_mut(),
+            ctx: ptr::null_mut(),
+        })
+    })
+}
+
+impl Drop for Graph {
+    fn drop(&mut self) {
+        // SAFETY: both are ours, and the driver keeps a graph that is running until it ends.
+        unsafe {
+            if !self.executable.is_null() {
+                let _ = result::graph::exec_destroy(self.executable);
+            }
+            if !self.template.is_null() {
+                let _ = result::graph::destroy(self.template);
+            }
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! The factors of a product, and the launch of narrow.cu, which rounds them for the tensor cores.
+
+use super::Cuda;
+use super::format::{TensorFormat, kernel_in};
+use super::launch::Grid;
+use super::memory::{Address, Buffer, View, int};
+use crate::backend::Mat;
+use crate::error::Result;
+
+/// Narrowed rows are filled up to a multiple of this many values.
+pub const NARROW_DEPTH: usize = 64;
+const BLOCK: usize = 128;
+const BLOCK_ROWS: usize = 32;
+
+/// `Factor` of product.cuh.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Factor {
+    data: Address,
+    row_stride: i64,
+    depth_stride: i64,
+    rows: i32,
+    depth: i32,
+}
+
+impl Factor {
+    /// The product sums over the columns of `x`.
+    pub fn along_rows(x: Mat<Cuda>) -> Result<Self> {
+        let View { data, stride, rows, cols } = View::of(x)?;
+        Ok(Self { data, row_stride: stride, depth_stride: 1, rows, depth: cols })
+    }
+
+    /// The product sums over the rows of `x`.
+    pub fn down_columns(x: Mat<Cuda>) -> Result<Self> {
+        let View { data, stride, rows, cols } = View::of(x)?;
+        Ok(Self { data, row_stride: 1, depth_stride: stride, rows: cols, depth: rows })
+    }
+
+    pub fn rows(self) -> usize {
+        self.rows as usize
+    }
+
+    pub fn depth(self) -> usize {
+        self.depth as usize
+    }
+
+    /// As a view, unless it lies transposed.
+    pub fn view(self) -> Option<View> {
+        let Self { data, row_stride, depth_stride, rows, depth } = self;
+        (depth_stride == 1).then_some(View { data, stride: row_stride, rows, cols: depth })
+    }
+}
+
+/// A matrix in a 16-bit format, two values to a word.
+pub struct NarrowMatrix {
+    /// Holds the memory that `view` points to.
+    _pairs: Buffer<u32>,
+    pub view: Narrowed,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Narrowed {
+    pairs: Address,
+    rows: i32,
+    pairs_per_row: i32,
+}
+
+impl Narrowed {
+    pub fn is_of(self, factor: Factor) -> bool {
+        self.rows == factor.rows && 2 * self.pairs_per_row as usize == factor.depth().next_multiple_of(NARROW_DEPTH)
+    }
+}
+
+/// Narrows both factors in one launch. The default factor is empty, and costs nothing.
+pub fn narrow(cuda: &Cuda, format: TensorFormat, factors: [Factor; 2]) -> Result<[NarrowMatrix; 2]> {
+    #[repr(C)]
+    struct Job {
+        from: Factor,
+        to: Narrowed,
+    }
+    let [left, right] = factors.map(|factor| -> Result<_> {
+        let pairs_per_row = factor.depth().next_multiple_of(NARROW_DEPTH) / 2;
+        let pairs = Buffer::new(&cuda.card, factor.rows() * pairs_per_row)?;
+        let view = Narrowed { pairs: pairs.address()?, rows: factor.rows, pairs_per_row: int(pairs_per_row) };
+        Ok(NarrowMatrix { _pairs: pairs, view })
+    });
+    let matrices = [left?, right?];
+    let jobs = [0, 1].map(|side| Job { from: factors[side], to: matrices[side].view });
+    let blocks = factors.map(|factor| factor.rows().div_ceil(BLOCK_ROWS) * factor.depth().div_ceil(NARROW_DEPTH));
+    // SAFETY: the buffers have just been made to these sizes.
+    unsafe { cuda.kernels.launch(kernel_in!(format, "narrow"), Grid::new(blocks[0] + blocks[1], BLOCK), jobs) }?;
+    Ok(matrices)
+}

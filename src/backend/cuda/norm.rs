@@ -1,0 +1,112 @@
+//! Launches of layer_norm.cu.
+
+use super::Cuda;
+use super::launch::{DropoutMask, Grid};
+use super::memory::{Address, Buffer, View, assert_size, temporary};
+use super::sums::column_grid;
+use crate::backend::{Dropout, Mat, MatMut, Norm};
+use crate::error::Result;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct LayerNormArgs {
+    x: View,
+    gain: View,
+    bias: View,
+    out: View,
+    epsilon: f32,
+    /// Named, so that equal launches have equal bytes.
+    padding: i32,
+}
+
+impl LayerNormArgs {
+    fn new(x: Mat<Cuda>, norm: Norm<Cuda>, out: Mat<Cuda>) -> Result<Self> {
+        assert_size(x, out.rows(), out.cols());
+        assert_size(norm.gain, 1, x.cols());
+        assert_size(norm.bias, 1, x.cols());
+        let (x, gain, bias, out) = (View::of(x)?, View::of(norm.gain)?, View::of(norm.bias)?, View::of(out)?);
+        Ok(Self { x, gain, bias, out, epsilon: norm.epsilon, padding: 0 })
+    }
+}
+
+pub fn layer_norm(cuda: &Cuda, x: Mat<Cuda>, norm: Norm<Cuda>, out: MatMut<Cuda>) -> Result<()> {
+    let args = LayerNormArgs::new(x, norm, out.view())?;
+    // SAFETY: the sizes are checked.
+    unsafe { cuda.kernels.launch(c"layer_norm", Grid::warp_for_each(x.rows()), args) }
+}
+
+pub fn residual_norm(
+    cuda: &Cuda,
+    x: MatMut<Cuda>,
+    dropout: Dropout,
+    residual: Mat<Cuda>,
+    norm: Norm<Cuda>,
+    out: MatMut<Cuda>,
+) -> Result<()> {
+    #[repr(C)]
+    struct ResidualNormArgs {
+        norm: LayerNormArgs,
+        residual: View,
+        dropout: DropoutMask,
+    }
+    assert_size(residual, x.rows(), x.cols());
+    let norm = LayerNormArgs::new(x.view(), norm, out.view())?;
+    let args = ResidualNormArgs { norm, residual: View::of(residual)?, dropout: Some(dropout).into() };
+    // SAFETY: the sizes are checked.
+    unsafe { cuda.kernels.launch(c"residual_norm", Grid::warp_for_each(x.rows()), args) }
+}
+
+pub fn embedding_norm(
+    cuda: &Cuda,
+    terms: [(Mat<Cuda>, &Buffer<u32>); 3],
+    sum: MatMut<Cuda>,
+    norm: Norm<Cuda>,
+    out: MatMut<Cuda>,
+) -> Result<()> {
+    #[repr(C)]
+    struct EmbeddingNormArgs {
+        norm: LayerNormArgs,
+        tables: [View; 3],
+        rows: [Address; 3],
+    }
+    let norm = LayerNormArgs::new(sum.view(), norm, out.view())?;
+    let mut args = EmbeddingNormArgs { norm, tables: Default::default(), rows: Default::default() };
+    for (index, (table, rows)) in terms.into_iter().enumerate() {
+        assert_size(sum.view(), rows.len(), table.cols());
+        (args.tables[index], args.rows[index]) = (View::of(table)?, rows.address()?);
+    }
+    // SAFETY: the sizes are checked, and the kernel stops at an index that is outside its table.
+    unsafe { cuda.kernels.launch(c"embedding_norm", Grid::warp_for_each(sum.rows()), args) }
+}
+
+pub fn layer_norm_backward(
+    cuda: &Cuda,
+    x: Mat<Cuda>,
+    norm: Norm<Cuda>,
+    d_out: Mat<Cuda>,
+    d_x: MatMut<Cuda>,
+    d_gain: MatMut<Cuda>,
+) -> Result<()> {
+    #[repr(C)]
+    #[derive(Clone, Copy)]
+    struct LayerNormBackwardArgs {
+        norm: LayerNormArgs,
+        d_out: View,
+        d_gain: View,
+        moments: View,
+    }
+    assert_size(d_out, x.rows(), x.cols());
+    assert_size(d_gain.view(), 1, x.cols());
+    let moments = temporary(cuda, x.rows(), 2)?;
+    let args = LayerNormBackwardArgs {
+        norm: LayerNormArgs::new(x, norm, d_x.view())?,
+        d_out: View::of(d_out)?,
+        d_gain: View::of(d_gain.view())?,
+        moments: View::of(moments.view())?,
+    };
+    // SAFETY: the sizes are checked.
+    unsafe {
+        cuda.kernels.launch(c"layer_norm_backward", Grid::warp_for_each(x.rows()), args)?;
+        cuda.kernels.launch(c"layer_norm_gain_gradient", column_grid(x.cols()), args)
+    }
+}

@@ -1,0 +1,227 @@
+//! Training on the GPU gives the CPU's losses, and its models the CPU's entities.
+
+use std::fs;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::path::Path;
+
+use spanwise::{Device, Document, Entity, Options, Precision, Tagger, Trainer};
+use tempfile::tempdir;
+
+use crate::standin::{ROOT, StandIn, succeed, under_standin};
+use crate::{TINY_BERT, spanwise, traced};
+
+pub const GPU: Device = Device::Cuda(0);
+const SHUFFLED: &[(&str, &str)] = &[("ORDER", "shuffled")];
+
+/// Sentences with nested entities, which stand in brackets with their type's initial first.
+pub fn corpus() -> Vec<Document> {
+    let sentences = [
+        "[D[PIL-4] promoter] activity rose in [CJurkat T cells] .",
+        "[PNF-κB] left the [D[PTNF-α] gene] .",
+        "Nothing bound .",
+        "In [CT cells] the [D[PIL-2] gene] bound [PGATA-3] .",
+    ];
+    let parse = |marked: &str| {
+        let (mut document, mut open, mut characters) = (Document::new(""), Vec::new(), marked.chars());
+        while let Some(character) = characters.next() {
+            match character {
+                '[' => open.push((document.text.len(), characters.next().unwrap())),
+                ']' => {
+                    let (start, kind) = open.pop().unwrap();
+                    document.entities.push(Entity::new(start..document.text.len(), kind.to_string()));
+                }
+                _ => document.text.push(character),
+            }
+        }
+        document
+    };
+    sentences.map(parse).to_vec()
+}
+
+/// Ten steps of a preset, at sizes that are multiples of nothing.
+pub fn tiny(preset: &str, more: &[&str]) -> Trainer {
+    let of_words = "words.size=13 words.min_count=1 characters.size=6 characters.units=7 characters.outputs=9";
+    let own = match preset {
+        "byte-ner" | "byte-ner-small" => {
+            "bytes.size=7 bpe.size=6 bpe.merges=20 convolutions.layers=2 convolutions.filters=11 convolutions.dense=10"
+        }
+        "attn-seq2biseq" | "seq2biseq" | "word-nn" => of_words,
+        _ => "",
+    };
+    let common = "encoder.units=18 head.units=21 head.label_size=5 transformer.layers=1 train.epochs=5 train.batch=2 \
+                  train.rate=0.01 train.transformer_rate=0.003";
+    let transformer = format!("transformer.name={ROOT}/{TINY_BERT}");
+    let settings = own.split_whitespace().chain(common.split_whitespace()).chain(more.iter().copied());
+    let mut trainer = Trainer::new(preset).unwrap().threads(1);
+    for setting in settings.chain(preset.starts_with("bert").then_some(&*transformer)) {
+        let (key, value) = setting.split_once('=').unwrap();
+        trainer = trainer.set(key, value).unwrap();
+    }
+    trainer
+}
+
+/// After each step, the mean loss of its epoch so far.
+fn losses(trainer: Trainer, documents: Vec<Document>, out: &Path) -> Vec<f64> {
+    let mut losses = Vec::new();
+    trainer.train(documents, Vec::new(), out, |progress| losses.push(progress.loss)).unwrap();
+    losses
+}
+
+fn losses_on(device: Device, trainer: &Trainer) -> Vec<f64> {
+    losses(trainer.clone().device(device), corpus(), tempdir().unwrap().path())
+}
+
+#[track_caller]
+fn assert_close(found: &[f64], expected: &[f64], tolerance: f64) {
+    let close = found.iter().zip(expected).all(|(found, expected)| (found / expected - 1.0).abs() < tolerance);
+    assert!(close && found.len() == expected.len(), "{found:?} against {expected:?}");
+}
+
+fn entities(model: &Path, device: Device, mut documents: Vec<Document>) -> Vec<Vec<(usize, usize, String)>> {
+    let mut options = Options::default();
+    (options.device, options.threads) = (device, Some(1));
+    Tagger::open(model, &options).unwrap().tag_documents(&mut documents).unwrap();
+    let spans = |document: Document| document.entities.into_iter().map(|e| (e.start, e.end, e.label)).collect();
+    documents.into_iter().map(spans).collect()
+}
+
+/// Ten steps on each device; then a model that has learned for longer tags on both.
+fn compare(preset: &str, more: &[&str]) {
+    under_standin(SHUFFLED, || {
+        let trainer = tiny(preset, more);
+        let expected = losses_on(Device::Cpu, &trainer);
+        assert!(expected.len() == 10 && expected[9] < expected[1], "{expected:?}");
+        assert_close(&losses_on(GPU, &trainer), &expected, 1e-4);
+
+        let model = tempdir().unwrap();
+        losses(trainer.set("train.epochs", "80").unwrap().device(Device::Cpu), corpus(), model.path());
+        let expected = entities(model.path(), Device::Cpu, corpus());
+        assert!(expected.concat().len() >= 4, "too few entities to compare: {expected:?}");
+        assert_eq!(entities(model.path(), GPU, corpus()), expected);
+    });
+}
+
+macro_rules! presets {
+    ($($test:ident: $preset:literal $more:expr;)*) => {$(
+        #[test]
+        fn $test() {
+            compare($preset, &$more);
+        }
+    )*};
+}
+
+presets! {
+    attn_seq2biseq: "attn-seq2biseq" ["train.sampling=0.5", "train.pass_words=12"];
+    seq2biseq: "seq2biseq" [];
+    span_head: "attn-seq2biseq" ["head.kind=spans"];
+    bert: "bert" [];
+    bert_bilstm: "bert-bilstm" [];
+    bert_bilstm_crf: "bert-bilstm-crf" [];
+    byte_ner: "byte-ner" [];
+    byte_ner_small: "byte-ner-small" [];
+    word_nn: "word-nn" [];
+    word_crf: "word-crf" [];
+}
+
+#[test]
+fn sixteen_bits_give_nearly_the_same_losses() {
+    under_standin(SHUFFLED, || {
+        for preset in ["bert-bilstm-crf", "attn-seq2biseq", "byte-ner"] {
+            let trainer = tiny(preset, &["train.own_backward=false"]);
+            let expected = losses_on(Device::Cpu, &trainer);
+            for (precision, tolerance) in [(Precision::Bf16, 2e-2), (Precision::F16, 4e-3)] {
+                let found = losses_on(GPU, &trainer.clone().precision(precision));
+                assert_close(&found, &expected, tolerance);
+                assert_ne!(found, expected);
+            }
+        }
+    });
+}
+
+#[test]
+fn a_run_repeats_itself_whatever_the_order_of_threads() {
+    under_standin(SHUFFLED, || {
+        let trainer = tiny("bert", &[]);
+        assert_eq!(losses_on(GPU, &trainer), losses_on(GPU, &trainer));
+    });
+}
+
+#[test]
+fn a_checkpoint_moves_to_the_gpu_and_back() {
+    under_standin(SHUFFLED, || {
+        let (trainer, out) = (tiny("bert", &[]).resume().checkpoint_every(Default::default()), tempdir().unwrap());
+        let mut found = Vec::new();
+        for (device, last_step) in [(Device::Cpu, 3), (GPU, 7)] {
+            let interrupted = catch_unwind(AssertUnwindSafe(|| {
+                trainer.clone().device(device).train(corpus(), Vec::new(), &out, |progress| {
+                    found.push(progress.loss);
+                    if progress.step == last_step {
+                        resume_unwind(Box::new(()));
+                    }
+                })
+            }));
+            assert!(interrupted.is_err());
+        }
+        found.extend(losses(trainer.clone().device(Device::Cpu), corpus(), out.path()));
+        assert_close(&found, &losses_on(Device::Cpu, &trainer), 1e-4);
+    });
+}
+
+/// A card that holds the tiny BERT in training with a few sentences, but not with many.
+const SMALL_CARD: &[(&str, &str)] = &[("MEMORY", "600000")];
+
+#[test]
+fn a_batch_that_does_not_fit_is_split_in_training() {
+    let Some(standin) = StandIn::get() else { return };
+    let folder = tempdir().unwrap();
+    let many = folder.path().join("many.jsonl");
+    fs::write(&many, fs::read_to_string(Path::new(ROOT).join("tests/samples/nested.jsonl")).unwrap().repeat(10))
+        .unwrap();
+    let [expected, found] = ["cpu", "cuda"].map(|device| {
+        let mut command = spanwise(standin, SMALL_CARD);
+        command.args(["train", "--device", device, "--preset", "bert", "--transformer", TINY_BERT, "--epochs", "3"]);
+        command.args(["--set", "transformer.dropout=0", "--set", "head.dropout=0", "--set", "train.rate=0.05"]);
+        String::from_utf8(
+            succeed(command.arg("--train").arg(&many).arg("--out").arg(folder.path().join(device))).stderr,
+        )
+        .unwrap()
+    });
+    assert!(found.contains("train.pass_words falls to"), "{found}");
+    let losses = |log: &str| -> Vec<f64> {
+        log.split("loss ").skip(1).map(|rest| rest.split(' ').next().unwrap().parse().unwrap()).collect()
+    };
+    assert_eq!(losses(&expected).len(), 3);
+    assert_close(&losses(&found), &losses(&expected), 1e-3);
+}
+
+#[test]
+fn a_batch_that_does_not_fit_is_split_in_tagging() {
+    under_standin(SMALL_CARD, || {
+        let (many, classifier) = (vec![corpus(); 24].concat(), Path::new(ROOT).join(TINY_BERT));
+        assert_eq!(entities(&classifier, GPU, many.clone()), entities(&classifier, Device::Cpu, many));
+        // They would all go in one batch. The other download is that after loading the model.
+        assert!(crate::counts::take_calls()["download"] > 2);
+    });
+}
+
+#[test]
+fn the_command_line_trains_and_measures_on_the_gpu() {
+    let Some(standin) = StandIn::get() else { return };
+    let out = tempdir().unwrap();
+    let train = |settings| {
+        let mut command = spanwise(standin, settings);
+        command.args(["train", "--device", "cuda", "--preset", "bert", "--transformer", TINY_BERT, "--epochs", "1"]);
+        command.args(["--train", "tests/samples/nested.jsonl", "--overwrite", "--out"]).arg(out.path());
+        command
+    };
+    let too_small = train(&[("MEMORY", "1000")]).output().unwrap();
+    assert!(String::from_utf8_lossy(&too_small.stderr).contains("the GPU is out of memory"), "{too_small:?}");
+    assert!(traced(train(&[]).args(["--precision", "bf16"])).1.contains("attention_by_keys_bf16"));
+
+    let text = out.path().join("text.txt");
+    fs::write(&text, "IL-2 gene expression\n").unwrap();
+    let mut bench = spanwise(standin, &[]);
+    bench.args(["bench", "--device", "cuda", "--measure", "training", "--seconds", "0", "--model", TINY_BERT]);
+    assert!(traced(bench.arg(&text)).1.contains("adam"));
+    assert!(String::from_utf8_lossy(&succeed(&mut bench).stdout).contains("training: "));
+}
