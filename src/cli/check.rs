@@ -16,6 +16,9 @@ pub struct Arguments {
     /// Check only these, named as in the table; on a GPU one kernel's fault fails all that follow it [default: all]
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     kernel: Vec<String>,
+    /// Check nothing, but time one product of N × N matrices
+    #[arg(long, value_name = "N", conflicts_with = "kernel", value_parser = clap::value_parser!(u16).range(1..=16384))]
+    time_product: Option<u16>,
     #[command(flatten)]
     hardware: Hardware,
     #[command(flatten)]
@@ -30,10 +33,18 @@ struct Checked {
     cases: Vec<Outcome>,
 }
 
-pub fn run(Arguments { kernel, hardware, report }: Arguments) -> Result<()> {
+pub fn run(Arguments { kernel, time_product, hardware, report }: Arguments) -> Result<()> {
     report.check([])?;
     let precision = hardware.precision.unwrap_or_default();
-    let (device, cases) = match hardware.device.open(precision, hardware.threads)? {
+    let opened = hardware.device.open(precision, hardware.threads)?;
+    if let Some(size) = time_product.map(usize::from) {
+        return report.print(&match opened {
+            Opened::Cpu(cpu) => check::time_product(&cpu, size)?,
+            #[cfg(feature = "cuda")]
+            Opened::Cuda(cuda) => check::time_product(&cuda, size)?,
+        });
+    }
+    let (device, cases) = match opened {
         Opened::Cpu(cpu) if precision != Precision::F32 => {
             (cpu.name(), check::narrowed(&cpu, precision.into(), &kernel))
         }

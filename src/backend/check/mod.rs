@@ -21,6 +21,7 @@ mod narrowed;
 mod optimizer;
 mod rig;
 mod rows;
+mod speed;
 #[cfg(test)]
 mod tests;
 
@@ -28,6 +29,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rig::{Layout, Output, Rig};
 use serde::Serialize;
+pub use speed::time_product;
 
 use super::reference::Reference;
 use super::{Backend, Precision, Training};
