@@ -1,108 +1,157 @@
-// A label decoder over all its steps, greedy or with a beam: a block for each sequence.
-#include <recurrent.cuh>
+// A label decoder over all its steps. A block's slots hold sequences, or under a beam one sequence's hypotheses.
+#include <decoder.cuh>
 
-struct Sweep {
-    View gates, label_gates;
-    Recurrent recurrent;
-    // Given only under attention.
-    View keys, vector, values;
-    const int* offsets;
-    int backward, longest;
-};
+namespace recurrence {
+
+constexpr int CHOOSE = -1;
 
 struct Choice {
-    View base, weight, prior, transitions;
+    Packed weight;
+    View base, prior, transitions;
 };
 
-namespace decoding {
-
-constexpr unsigned CHOOSE = 0xffffffffu;
-
-// A block's sequence, and the scratch memory of one step.
-struct Walk {
-    int start, length, d, labels;
-    float *product, *scores, *alpha, *context, *logits;
-
-    DEVICE Walk(const Sweep& sweep, float*& scratch) {
-        start = sweep.offsets[block_index()];
-        length = sweep.offsets[block_index() + 1] - start;
-        d = sweep.gates.cols / 3;
-        labels = sweep.label_gates.rows - 1;
-        const int positions = sweep.keys.given() ? sweep.longest : 0;
-        product = take(scratch, sweep.recurrent.weight.rows);
-        scores = take(scratch, positions);
-        alpha = take(scratch, positions);
-        context = take(scratch, sweep.values.cols);
-        logits = take(scratch, labels);
-    }
-
-    DEVICE int row(const Sweep& sweep, int step) const {
-        return sweep.backward ? start + length - 1 - step : start + step;
-    }
+// Where a sweep leaves its steps. A beam gives none of these.
+struct Record {
+    View states, mixed, saved;
 };
 
-// softmax(x)[i] = exp(x[i] − highest) / total. Each warp finds both for itself, which saves a barrier.
+// softmax(x)[i] = exp(x[i] − highest) / total, found by a warp.
 struct Softmax {
     float highest, total;
 
     DEVICE Softmax(const float* x, int count) {
         highest = -infinity();
-        for (int i = lane_index(); i < count; i += WARP) highest = fmaxf(highest, x[i]);
+        ROLLED for (int i = lane_index(); i < count; i += WARP) highest = fmaxf(highest, x[i]);
         highest = max_lanes(highest);
         total = 0.0f;
-        for (int i = lane_index(); i < count; i += WARP) total += expf(x[i] - highest);
+        ROLLED for (int i = lane_index(); i < count; i += WARP) total += expf(x[i] - highest);
         total = sum_lanes(total);
     }
 };
 
-// Fills `alpha` and `context` from the query at the end of `product`.
-DEVICE void attend(const Sweep& sweep, const Walk& walk) {
-    const float* query = walk.product + 3 * walk.d;
-    const auto share = [&](int j, int part) {
-        const float* key = sweep.keys[walk.start + j];
-        float sum = 0.0f;
-        for (int k = part; k < walk.d; k += ROW_LANES) sum += sweep.vector[0][k] * tanhf(query[k] + key[k]);
-        return sum;
-    };
-    reduce_rows(walk.length, share, [&](int j, float score) { walk.scores[j] = score; });
-    barrier();
+// A block's memory, and the parts of a step.
+struct Decoder {
+    const Sweep& sweep;
+    const Choice& choice;
+    const Record& record;
+    const Crew& crew;
+    Held weight, scorer;
+    Vectors states, product, alpha, logits, context;
+    float* vector;
 
-    const Softmax softmax(walk.scores, walk.length);
-    for (int j = thread_index(); j < walk.length; j += THREADS)
-        walk.alpha[j] = expf(walk.scores[j] - softmax.highest) / softmax.total;
-    barrier();
-
-    for (int c = thread_index(); c < sweep.values.cols; c += THREADS) {
-        float sum = 0.0f;
-        for (int j = 0; j < walk.length; ++j) sum += walk.alpha[j] * sweep.values[walk.start + j][c];
-        walk.context[c] = sum;
+    DEVICE Decoder(const Sweep& given, const Choice& means, const Record& out, const Crew& slots, float*& scratch)
+        : sweep(given),
+          choice(means),
+          record(out),
+          crew(slots),
+          weight(sweep.weight, sweep.weight.pieces, scratch),
+          scorer(choice.weight, choice.weight.pieces, scratch),
+          states(weight.take_operand(scratch, crew.slots)),
+          product(weight.take_product(scratch, crew.slots)),
+          alpha(scratch, crew.slots, sweep.positions()),
+          logits(scorer.take_product(scratch, crew.slots)),
+          context(scratch, crew.slots, whole_quads(sweep.values.cols)),
+          vector(take(scratch, sweep.vector.cols)) {
+        for (int k = thread_index(); k < whole_quads(sweep.vector.cols); k += BLOCK)
+            vector[k] = k < sweep.vector.cols ? sweep.vector[0][k] : 0.0f;
+        clear(states.data, logits.data);
     }
-    barrier();
-}
 
-// One step from the state `before` to the state `after`, which may be the same memory.
-DEVICE void advance(const Sweep& sweep, const Walk& walk, int row, int previous, const float* before, float* after,
-                    float* saved) {
-    recurrent_product(sweep.recurrent, before, walk.product);
-    if (sweep.keys.given()) attend(sweep, walk);
-    const auto gate = [&](int column) {
-        const float sum = sweep.gates[row][column] + sweep.label_gates[previous][column];
-        return sweep.keys.given() ? sum + walk.context[column] : sum;
-    };
-    for (int k = thread_index(); k < walk.d; k += THREADS)
-        after[k] = gru_unit(k, walk.d, gate, walk.product, before[k], saved);
-    barrier();
-}
+    DEVICE const float* query(int slot) const { return product[slot] + 3 * sweep.weight.spacing; }
 
-DEVICE void score_labels(const Sweep& sweep, const Choice& choice, const Walk& walk, int row, const float* state) {
-    multiply(choice.weight, state, [&](int label, float sum) {
-        const float mixed = sweep.keys.given() ? walk.context[3 * walk.d + label] : 0.0f;
-        walk.logits[label] = choice.base[row][label] + sum + mixed;
-    });
-    barrier();
-}
+    // Fills `alpha` and `context`.
+    DEVICE void attend(int step) const {
+        const int d = sweep.units();
+        reduce_rows(crew, step, sweep.keys, alpha, [&](int slot, int k, float4 key) {
+            const float4 q = load4(query(slot) + k);
+            return dot(load4(vector + k), float4{quick_tanh(q.x + key.x), quick_tanh(q.y + key.y),
+                                                 quick_tanh(q.z + key.z), quick_tanh(q.w + key.w)});
+        });
+        warp_for_each_slot(crew, step, [&](int slot, int row) {
+            const Softmax softmax(alpha[slot], crew.lengths[slot]);
+            ROLLED for (int j = lane_index(); j < crew.lengths[slot]; j += WARP) {
+                const float share = expf(alpha[slot][j] - softmax.highest) * quick_reciprocal(softmax.total);
+                alpha[slot][j] = share;
+                if (record.saved.given()) record.saved[row][(GRU_SAVED + 1) * d + j] = share;
+            }
+        });
+        crew.for_each_unit(context.stride / 4, step, [&](const Unit& unit) {
+            constexpr int AHEAD = 8;
+            const int length = crew.lengths[unit.slot];
+            const float* from = sweep.values[crew.starts[unit.slot]] + 4 * unit.k;
+            float4 sum = {};
+            ROLLED for (int j = 0; j < length; j += AHEAD) {
+                float4 rows[AHEAD];
+                UNROLL for (int i = 0; i < AHEAD; ++i, from += sweep.values.stride)
+                    rows[i] = j + i < length ? load4(from) : float4{};
+                const float* shares = alpha[unit.slot] + j;
+                UNROLL for (int i = 0; i < AHEAD; ++i) {
+                    const float4 v = rows[i];
+                    const float share = shares[i];
+                    sum = {sum.x + share * v.x, sum.y + share * v.y, sum.z + share * v.z, sum.w + share * v.w};
+                }
+            }
+            store4(context[unit.slot] + 4 * unit.k, sum);
+        });
+    }
 
-// Candidates rank by falling score, then by rising index. One whose score is NaN is not allowed, and has no rank.
+    // Moves every slot's state on by a step, after the labels `previous`.
+    DEVICE void advance(int step, const int* previous) const {
+        const int d = sweep.units();
+        struct Inputs {
+            Gates<3> gates, label_gates, bias;
+        };
+        const auto fetch = [&](const Unit& unit) {
+            const int label = step == 0 ? sweep.labels() : previous[unit.slot];
+            return Inputs{Gates<3>::load(sweep.gates[unit.row] + unit.k, d),
+                          Gates<3>::load(sweep.label_gates[label] + unit.k, d),
+                          Gates<3>::load(sweep.bias[0] + unit.k, d)};
+        };
+        const auto prepare = [&] {
+            if (step > 0) weight.multiply<BUNDLE>(states, product, crew.slots);
+            if (!sweep.attends()) return;
+            barrier();
+            attend(step);
+        };
+        crew.advance(d, step, fetch, prepare, [&](const Unit& unit, const Inputs& inputs) {
+            Gates<3> gates = inputs.gates + inputs.label_gates;
+            float* saved = record.saved.given() ? record.saved[unit.row] + unit.k : nullptr;
+            if (sweep.attends()) {
+                gates = gates + Gates<3>::load(context[unit.slot] + unit.k, d);
+                if (saved) saved[GRU_SAVED * d] = query(unit.slot)[unit.k];
+            }
+            const Gates<3> recurrent = Gates<3>::load(product[unit.slot] + unit.k, sweep.weight.spacing);
+            const float next = gru_unit(gates, recurrent + inputs.bias, states[unit.slot][unit.k], saved, d);
+            states[unit.slot][unit.k] = next;
+            if (record.states.given()) record.states[unit.row][unit.k] = next;
+        });
+        crew.for_each_unit(record.mixed.cols, step, [&](const Unit& unit) {
+            record.mixed[unit.row][unit.k] = context[unit.slot][3 * d + unit.k];
+        });
+    }
+
+    // Leaves `finish(unit, logit)` in `logits` for each label of each slot.
+    template <class Finish>
+    DEVICE void score_labels(int step, Finish finish) const {
+        scorer.multiply<1>(states, logits, crew.slots);
+        barrier();
+        crew.for_each_unit(sweep.labels(), step, [&](const Unit& unit) {
+            const float mixed = sweep.attends() ? context[unit.slot][3 * sweep.units() + unit.k] : 0.0f;
+            float& logit = logits[unit.slot][unit.k];
+            logit = finish(unit, choice.base[unit.row][unit.k] + logit + mixed);
+        });
+        barrier();
+    }
+
+    // The score of `label` as a candidate, or NaN if it is not allowed. The model's own NaN does not rule a label out.
+    DEVICE float candidate_score(int row, int previous, int label, float score) const {
+        const float transition = choice.transitions[previous][label];
+        const float prior = choice.prior.given() ? choice.prior[row][label] : 0.0f;
+        return transition == -infinity() ? infinity() - infinity() : fmaxf(score + prior + transition, -infinity());
+    }
+};
+
+// Candidates rank by falling score, then by rising index. One whose score is NaN has no rank.
 struct Candidate {
     float score;
     int index;
@@ -114,20 +163,11 @@ struct Candidate {
 
 constexpr int NOBODY = 0x7fffffff;
 
-// The score of `label` as a candidate. An allowed label stays a candidate even if the model's numbers are NaN.
-DEVICE float candidate_score(const Choice& choice, int row, int previous, int label, float score) {
-    const float transition = choice.transitions[previous][label];
-    if (transition == -infinity()) return infinity() - infinity();
-    if (choice.prior.given()) score += choice.prior[row][label];
-    return fmaxf(score + transition, -infinity());
-}
-
 // The best of `count` candidates that rank below `above`, or NOBODY, in every lane of the warp.
-template <class Score>
-DEVICE Candidate best_below(Candidate above, int count, Score score) {
+DEVICE Candidate best_below(Candidate above, const float* scores, int count) {
     Candidate best = {-infinity(), NOBODY};
-    for (int index = lane_index(); index < count; index += WARP) {
-        const Candidate next = {score(index), index};
+    ROLLED for (int index = lane_index(); index < count; index += WARP) {
+        const Candidate next = {scores[index], index};
         if (above.beats(next) && next.beats(best)) best = next;
     }
     UNROLL for (int mask = WARP / 2; mask > 0; mask /= 2) {
@@ -139,116 +179,105 @@ DEVICE Candidate best_below(Candidate above, int count, Score score) {
 
 DEVICE Candidate above_all() { return {infinity(), -1}; }
 
-}  // namespace decoding
+}  // namespace recurrence
 
 struct DecoderArgs {
-    Sweep sweep;
-    Choice choice;
-    View states, mixed, saved;
-    unsigned* labels;
+    recurrence::Sweep sweep;
+    recurrence::Choice choice;
+    recurrence::Record record;
+    int* labels;
+    // Only for a beam. [rows, slots]: the candidates kept at each row, best first, each as hypothesis · labels + label.
+    int* kept;
     Scratch scratch;
 };
 
-KERNEL(decoder, THREADS, DecoderArgs) {
-    using namespace decoding;
+KERNEL(decoder, recurrence::BLOCK, DecoderArgs) {
+    using namespace recurrence;
     const Sweep& sweep = args.sweep;
     float* scratch = args.scratch.start();
-    const Walk walk(sweep, scratch);
-    const int d = walk.d;
-    float* state = take(scratch, d);
+    const auto sequence = [&](int slot) { return sweep.batch.sequence(block_index(), slot); };
+    const Crew crew(sweep.batch, sweep.backward, scratch, sequence);
+    // The slots' labels at the even steps, then at the odd ones.
+    int* const both = take_ints(scratch, 2 * crew.slots);
+    const Decoder decoder(sweep, args.choice, args.record, crew, scratch);
 
-    clear_state(state, d);
-    int previous = walk.labels;
-    for (int step = 0; step < walk.length; ++step) {
-        const int row = walk.row(sweep, step);
-        unsigned label = args.labels[row];
-        float* saved = args.saved.given() ? args.saved[row] : nullptr;
-        advance(sweep, walk, row, previous, state, state, saved);
-
-        for (int k = thread_index(); k < d; k += THREADS) args.states[row][k] = state[k];
-        for (int c = thread_index(); c < args.mixed.cols; c += THREADS) args.mixed[row][c] = walk.context[3 * d + c];
-        if (saved && sweep.keys.given()) {
-            for (int k = thread_index(); k < d; k += THREADS) saved[GRU_SAVED * d + k] = walk.product[3 * d + k];
-            for (int j = thread_index(); j < walk.length; j += THREADS) saved[(GRU_SAVED + 1) * d + j] = walk.alpha[j];
-            // The next step starts by overwriting the query.
-            barrier();
+    for (int step = 0; step < crew.steps; ++step) {
+        int *labels = both + step % 2 * crew.slots, *previous = both + (step + 1) % 2 * crew.slots;
+        if (const int slot = BLOCK - 1 - thread_index(); slot < crew.slots) {
+            const int row = crew.row(slot, step), label = row < 0 ? 0 : args.labels[row];
+            if (label == CHOOSE ? !args.choice.base.given() : label < 0 || label >= sweep.labels()) trap();
+            labels[slot] = label;
         }
+        decoder.advance(step, previous);
 
-        if (label == CHOOSE && args.choice.base.given()) {
-            score_labels(sweep, args.choice, walk, row, state);
-            const Candidate best = best_below(above_all(), walk.labels, [&](int next) {
-                return candidate_score(args.choice, row, previous, next, walk.logits[next]);
-            });
-            label = best.index == NOBODY ? 0 : best.index;
-            if (thread_index() == 0) args.labels[row] = label;
-        }
-        if (label >= static_cast<unsigned>(walk.labels)) trap();
-        previous = label;
+        bool chooses = false;
+        ROLLED for (int slot = 0; slot < crew.slots; ++slot) chooses |= labels[slot] == CHOOSE;
+        if (!chooses) continue;
+        decoder.score_labels(step, [&](const Unit& unit, float logit) {
+            return decoder.candidate_score(unit.row, step == 0 ? sweep.labels() : previous[unit.slot], unit.k, logit);
+        });
+        warp_for_each_slot(crew, step, [&](int slot, int row) {
+            const int best = best_below(above_all(), decoder.logits[slot], sweep.labels()).index;
+            if (lane_index() == 0 && labels[slot] == CHOOSE)
+                args.labels[row] = labels[slot] = best == NOBODY ? 0 : best;
+        });
     }
 }
 
-struct BeamArgs {
-    Sweep sweep;
-    Choice choice;
-    // [rows, width]: the candidates kept at each row, best first, each as hypothesis · labels + label.
-    int* kept;
-    unsigned* labels;
-    Scratch scratch;
-    int width;
-};
-
-KERNEL(decoder_beam, THREADS, BeamArgs) {
-    using namespace decoding;
+KERNEL(decoder_beam, recurrence::BLOCK, DecoderArgs) {
+    using namespace recurrence;
     const Sweep& sweep = args.sweep;
+    const int width = sweep.batch.slots, labels = sweep.labels(), d = sweep.units();
     float* scratch = args.scratch.start();
-    const Walk walk(sweep, scratch);
-    const int labels = walk.labels, state_stride = (walk.d + 3) & ~3;
-    float* states_before = take(scratch, args.width * state_stride);
-    float* states_after = take(scratch, args.width * state_stride);
-    float* candidates = take(scratch, args.width * labels);
-    float* totals = take(scratch, args.width);
-    const auto kept = [&](int step) { return args.kept + static_cast<long long>(walk.start + step) * args.width; };
+    // A slot with no hypothesis has no length. At first only one has.
+    const auto sequence = [&](int slot) { return slot == 0 ? block_index() : sweep.batch.count; };
+    const Crew crew(sweep.batch, sweep.backward, scratch, sequence);
+    int *previous = take_ints(scratch, width), *parents = take_ints(scratch, width);
+    float* totals = take(scratch, width);
+    const Vectors candidates(scratch, width, labels), inherited(scratch, width, d);
+    const Decoder decoder(sweep, args.choice, args.record, crew, scratch);
+    const int start = sweep.batch.offsets[block_index()], length = crew.steps;
+    const auto kept = [&](int step) { return args.kept + static_cast<long long>(start + step) * width; };
 
-    clear_state(states_before, walk.d);
-    for (int step = 0; step < walk.length; ++step) {
-        const int row = walk.row(sweep, step);
+    for (int step = 0; step < length; ++step) {
+        decoder.advance(step, previous);
+        decoder.score_labels(step, [](const Unit&, float logit) { return logit; });
         int live = 0;
-        for (; live < (step == 0 ? 1 : args.width); ++live) {
-            const int origin = step == 0 ? 0 : kept(step - 1)[live];
-            if (origin == NOBODY) break;
-            const int previous = step == 0 ? labels : origin % labels;
-            const float total = step == 0 ? 0.0f : totals[live];
-            float* state = states_after + live * state_stride;
-            advance(sweep, walk, row, previous, states_before + origin / labels * state_stride, state, nullptr);
-            score_labels(sweep, args.choice, walk, row, state);
-            const Softmax softmax(walk.logits, labels);
-            for (int label = thread_index(); label < labels; label += THREADS) {
-                const float score = total + (walk.logits[label] - softmax.highest - logf(softmax.total));
-                candidates[live * labels + label] = candidate_score(args.choice, row, previous, label, score);
+        while (live < width && crew.lengths[live] > 0) ++live;
+        warp_for_each_slot(crew, step, [&](int slot, int row) {
+            const Softmax softmax(decoder.logits[slot], labels);
+            const int before = step == 0 ? labels : previous[slot];
+            const float total = step == 0 ? 0.0f : totals[slot];
+            ROLLED for (int label = lane_index(); label < labels; label += WARP) {
+                const float score = total + (decoder.logits[slot][label] - softmax.highest - logf(softmax.total));
+                candidates[slot][label] = decoder.candidate_score(row, before, label, score);
             }
+        });
+
+        Candidate last = above_all();
+        for (int place = 0; place < width && warp_index() == 0; ++place) {
+            last = best_below(last, candidates.data, live * labels);
+            if (lane_index() != 0) continue;
+            const int origin = last.index == NOBODY ? 0 : last.index;
+            kept(step)[place] = origin;
+            parents[place] = origin / labels, previous[place] = origin % labels, totals[place] = last.score;
+            crew.starts[place] = start, crew.lengths[place] = last.index == NOBODY && place > 0 ? 0 : length;
         }
         barrier();
-
-        if (warp_index() == 0) {
-            Candidate last = above_all();
-            for (int place = 0; place < args.width; ++place) {
-                last = best_below(last, live * labels, [&](int index) { return candidates[index]; });
-                if (lane_index() == 0) {
-                    kept(step)[place] = place == 0 && last.index == NOBODY ? 0 : last.index;
-                    totals[place] = last.score;
-                }
-            }
-        }
-        float* const spare = states_before;
-        states_before = states_after;
-        states_after = spare;
+        crew.for_each_unit(d, step, [&](const Unit& unit) {
+            inherited[unit.slot][unit.k] = decoder.states[parents[unit.slot]][unit.k];
+        });
+        barrier();
+        crew.for_each_unit(d, step, [&](const Unit& unit) {
+            decoder.states[unit.slot][unit.k] = inherited[unit.slot][unit.k];
+        });
         barrier();
     }
 
     if (thread_index() != 0) return;
-    for (int step = walk.length - 1, place = 0; step >= 0; --step) {
+    for (int step = length - 1, place = 0; step >= 0; --step) {
         const int origin = kept(step)[place];
-        args.labels[walk.row(sweep, step)] = origin % labels;
+        args.labels[crew.row(0, step)] = origin % labels;
         place = origin / labels;
     }
 }

@@ -3,6 +3,7 @@
 
 #define DEVICE __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
 
 // A kernel runs with exactly `threads` threads, and takes one structure, `args`, which the host declares alike.
 #define KERNEL(name, threads, Args) \
@@ -30,6 +31,13 @@ DEVICE int shuffle_xor(int value, int mask) { return __shfl_xor_sync(0xffffffffu
 // Four floats at a multiple of 16 bytes.
 DEVICE float4 load4(const float* from) { return *reinterpret_cast<const float4*>(from); }
 DEVICE void store4(float* to, float4 values) { *reinterpret_cast<float4*>(to) = values; }
+
+// The same value, of which the compiler then knows nothing. What follows from it is not hoisted out of a loop, where
+// it would hold registers throughout.
+DEVICE int opaque(int value) {
+    asm volatile("" : "+r"(value));
+    return value;
+}
 
 DEVICE unsigned bits_of(float value) { return __float_as_uint(value); }
 DEVICE float float_from_bits(unsigned bits) { return __uint_as_float(bits); }

@@ -35,7 +35,8 @@ struct Ring {
     // Rows past the edge repeat the last one; their products are never stored.
     template <int COUNT>
     DEVICE void copy(float* to, const Narrowed& from, int first_row, int step) const {
-        const int chunk = thread_index() % CHUNKS, pair = (mine.first + step * NARROW_DEPTH) / 2 + chunk * CHUNK;
+        const int chunk = thread_index() % CHUNKS;
+        const long long pair = (mine.first / NARROW_DEPTH + step) * from.pairs_per_step + chunk * CHUNK;
         UNROLL for (int i = 0; i < COUNT * CHUNKS / BLOCK; ++i) {
             const int row = thread_index() / CHUNKS + i * (BLOCK / CHUNKS);
             copy_async(to + swizzled(row, chunk), from[smaller(first_row + row, from.rows - 1)] + pair);

@@ -9,6 +9,8 @@ constexpr int NARROW_DEPTH = 64;
 struct Narrowed {
     unsigned* pairs;
     int rows, pairs_per_row;
+    // From one NARROW_DEPTH of a row to its next. Only the factors of a convolution have other rows between.
+    long long pairs_per_step;
 
     DEVICE unsigned* operator[](int row) const { return pairs + static_cast<long long>(row) * pairs_per_row; }
 };

@@ -7,6 +7,7 @@
 
 #define DEVICE inline __attribute__((always_inline))
 #define UNROLL
+#define ROLLED
 
 #define KERNEL(name, threads, Args)                                                                       \
     static void name(const Args args);                                                                    \
@@ -33,6 +34,7 @@ DEVICE void barrier(const char* file = __builtin_FILE(), int line = __builtin_LI
 }
 DEVICE void trap() { standin::fault("trap"); }
 DEVICE float infinity() { return __builtin_inff(); }
+DEVICE int opaque(int value) { return value; }
 DEVICE unsigned bits_of(float value) { return __builtin_bit_cast(unsigned, value); }
 DEVICE float float_from_bits(unsigned bits) { return __builtin_bit_cast(float, bits); }
 DEVICE float quick_exp2(float x) { return x < -126.0f ? 0.0f : exp2f(x); }

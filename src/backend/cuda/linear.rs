@@ -81,6 +81,21 @@ pub fn linear_weight_gradient(cuda: &Cuda, d_out: Mat<Cuda>, x: Mat<Cuda>, d_wei
     product(cuda, factors, None, Finish::new(Epilogue::Add, d_weight.view())?)
 }
 
+/// A product of factors that the caller has narrowed.
+///
+/// # Safety
+/// They must have a row for each row and each column of `out`, with every step of `depth` in live memory.
+pub unsafe fn narrowed_product(
+    cuda: &Cuda,
+    format: TensorFormat,
+    factors: [Narrowed; 2],
+    depth: usize,
+    epilogue: Epilogue<Cuda>,
+    out: MatMut<Cuda>,
+) -> Result<()> {
+    tensor_product(cuda, format, factors, depth, Finish::new(epilogue, out.view())?)
+}
+
 /// `prepared` keeps the right factor once it is narrowed.
 fn product(cuda: &Cuda, factors: [Factor; 2], prepared: Option<&OnceLock<NarrowMatrix>>, finish: Finish) -> Result<()> {
     let ([left, right], (rows, cols)) = (factors, finish.size());
@@ -122,7 +137,7 @@ fn tensor_product(
     let (rows, cols) = finish.size();
     let run = |tile: Tile, finish| {
         let kernel = Tiled { name: tile.kernel(format), tile: tile.size(), least_split: TENSOR_SPLIT };
-        // SAFETY: `product` has checked the sizes, and the tile gives its own threads and shared memory.
+        // SAFETY: the caller has checked the sizes, and the tile gives its own threads and shared memory.
         unsafe { kernel.run(cuda, |blocks| tile.grid(blocks), factors, depth, finish) }
     };
     let trial = |tile| {

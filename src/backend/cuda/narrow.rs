@@ -64,9 +64,16 @@ pub struct Narrowed {
     pairs: Address,
     rows: i32,
     pairs_per_row: i32,
+    pairs_per_step: i64,
 }
 
 impl Narrowed {
+    /// Each of the view's floats is a pair, and a row goes on `pairs_per_step` after the start of each step of its depth.
+    pub fn in_steps(pairs: View, pairs_per_step: usize) -> Self {
+        let pairs_per_row = int(pairs.stride as usize);
+        Self { pairs: pairs.data, rows: pairs.rows, pairs_per_row, pairs_per_step: pairs_per_step as i64 }
+    }
+
     pub fn is_of(self, factor: Factor) -> bool {
         self.rows == factor.rows && 2 * self.pairs_per_row as usize == factor.depth().next_multiple_of(NARROW_DEPTH)
     }
@@ -82,7 +89,12 @@ pub fn narrow(cuda: &Cuda, format: TensorFormat, factors: [Factor; 2]) -> Result
     let [left, right] = factors.map(|factor| -> Result<_> {
         let pairs_per_row = factor.depth().next_multiple_of(NARROW_DEPTH) / 2;
         let pairs = Buffer::new(&cuda.card, factor.rows() * pairs_per_row)?;
-        let view = Narrowed { pairs: pairs.address()?, rows: factor.rows, pairs_per_row: int(pairs_per_row) };
+        let view = Narrowed {
+            pairs: pairs.address()?,
+            rows: factor.rows,
+            pairs_per_row: int(pairs_per_row),
+            pairs_per_step: NARROW_DEPTH as i64 / 2,
+        };
         Ok(NarrowMatrix { _pairs: pairs, view })
     });
     let matrices = [left?, right?];

@@ -1,68 +1,74 @@
-//! Launches of gru.cu and decoder.cu.
+//! Launches of gru.cu and lstm.cu.
 
-use crate::backend::cuda::Cuda;
-use crate::backend::cuda::launch::{Grid, Scratch, THREADS};
-use crate::backend::cuda::memory::{Address, Buffer, View, assert_size, int};
-use crate::backend::{BiGru, Choice, Direction, GRU_SAVED, MAX_BEAM, MatMut, Recurrent, Sweep, SweepOutput};
+use std::ffi::CStr;
+
+use super::super::Cuda;
+use super::super::launch::{DropoutMask, Scratch};
+use super::super::memory::{View, assert_size, int};
+use super::packed::{Batch, Needs, Packed, PackedWeight, Pass, Plan};
+use crate::backend::{BiGru, Direction, GRU_SAVED, LSTM_SAVED, Lstm, Mat, MatMut, Sequences, Weight};
 use crate::error::Result;
 
+/// What both kinds of layer start their arguments with.
 #[repr(C)]
-struct RecurrentViews {
-    weight: View,
-    bias: View,
+struct Sides {
+    batch: Batch,
+    weights: [Packed; 2],
 }
 
 #[repr(C)]
 struct BiGruArgs {
+    sides: Sides,
+    biases: [View; 2],
     gates: View,
     states: View,
     saved: View,
-    recurrent: [RecurrentViews; 2],
-    offsets: Address,
     scratch: Scratch,
 }
 
 #[repr(C)]
-struct SweepViews {
+struct BiGruBackwardArgs {
+    sides: Sides,
+    saved: View,
+    d_states: View,
+    d_gates: View,
+    d_recurrent: View,
+    scratch: Scratch,
+}
+
+#[repr(C)]
+struct LstmArgs {
+    sides: Sides,
     gates: View,
-    label_gates: View,
-    recurrent: RecurrentViews,
-    keys: View,
-    vector: View,
-    values: View,
-    offsets: Address,
+    states: View,
+    saved: View,
+    scratch: Scratch,
+    dropout: DropoutMask,
+    side_count: i32,
     backward: i32,
-    longest: i32,
 }
 
-#[repr(C)]
-#[derive(Default)]
-struct ChoiceViews {
-    base: View,
-    weight: View,
-    prior: View,
-    transitions: View,
-}
-
-#[repr(C)]
-struct DecoderArgs {
-    sweep: SweepViews,
-    choice: ChoiceViews,
-    states: View,
-    mixed: View,
-    saved: View,
-    labels: Address,
-    scratch: Scratch,
-}
-
-#[repr(C)]
-struct BeamArgs {
-    sweep: SweepViews,
-    choice: ChoiceViews,
-    kept: Address,
-    labels: Address,
-    scratch: Scratch,
-    width: i32,
+/// Launches a kernel whose blocks are each a `Walker` of recurrent.cuh, over weights of `[gates · d, d]`.
+///
+/// # Safety
+/// `args` must give the kernel's structure, with views whose sizes suit the sequences and the weights.
+unsafe fn walk<Args>(
+    cuda: &Cuda,
+    (kernel, pass): (&'static CStr, Pass),
+    sequences: &Sequences<Cuda>,
+    (weights, gates, d): (&[Weight<Cuda>], usize, usize),
+    args: impl FnOnce(Sides, Scratch) -> Result<Args>,
+) -> Result<()> {
+    assert!(matches!(weights.len(), 1 | 2), "{} sides", weights.len());
+    weights.iter().for_each(|weight| assert_size(weight.values, gates * d, d));
+    let packed: Vec<_> =
+        weights.iter().map(|&weight| PackedWeight::new(cuda, weight, gates, pass)).collect::<Result<_>>()?;
+    let (first, last) = (&packed[0], &packed[packed.len() - 1]);
+    let needs = Needs { each_slot: &[first.operand(), first.product(), first.spacing()], once: 0 };
+    let plan = Plan::spread(cuda, sequences, packed.len(), first, needs)?;
+    let sides = Sides { batch: plan.batch, weights: [first, last].map(|weight| weight.view(plan.resident)) };
+    // SAFETY: the plan follows `Walker`, the packed weights are freed in stream order, and the caller vouches for the rest.
+    unsafe { cuda.kernels.launch_with_scratch(kernel, plan.grid, &plan.parts, |scratch| args(sides, scratch)) }
 }
 
 pub fn bigru(cuda: &Cuda, gru: BiGru<Cuda>, states: MatMut<Cuda>, saved: Option<MatMut<Cuda>>) -> Result<()> {
@@ -70,129 +76,96 @@ pub fn bigru(cuda: &Cuda, gru: BiGru<Cuda>, states: MatMut<Cuda>, saved: Option<
     assert_size(gru.gates, rows, 6 * d);
     assert_size(states.view(), rows, 2 * d);
     saved.as_ref().inspect(|saved| assert_size(saved.view(), rows, 2 * GRU_SAVED * d));
-    let [forward, backward] = gru.recurrent.map(|recurrent| RecurrentViews::new(recurrent, 3, d));
-    let args = |scratch| {
+    gru.recurrent.iter().for_each(|side| assert_size(side.bias, 1, 3 * d));
+    let args = |sides, scratch| {
         Ok(BiGruArgs {
+            sides,
+            biases: [View::of(gru.recurrent[0].bias)?, View::of(gru.recurrent[1].bias)?],
             gates: View::of(gru.gates)?,
             states: View::of(states.view())?,
             saved: View::optional_mut(&saved)?,
-            recurrent: [forward?, backward?],
-            offsets: gru.sequences.device_offsets().address()?,
             scratch,
         })
     };
-    let grid = Grid::new(2 * gru.sequences.count(), THREADS);
-    // SAFETY: the sizes were checked above, and the scratch parts follow the kernel.
-    unsafe { cuda.kernels.launch_with_scratch(c"bigru", grid, &[d, 3 * d], args) }
+    let weights = gru.recurrent.map(|side| side.weight);
+    // SAFETY: the sizes were checked above.
+    unsafe { walk(cuda, (c"bigru", Pass::Forward), gru.sequences, (&weights, 3, d), args) }
 }
 
-pub fn decoder(
+pub fn bigru_backward(
     cuda: &Cuda,
-    sweep: Sweep<Cuda>,
-    choice: Option<Choice<Cuda>>,
-    labels: &mut Buffer<u32>,
-    out: SweepOutput<Cuda>,
+    gru: BiGru<Cuda>,
+    saved: Mat<Cuda>,
+    d_states: Mat<Cuda>,
+    d_gates: MatMut<Cuda>,
+    d_recurrent: MatMut<Cuda>,
 ) -> Result<()> {
-    let (rows, d) = (sweep.sequences.rows(), sweep.units());
-    assert_eq!(labels.len(), rows);
-    assert_size(out.states.view(), rows, d);
-    let mixed_size = out.mixed.as_ref().map(|mixed| (mixed.rows(), 3 * d + mixed.cols()));
-    assert_eq!(mixed_size, sweep.attention.map(|attention| (rows, attention.values.cols())));
-    out.saved.as_ref().inspect(|saved| assert_size(saved.view(), rows, sweep.saved_cols()));
-    let args = |scratch| {
-        Ok(DecoderArgs {
-            sweep: SweepViews::new(sweep)?,
-            choice: choice.map_or(Ok(ChoiceViews::default()), |choice| ChoiceViews::new(choice, sweep))?,
-            states: View::of(out.states.view())?,
-            mixed: View::optional_mut(&out.mixed)?,
-            saved: View::optional_mut(&out.saved)?,
-            labels: labels.address()?,
+    let (rows, d) = (gru.sequences.rows(), d_states.cols() / 2);
+    assert_size(saved, rows, 2 * GRU_SAVED * d);
+    assert_size(d_states, rows, 2 * d);
+    assert_size(d_gates.view(), rows, 6 * d);
+    assert_size(d_recurrent.view(), rows, 6 * d);
+    let args = |sides, scratch| {
+        Ok(BiGruBackwardArgs {
+            sides,
+            saved: View::of(saved)?,
+            d_states: View::of(d_states)?,
+            d_gates: View::of(d_gates.view())?,
+            d_recurrent: View::of(d_recurrent.view())?,
             scratch,
         })
     };
-    let parts = [&step_scratch(sweep)[..], &[d]].concat();
-    // SAFETY: the sizes are checked, `parts` follows the kernel, and the kernel stops at a label out of range.
-    unsafe { cuda.kernels.launch_with_scratch(c"decoder", Grid::new(sweep.sequences.count(), THREADS), &parts, args) }
+    let weights = gru.recurrent.map(|side| side.weight);
+    // SAFETY: the sizes were checked above.
+    unsafe { walk(cuda, (c"bigru_backward", Pass::Backward), gru.sequences, (&weights, 3, d), args) }
 }
 
-pub fn decoder_beam(
+pub fn lstm(
     cuda: &Cuda,
-    sweep: Sweep<Cuda>,
-    choice: Choice<Cuda>,
-    width: usize,
-    labels: &mut Buffer<u32>,
+    lstm: &Lstm<Cuda>,
+    gates: MatMut<Cuda>,
+    states: MatMut<Cuda>,
+    saved: Option<MatMut<Cuda>>,
 ) -> Result<()> {
-    assert!((1..=MAX_BEAM).contains(&width), "a beam of {width}");
-    assert_eq!(labels.len(), sweep.sequences.rows());
-    let kept = Buffer::<u32>::new(&cuda.card, labels.len() * width)?;
-    let args = |scratch| {
-        Ok(BeamArgs {
-            sweep: SweepViews::new(sweep)?,
-            choice: ChoiceViews::new(choice, sweep)?,
-            kept: kept.address()?,
-            labels: labels.address()?,
+    lstm_pass(cuda, Pass::Forward, lstm, gates.view(), states.view(), saved.as_ref().map(MatMut::view))
+}
+
+pub fn lstm_backward(
+    cuda: &Cuda,
+    lstm: &Lstm<Cuda>,
+    saved: Mat<Cuda>,
+    d_states: Mat<Cuda>,
+    gates: MatMut<Cuda>,
+) -> Result<()> {
+    lstm_pass(cuda, Pass::Backward, lstm, gates.view(), d_states, Some(saved))
+}
+
+fn lstm_pass(
+    cuda: &Cuda,
+    pass: Pass,
+    lstm: &Lstm<Cuda>,
+    gates: Mat<Cuda>,
+    states: Mat<Cuda>,
+    saved: Option<Mat<Cuda>>,
+) -> Result<()> {
+    let (rows, outputs) = (lstm.sequences.rows(), lstm.sides.len() * lstm.units());
+    assert_size(gates, rows, 4 * outputs);
+    assert_size(states, rows, outputs);
+    saved.inspect(|&saved| assert_size(saved, rows, LSTM_SAVED * outputs));
+    let (directions, weights): (Vec<_>, Vec<_>) = lstm.sides.iter().copied().unzip();
+    let args = |sides, scratch| {
+        Ok(LstmArgs {
+            sides,
+            gates: View::of(gates)?,
+            states: View::of(states)?,
+            saved: View::optional(saved)?,
             scratch,
-            width: int(width),
+            dropout: lstm.dropout.into(),
+            side_count: int(directions.len()),
+            backward: directions.iter().rfold(0, |bits, &side| 2 * bits + i32::from(side == Direction::Backward)),
         })
     };
-    let states = width * sweep.units().next_multiple_of(4);
-    let parts = [&step_scratch(sweep)[..], &[states, states, width * sweep.labels(), width]].concat();
-    let grid = Grid::new(sweep.sequences.count(), THREADS);
-    // SAFETY: the sizes are checked, `parts` follows the kernel, and `kept` is freed in stream order.
-    unsafe { cuda.kernels.launch_with_scratch(c"decoder_beam", grid, &parts, args) }
-}
-
-/// What `Walk` of decoder.cu takes.
-fn step_scratch(sweep: Sweep<Cuda>) -> [usize; 5] {
-    let (positions, context) =
-        sweep.attention.map_or((0, 0), |attention| (sweep.sequences.longest(), attention.values.cols()));
-    [sweep.recurrent.weight.values.rows(), positions, positions, context, sweep.labels()]
-}
-
-impl RecurrentViews {
-    fn new(recurrent: Recurrent<Cuda>, blocks: usize, d: usize) -> Result<Self> {
-        assert_size(recurrent.weight.values, blocks * d, d);
-        assert_size(recurrent.bias, 1, 3 * d);
-        Ok(Self { weight: View::of(recurrent.weight.values)?, bias: View::of(recurrent.bias)? })
-    }
-}
-
-impl SweepViews {
-    fn new(sweep: Sweep<Cuda>) -> Result<Self> {
-        let (rows, d, attention) = (sweep.sequences.rows(), sweep.units(), sweep.attention);
-        assert_size(sweep.gates, rows, 3 * d);
-        assert_size(sweep.label_gates, sweep.labels() + 1, 3 * d);
-        if let Some(attention) = attention {
-            assert_size(attention.keys, rows, d);
-            assert_size(attention.vector, 1, d);
-            assert_size(attention.values, rows, attention.values.cols().max(3 * d + sweep.labels()));
-        }
-        Ok(Self {
-            gates: View::of(sweep.gates)?,
-            label_gates: View::of(sweep.label_gates)?,
-            recurrent: RecurrentViews::new(sweep.recurrent, if attention.is_some() { 4 } else { 3 }, d)?,
-            keys: View::optional(attention.map(|attention| attention.keys))?,
-            vector: View::optional(attention.map(|attention| attention.vector))?,
-            values: View::optional(attention.map(|attention| attention.values))?,
-            offsets: sweep.sequences.device_offsets().address()?,
-            backward: (sweep.direction == Direction::Backward).into(),
-            longest: int(sweep.sequences.longest()),
-        })
-    }
-}
-
-impl ChoiceViews {
-    fn new(choice: Choice<Cuda>, sweep: Sweep<Cuda>) -> Result<Self> {
-        let (rows, labels) = (sweep.sequences.rows(), sweep.labels());
-        assert_size(choice.base, rows, labels);
-        assert_size(choice.weight.values, labels, sweep.units());
-        choice.prior.inspect(|&prior| assert_size(prior, rows, labels));
-        assert_size(choice.transitions, labels + 1, labels);
-        Ok(Self {
-            base: View::of(choice.base)?,
-            weight: View::of(choice.weight.values)?,
-            prior: View::optional(choice.prior)?,
-            transitions: View::of(choice.transitions)?,
-        })
-    }
+    let kernel = if pass == Pass::Forward { c"lstm" } else { c"lstm_backward" };
+    // SAFETY: the sizes were checked above.
+    unsafe { walk(cuda, (kernel, pass), lstm.sequences, (&weights, 4, lstm.units()), args) }
 }

@@ -1,0 +1,32 @@
+// Lays a recurrent weight out as recurrent_product.cuh reads it: a thread for each lane of each piece.
+#include <recurrent_product.cuh>
+
+struct PackRecurrentArgs {
+    View weight;
+    recurrence::Packed out;
+    // The rows of each matrix in the stack.
+    int height, transposed;
+};
+
+KERNEL(pack_recurrent, THREADS, PackRecurrentArgs) {
+    using namespace recurrence;
+    const Packed& out = args.out;
+    for_each_cell(out.steps, out.tiles * WARP, [&](int step, int index) {
+        const int lane = index % WARP, tile = index / WARP, first = tile * TILE;
+        const auto at = [&](int row, int depth) {
+            const int stacked = args.transposed ? depth : first + row, col = args.transposed ? first + row : depth;
+            const int within = stacked % out.spacing, source = stacked / out.spacing * args.height + within;
+            const bool inside = within < args.height && source < args.weight.rows && col < args.weight.cols;
+            return inside ? args.weight[source][col] : 0.0f;
+        };
+        // An mma's depth may be taken in any order: a lane gets four neighbours, which it also loads of a state.
+        const auto word = [&](int i) {
+            if (out.format == IN_F32) return at(lane % TILE, 8 * step + lane / TILE * 4 + i);
+            const int row = lane / 4 + i % 2 * 8, depth = 16 * step + lane % 4 * 4 + i / 2 * 2;
+            const float low = at(row, depth), high = at(row, depth + 1);
+            return float_from_bits(out.format == IN_BF16 ? Bf16::pack(low, high) : F16::pack(low, high));
+        };
+        const int piece = (tile / out.bundle * out.steps + step) * out.bundle + tile % out.bundle;
+        store4(out.pieces + piece * PIECE + 4 * lane, float4{word(0), word(1), word(2), word(3)});
+    });
+}

@@ -1,0 +1,183 @@
+//! Launches of crf.cu.
+
+use super::super::Cuda;
+use super::super::launch::{Grid, Scratch, THREADS, WARP};
+use super::super::memory::{Address, Buffer, View, assert_size, int, temporary};
+use crate::backend::{Chain, ChainOutput, Constraints, Mat, MatMut, Matrix, Targets};
+use crate::error::Result;
+
+/// The gradient of the scores is summed in so many parts as give about this many threads.
+const COUNTING_THREADS: usize = 1 << 18;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct LatticeViews {
+    offsets: Address,
+    scores: View,
+    emissions: View,
+    sweeps: View,
+    shifts: View,
+    sequences: i32,
+    rows: i32,
+    labels: i32,
+    kinds: i32,
+}
+
+#[repr(C)]
+struct MaskArgs {
+    lattice: LatticeViews,
+    transitions: View,
+    start: View,
+    end: View,
+    emissions: View,
+    sets: View,
+    allowed: Address,
+    targets: Address,
+}
+
+#[repr(C)]
+struct SweepArgs {
+    lattice: LatticeViews,
+    scratch: Scratch,
+}
+
+/// The arguments of the three kernels that follow the sweeps, each of which takes some views and the loss's scale.
+#[repr(C)]
+struct ScaledArgs<const VIEWS: usize> {
+    lattice: LatticeViews,
+    views: [View; VIEWS],
+    scale: f32,
+}
+
+#[repr(C)]
+struct ViterbiArgs {
+    lattice: LatticeViews,
+    labels: Address,
+    scratch: Scratch,
+}
+
+struct Lattice {
+    views: LatticeViews,
+    /// What the views point to.
+    _memory: [Matrix<Cuda>; 4],
+}
+
+/// A bit for each cell of the lattice's `scores`.
+fn allowed_bits(constraints: &Constraints) -> Vec<u32> {
+    let labels = constraints.labels();
+    let mut bits = vec![0; (2 * (labels + 1) * labels).div_ceil(32)];
+    let mut allow = |row: usize, col: usize| bits[(row * labels + col) / 32] |= 1 << ((row * labels + col) % 32);
+    for (&next, links) in constraints.order.iter().zip(&constraints.arrivals) {
+        for previous in links.iter().map(|&link| constraints.source_label(link)) {
+            allow(next, previous);
+            allow(labels + 1 + previous, next);
+        }
+    }
+    for (row, boundary) in [(labels, &constraints.starts), (2 * labels + 1, &constraints.ends)] {
+        (0..labels).filter(|&label| boundary[label]).for_each(|label| allow(row, label));
+    }
+    bits
+}
+
+impl Lattice {
+    /// With targets it has both kinds of paths.
+    fn masked(cuda: &Cuda, chain: &Chain<Cuda>, emissions: Mat<Cuda>, targets: Option<&Targets<Cuda>>) -> Result<Self> {
+        let (rows, labels, kinds) =
+            (chain.sequences.rows(), chain.constraints.labels(), 1 + usize::from(targets.is_some()));
+        assert_size(emissions, rows, labels);
+        assert_size(chain.transitions, labels, labels);
+        assert_size(chain.start, 1, labels);
+        assert_size(chain.end, 1, labels);
+        targets.inspect(|targets| assert_eq!((targets.labels.len(), targets.sets.cols()), (rows, labels)));
+        let memory = [
+            temporary(cuda, 2 * (labels + 1), labels)?,
+            temporary(cuda, kinds * rows, labels)?,
+            temporary(cuda, 2 * kinds * rows, labels)?,
+            temporary(cuda, kinds * rows, 1)?,
+        ];
+        let views = LatticeViews {
+            offsets: chain.sequences.device_offsets().address()?,
+            scores: View::of(memory[0].view())?,
+            emissions: View::of(memory[1].view())?,
+            sweeps: View::of(memory[2].view())?,
+            shifts: View::of(memory[3].view())?,
+            sequences: int(chain.sequences.count()),
+            rows: int(rows),
+            labels: int(labels),
+            kinds: int(kinds),
+        };
+        let allowed = Buffer::from_host(&cuda.card, &allowed_bits(chain.constraints))?;
+        let args = MaskArgs {
+            lattice: views,
+            transitions: View::of(chain.transitions)?,
+            start: View::of(chain.start)?,
+            end: View::of(chain.end)?,
+            emissions: View::of(emissions)?,
+            sets: View::optional(targets.map(|targets| targets.sets))?,
+            allowed: allowed.address()?,
+            targets: targets.map_or(Ok(0), |targets| targets.labels.address())?,
+        };
+        // SAFETY: the sizes were checked above, and the kernel stops at a target out of range.
+        unsafe { cuda.kernels.launch(c"crf_mask", cuda.kernels.cells(rows.max(2 * labels + 2), labels), args) }?;
+        Ok(Self { views, _memory: memory })
+    }
+
+    /// Sweeps both ways, and writes `scale` times the marginals, or their difference between the two kinds.
+    fn marginals(&self, cuda: &Cuda, scale: f32, out: Mat<Cuda>, onward: View) -> Result<()> {
+        let lattice = self.views;
+        assert_size(out, lattice.rows as usize, lattice.labels as usize);
+        let sweeps = Grid::new(2 * lattice.kinds as usize * lattice.sequences as usize, THREADS);
+        let args = ScaledArgs { lattice, views: [View::of(out)?, onward], scale };
+        // SAFETY: the lattice's memory was made to its sizes, and that of `out` is checked.
+        unsafe {
+            cuda.kernels.launch_with_scratch(c"crf_sweep", sweeps, &[2 * out.cols()], |scratch| {
+                Ok(SweepArgs { lattice, scratch })
+            })?;
+            cuda.kernels.launch(c"crf_marginals", Grid::warp_for_each(out.rows()), args)
+        }
+    }
+}
+
+pub fn crf_viterbi(cuda: &Cuda, chain: Chain<Cuda>, emissions: Mat<Cuda>, labels: &mut Buffer<u32>) -> Result<()> {
+    assert_eq!(labels.len(), chain.sequences.rows());
+    let lattice = Lattice::masked(cuda, &chain, emissions, None)?;
+    let parts = [2, chain.sequences.longest()].map(|rows| rows * emissions.cols());
+    let args = |scratch| Ok(ViterbiArgs { lattice: lattice.views, labels: labels.address()?, scratch });
+    // SAFETY: the sizes are checked, and `parts` follows the kernel.
+    unsafe {
+        cuda.kernels.launch_with_scratch(c"crf_viterbi", Grid::new(chain.sequences.count(), THREADS), &parts, args)
+    }
+}
+
+pub fn crf_marginals(cuda: &Cuda, chain: Chain<Cuda>, emissions: Mat<Cuda>, out: MatMut<Cuda>) -> Result<()> {
+    Lattice::masked(cuda, &chain, emissions, None)?.marginals(cuda, 1.0, out.view(), View::default())
+}
+
+pub fn crf_loss(
+    cuda: &Cuda,
+    chain: Chain<Cuda>,
+    emissions: MatMut<Cuda>,
+    targets: Targets<Cuda>,
+    scale: f32,
+    out: ChainOutput<Cuda>,
+) -> Result<()> {
+    let (count, labels) = (chain.sequences.count(), chain.constraints.labels());
+    assert_size(out.losses.view(), count, 1);
+    assert_size(out.d_scores.view(), labels + 2, labels);
+    let masked = Lattice::masked(cuda, &chain, emissions.view(), Some(&targets))?;
+    let onward = temporary(cuda, 2 * emissions.rows(), labels)?;
+    masked.marginals(cuda, scale, emissions.view(), View::of(onward.view())?)?;
+
+    let (lattice, cells) = (masked.views, (labels + 2) * labels);
+    let parts = temporary(cuda, count.min(COUNTING_THREADS.div_ceil(cells)), cells)?;
+    let views = |views: [Mat<Cuda>; 3]| -> Result<_> {
+        Ok(ScaledArgs { lattice, views: [View::of(views[0])?, View::of(views[1])?, View::of(views[2])?], scale })
+    };
+    let counting = views([onward.view(), emissions.view(), parts.view()])?;
+    let totalling = views([parts.view(), out.d_scores.view(), out.losses.view()])?;
+    // SAFETY: the sizes are checked, and the temporary matrices are freed in stream order.
+    unsafe {
+        cuda.kernels.launch(c"crf_count", cuda.kernels.cells(parts.rows(), cells), counting)?;
+        cuda.kernels.launch(c"crf_total", cuda.kernels.cells(1, cells.max(WARP * count)), totalling)
+    }
+}

@@ -1,0 +1,176 @@
+//! Recurrent weights as recurrent_product.cuh reads them, and how a block's memory is shared out between a weight and
+//! the sequences that it serves.
+
+use super::super::Cuda;
+use super::super::launch::Grid;
+use super::super::memory::{Address, Buffer, View, int};
+use super::format_number;
+use crate::backend::{Sequences, Weight};
+use crate::error::Result;
+
+const BLOCK: usize = 512;
+const TILE: usize = 16;
+const PIECE: usize = 128;
+const BUNDLE: usize = 4;
+/// The slots that one pass over a 16-bit weight serves.
+const TENSOR_SLOTS: usize = 8;
+
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Packed {
+    pieces: Address,
+    format: i32,
+    tiles: i32,
+    steps: i32,
+    spacing: i32,
+    resident: i32,
+    depth: i32,
+    bundle: i32,
+}
+
+#[repr(C)]
+struct PackArgs {
+    weight: View,
+    out: Packed,
+    height: i32,
+    transposed: i32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Batch {
+    offsets: Address,
+    count: i32,
+    slots: i32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pass {
+    Forward,
+    /// Multiplies by the transpose.
+    Backward,
+}
+
+pub struct PackedWeight {
+    /// Holds the memory that `layout` points to.
+    _pieces: Buffer<f32>,
+    layout: Packed,
+}
+
+impl PackedWeight {
+    /// `weight` is a stack of `matrices`. In the forward pass, a kernel takes the tiles of several in bundles.
+    pub fn new(cuda: &Cuda, weight: Weight<Cuda>, matrices: usize, pass: Pass) -> Result<Self> {
+        let (height, width) = (weight.values.rows() / matrices, weight.values.cols());
+        let spacing = height.next_multiple_of(4);
+        let (rows, depth) =
+            if pass == Pass::Forward { (matrices * spacing, width) } else { (width, matrices * spacing) };
+        let bundle = if pass == Pass::Forward && matrices > 1 { BUNDLE } else { 1 };
+        let tiles = rows.div_ceil(TILE).next_multiple_of(bundle);
+        let depth = depth.next_multiple_of(TILE);
+        let steps = depth / if cuda.tensor_format.is_some() { 16 } else { 8 };
+        let pieces = Buffer::new(&cuda.card, steps * tiles * PIECE)?;
+        let [tiles, steps, spacing, depth, bundle] = [tiles, steps, spacing, depth, bundle].map(int);
+        let layout = Packed {
+            pieces: pieces.address()?,
+            format: format_number(cuda),
+            tiles,
+            steps,
+            spacing,
+            resident: 0,
+            depth,
+            bundle,
+        };
+        let transposed = (pass == Pass::Backward).into();
+        let args = PackArgs { weight: View::of(weight.values)?, out: layout, height: int(height), transposed };
+        // SAFETY: the buffer has just been made to this size.
+        unsafe { cuda.kernels.launch(c"pack_recurrent", cuda.kernels.cells(1, pieces.len() / 4), args) }?;
+        Ok(Self { _pieces: pieces, layout })
+    }
+
+    /// With the first `resident` steps to be kept in scratch memory.
+    pub fn view(&self, resident: usize) -> Packed {
+        Packed { resident: int(resident), ..self.layout }
+    }
+
+    pub fn spacing(&self) -> usize {
+        self.layout.spacing as usize
+    }
+
+    /// What `take_operand` takes for each slot.
+    pub fn operand(&self) -> usize {
+        (self.layout.depth as usize * if self.layout.format == 0 { 1 } else { 2 }) | 16
+    }
+
+    /// What `take_product` takes for each slot.
+    pub fn product(&self) -> usize {
+        self.layout.tiles as usize * TILE + 4
+    }
+
+    fn step_floats(&self) -> usize {
+        self.layout.tiles as usize * PIECE
+    }
+}
+
+/// How one launch walks a batch.
+pub struct Plan {
+    pub batch: Batch,
+    pub grid: Grid,
+    /// The steps of the weight that stay on the chip.
+    pub resident: usize,
+    /// All that a block takes from scratch memory.
+    pub parts: Vec<usize>,
+}
+
+/// What a block needs beside its weight and its crew, in floats.
+pub struct Needs<'a> {
+    pub each_slot: &'a [usize],
+    pub once: usize,
+}
+
+impl Needs<'_> {
+    fn parts(&self, slots: usize) -> Vec<usize> {
+        [1, 1].iter().chain(self.each_slot).map(|floats| slots * floats).chain([self.once]).collect()
+    }
+
+    /// What is left of a block's shared memory, if these fit.
+    fn spare(&self, cuda: &Cuda, slots: usize) -> Option<usize> {
+        let floats = self.parts(slots).iter().map(|part| part.next_multiple_of(4)).sum();
+        (cuda.card.facts.shared_bytes / size_of::<f32>()).checked_sub(floats)
+    }
+}
+
+impl Plan {
+    /// A step's time grows with its slots, so sequences share a block only once every multiprocessor has one.
+    pub fn spread(
+        cuda: &Cuda,
+        sequences: &Sequences<Cuda>,
+        sides: usize,
+        weight: &PackedWeight,
+        needs: Needs,
+    ) -> Result<Self> {
+        let (count, at_once) = (sequences.count().max(1), (cuda.card.facts.multiprocessors / sides).max(1));
+        // Beyond one pass over the weight, more slots pay only while threads would otherwise idle.
+        let useful = TENSOR_SLOTS * (BLOCK / 2 / weight.spacing().max(1)).clamp(1, 4);
+        let most = (1..=useful).rev().find(|&slots| needs.spare(cuda, slots).is_some()).unwrap_or(1);
+        let slots = count.div_ceil(at_once * count.div_ceil(at_once * most));
+        Self::new(cuda, sequences, (sides * sequences.count().div_ceil(slots), slots), weight, needs)
+    }
+
+    pub fn new(
+        cuda: &Cuda,
+        sequences: &Sequences<Cuda>,
+        (blocks, slots): (usize, usize),
+        weight: &PackedWeight,
+        needs: Needs,
+    ) -> Result<Self> {
+        let fitting = needs.spare(cuda, slots).and_then(|spare| spare.checked_div(weight.step_floats()));
+        let resident = fitting.unwrap_or(0).min(weight.layout.steps as usize);
+        let offsets = sequences.device_offsets().address()?;
+        Ok(Self {
+            batch: Batch { offsets, count: int(sequences.count()), slots: int(slots) },
+            grid: Grid::new(blocks, BLOCK),
+            resident,
+            parts: [needs.parts(slots), vec![resident * weight.step_floats()]].concat(),
+        })
+    }
+}
