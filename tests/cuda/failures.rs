@@ -5,7 +5,8 @@ use std::process::Command;
 
 use tempfile::tempdir;
 
-use crate::standin::{StandIn, skip, succeed};
+use crate::skip::skip;
+use crate::standin::{StandIn, succeed};
 use crate::{cached_code, tag_a_phrase, traced};
 
 #[track_caller]

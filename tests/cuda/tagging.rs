@@ -10,7 +10,8 @@ use flate2::read::GzDecoder;
 use serde::Deserialize;
 use tempfile::{NamedTempFile, TempDir};
 
-use crate::standin::{ROOT, StandIn, skip, succeed};
+use crate::skip::skip;
+use crate::standin::{ROOT, StandIn, succeed};
 use crate::{TINY_BERT, spanwise, traced};
 
 const CORPUS: &str = "tests/samples/nested.jsonl";

@@ -5,7 +5,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::OnceLock;
-use std::{env, io, thread};
+use std::{env, thread};
+
+use crate::skip::skip;
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -30,7 +32,8 @@ impl StandIn {
     /// Skips, and gives `None`, if a tool is missing.
     pub fn get() -> Option<&'static Self> {
         static BUILT: OnceLock<Result<StandIn, String>> = OnceLock::new();
-        BUILT.get_or_init(|| find_tools().map(Self::build)).as_ref().inspect_err(|why| skip(why)).ok()
+        let built = BUILT.get_or_init(|| find_tools().map(Self::build));
+        built.as_ref().inspect_err(|why| skip(&format!("{why} (see docs/gpu.md)"))).ok()
     }
 
     /// A command that finds the stand-in in place of a driver, and the real NVRTC.
@@ -101,13 +104,6 @@ pub fn under_standin(settings: &[(&str, &str)], test: impl FnOnce()) {
     let printed = String::from_utf8(succeed(&mut command).stdout).unwrap();
     println!("{printed}");
     assert!(printed.contains("1 passed"));
-}
-
-/// Says why a test cannot run; under CI that fails it.
-pub fn skip(why: &str) {
-    assert!(env::var_os("CI").is_none(), "this check cannot run: {why}");
-    // Unlike `eprintln!`, this shows although the test passes.
-    let _ = io::Write::write_all(&mut io::stderr(), format!("skipped, since {why} (see docs/gpu.md)\n").as_bytes());
 }
 
 /// Runs a command that must succeed with no complaint from the stand-in.
