@@ -52,11 +52,11 @@ fn the_docs_give_the_calls_of_a_sentence_and_of_a_step() {
             assert_eq!((step["download"], step["wait"], step.get("allocation")), (1, 1, None), "{preset}");
 
             let tagger = in_bf16(model.path());
-            let tag = |_| {
+            for _ in 0..6 {
+                take_calls();
                 tagger.tag("The IL-4 gene left T cells.").unwrap();
-                take_calls()
-            };
-            let mut sentence = (0..6).map(tag).last().unwrap();
+            }
+            let mut sentence = take_calls();
             // Arguments with padding may differ in bytes that no kernel reads.
             assert!(sentence.remove("node changed").unwrap_or(0) <= sentence["kernel"] / 4);
             rows.extend([row(&format!("`{preset}`, a sentence"), sentence), row(&format!("`{preset}`, a step"), step)]);
