@@ -94,7 +94,8 @@ fn compare(preset: &str, more: &[&str]) {
         assert_close(&losses_on(GPU, &trainer), &expected, 1e-4);
 
         let model = tempdir().unwrap();
-        losses(trainer.set("train.epochs", "80").unwrap().device(Device::Cpu), corpus(), model.path());
+        let longer = tiny(preset, &[more, &["train.epochs=80", "encoder.dropout=0", "head.dropout=0"]].concat());
+        losses(longer.device(Device::Cpu), corpus(), model.path());
         let expected = entities(model.path(), Device::Cpu, corpus());
         assert!(expected.concat().len() >= 4, "too few entities to compare: {expected:?}");
         assert_eq!(entities(model.path(), GPU, corpus()), expected);
