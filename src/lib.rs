@@ -28,6 +28,7 @@ mod model;
 mod nn;
 #[cfg(feature = "train")]
 mod pretrain;
+mod scoring;
 #[cfg(test)]
 #[path = "../tests/common/skip.rs"]
 mod skip;

@@ -80,7 +80,7 @@ impl Tagger {
         self.model.tag(documents, self.threshold)?;
         // A model leaves nothing unlabelled.
         for document in documents {
-            (document.unknown, document.labelled_types) = (Vec::new(), None);
+            (document.unknown, document.labelled_types, document.alternatives) = Default::default();
         }
         Ok(())
     }

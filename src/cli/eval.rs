@@ -1,12 +1,15 @@
 //! `spanwise eval`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
+use clap::builder::RangedU64ValueParser;
 
 use super::flags::{Input, ModelChoice, Report};
-use crate::corpus::{Groups, Reader, Score, score_predictions};
+use crate::corpus::{Groups, Predictions, ReadOptions, Reader, Strict};
 use crate::error::{Error, InFile, Result};
+use crate::scoring::{Resampling, Score, ScoreReport};
+use crate::{Document, Entity, Tagger};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -15,6 +18,22 @@ pub struct Arguments {
     /// Score this file of the same documents, rather than a model
     #[arg(long, value_name = "FILE", conflicts_with_all = ["model", "beam", "combine", "threshold"])]
     predictions: Option<PathBuf>,
+    /// Test the difference from this other model
+    #[arg(long, value_name = "M")]
+    against_model: Option<PathBuf>,
+    /// Test the difference from this other file of predictions
+    #[arg(long, value_name = "FILE", conflicts_with = "against_model")]
+    against_predictions: Option<PathBuf>,
+    /// In columns, leave out the entities whose labels break this scheme, as seqeval's strict mode does
+    #[arg(long, value_name = "SCHEME", value_enum, ignore_case = true)]
+    strict: Option<Strict>,
+    /// Random samples for the intervals and the test; 0 for none
+    #[arg(long, value_name = "N", default_value_t = 2000)]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(0..=1_000_000))]
+    samples: usize,
+    /// The seed of those samples
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    seed: u64,
     #[command(flatten)]
     input: Input,
     #[command(flatten)]
@@ -24,31 +43,69 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { gold, predictions, input, model, report } = arguments;
-    report.check([&gold].into_iter().chain(&predictions).chain(&model.model))?;
-    if let Some(predictions) = predictions {
-        return report.print(&score_predictions(&gold, &predictions, input.options(true))?);
+    let Arguments { gold, predictions, against_model, against_predictions, model, report, .. } = &arguments;
+    let files = || [gold].into_iter().chain(predictions).chain(against_predictions);
+    report.check(files().chain(&model.model).chain(against_model))?;
+    if files().filter(|file| *file == Path::new("-")).count() > 1 {
+        return Err(Error::usage("the gold data and the predictions cannot both come from standard input"));
     }
-    let tagger = model.open()?;
-    let (mut score, mut count, mut unknown) = (Score::default(), 0, std::collections::BTreeSet::new());
-    for group in Groups::read_ahead(Reader::open(&gold, input.options(true))?) {
-        let gold = group?;
-        let mut tagged = gold.clone();
-        tagger.tag_documents(&mut tagged)?;
-        for (gold, tagged) in gold.iter().zip(tagged) {
-            score.add_document(gold, &tagged.entities);
-            unknown.extend(
-                gold.entities.iter().map(|entity| &entity.label).filter(|l| !tagger.types().contains(l)).cloned(),
-            );
+    let options = ReadOptions { strict: arguments.strict, ..arguments.input.options(true) };
+    let reader = Reader::open(gold, options)?;
+    let open = |file: &Option<PathBuf>, name: &Option<PathBuf>| -> Result<System> {
+        Ok(match file {
+            Some(file) => System::File(Predictions::open(file, reader.name(), options)?),
+            None => System::Model(model.open_other(name.as_deref())?),
+        })
+    };
+    let mut systems = vec![(open(predictions, &model.model)?, Score::default())];
+    if against_model.is_some() || against_predictions.is_some() {
+        systems.push((open(against_predictions, against_model)?, Score::default()));
+    }
+
+    for group in Groups::read_ahead(reader) {
+        let group = group?;
+        for (system, score) in &mut systems {
+            for (document, predicted) in group.iter().zip(system.answer(&group)?) {
+                score.add_document(document, &predicted);
+            }
         }
-        count += gold.len();
     }
-    if count == 0 {
-        return Err(Error::new("the file holds no documents")).in_file(&gold);
+    if systems[0].1.documents() == 0 {
+        return Err(Error::new("the file holds no documents")).in_file(gold);
     }
-    if !unknown.is_empty() {
-        let unknown: Vec<_> = unknown.into_iter().collect();
-        log::warn!("the model never gives {}; its types are {}", unknown.join(", "), tagger.types().join(", "));
+    let scores = systems.into_iter().map(|(system, score)| system.finish(&score).map(|()| score));
+    let scores = scores.collect::<Result<Vec<_>>>()?;
+    let resampling = Resampling { samples: arguments.samples, seed: arguments.seed };
+    report.print(&ScoreReport::new(&scores[0], scores.get(1), resampling))
+}
+
+/// Where predictions come from.
+enum System {
+    Model(Tagger),
+    File(Predictions),
+}
+
+impl System {
+    fn answer(&mut self, gold: &[Document]) -> Result<Vec<Vec<Entity>>> {
+        match self {
+            Self::File(predictions) => gold.iter().map(|document| predictions.next_for(document)).collect(),
+            Self::Model(tagger) => {
+                let mut tagged = gold.to_vec();
+                tagger.tag_documents(&mut tagged)?;
+                Ok(tagged.into_iter().map(|document| document.entities).collect())
+            }
+        }
     }
-    report.print(&score)
+
+    fn finish(self, score: &Score) -> Result<()> {
+        let tagger = match self {
+            Self::File(predictions) => return predictions.finish(),
+            Self::Model(tagger) => tagger,
+        };
+        let unknown: Vec<_> = score.gold_types().filter(|label| !tagger.types().contains(label)).cloned().collect();
+        if !unknown.is_empty() {
+            log::warn!("the model never gives {}; its types are {}", unknown.join(", "), tagger.types().join(", "));
+        }
+        Ok(())
+    }
 }

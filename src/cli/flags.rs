@@ -9,7 +9,7 @@ use clap::builder::RangedU64ValueParser;
 use serde::Serialize;
 
 use crate::backend::MAX_BEAM;
-use crate::corpus::{InputFormat, Offsets, OutputFormat, Pair, ReadOptions, Writer};
+use crate::corpus::{InputFormat, Offsets, OutputFormat, Pair, ReadOptions, Writer, genetag_companions};
 use crate::error::{Error, InFile, Result};
 use crate::files::write_compressed_by_name;
 use crate::model::{Loaded, MODEL_FILE};
@@ -50,10 +50,15 @@ pub struct ModelChoice {
 
 impl ModelChoice {
     pub fn open(&self) -> Result<Tagger> {
+        self.open_other(self.model.as_deref())
+    }
+
+    /// Opens `model` with these options.
+    pub fn open_other(&self, model: Option<&Path>) -> Result<Tagger> {
         let Hardware { device, precision, threads } = self.hardware;
         let options =
             Options { device, precision, threads, beam: self.beam, combine: self.combine, threshold: self.threshold };
-        Tagger::new(Loaded::open(self.model.as_deref())?, &options)
+        Tagger::new(Loaded::open(model)?, &options)
     }
 }
 
@@ -70,7 +75,7 @@ pub struct Input {
 
 impl Input {
     pub fn options(&self, labelled: bool) -> ReadOptions {
-        ReadOptions { format: self.input_format, offsets: self.offsets, labelled }
+        ReadOptions { format: self.input_format, offsets: self.offsets, labelled, strict: None }
     }
 }
 
@@ -110,7 +115,9 @@ pub fn check_distinct<'a>(output: &Path, inputs: impl IntoIterator<Item = &'a Pa
     let file = |path: &Path| path.canonicalize().ok().filter(|path| path.is_file());
     let Some(replaced) = file(output) else { return Ok(()) };
     let whole = |input: &PathBuf| {
-        Pair::found(input).map_or([input.clone(), input.join(MODEL_FILE)], |pair| [pair.texts, pair.entities])
+        let files =
+            Pair::found(input).map_or([input.clone(), input.join(MODEL_FILE)], |pair| [pair.texts, pair.entities]);
+        files.into_iter().chain(genetag_companions(input).into_iter().flatten())
     };
     let mut files = inputs.into_iter().flat_map(whole).filter_map(|input| file(&input));
     if files.any(|file| file == replaced) {

@@ -38,7 +38,7 @@ fn is_corpus(path: &Path) -> bool {
     if !path.exists() {
         // Otherwise it may be a Hugging Face name.
         return path == Path::new("-")
-            || named(&["gz", "jsonl", "json", "txt", "tsv", "conll", "iob", "iob2", "bio", "src", "tgt"]);
+            || named(&["gz", "jsonl", "json", "txt", "tsv", "conll", "iob", "iob2", "bio", "src", "tgt", "in"]);
     }
     // A safetensors file opens with its header's length in eight bytes, and then the header's brace.
     let mut start = [0; 9];

@@ -7,6 +7,8 @@ pub struct Losses {
     /// Documents without a word.
     pub documents: usize,
     pub renamed_entities: usize,
+    pub untyped_entities: usize,
+    pub alternatives: usize,
     pub changed_texts: usize,
     /// Partly labelled documents that now pass for wholly labelled.
     pub partial_documents: usize,
@@ -18,11 +20,13 @@ impl Losses {
             (self.entities, "entities left out"),
             (self.documents, "empty documents left out"),
             (self.renamed_entities, "entities with `_` for the spaces in their type"),
+            (self.untyped_entities, "entities without their type"),
+            (self.alternatives, "alternative answers left out"),
             (self.changed_texts, "texts with spaces for their line breaks or byte-order mark"),
             (self.partial_documents, "partly labelled documents no longer marked so"),
         ] {
             if count > 0 {
-                log::warn!("the format cannot hold all that JSON lines can; {what}: {count}");
+                log::warn!("the format cannot hold everything; {what}: {count}");
             }
         }
     }

@@ -6,7 +6,7 @@ use super::bytener::{self, Pair};
 use super::conll::ColumnReader;
 use super::detect::{detect, has_labelled_rows, unsupported_separator};
 use super::lines::Lines;
-use super::{Offsets, jsonl, plain};
+use super::{Offsets, Strict, genetag, jsonl, plain};
 use crate::error::{Error, InFile, Result};
 use crate::text::Document;
 
@@ -24,6 +24,8 @@ pub enum InputFormat {
     Conll,
     /// byteNER's pair of files, NAME.src and NAME.tgt
     Bytener,
+    /// GENETAG's NAME.in, with NAME.GENE.eval and NAME.ALTGENE.eval beside it
+    Genetag,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,6 +36,8 @@ pub struct ReadOptions {
     pub offsets: Offsets,
     /// Whether the caller needs gold entities, so that input without them is an error.
     pub labelled: bool,
+    /// The scheme that entities in columns must follow, or be left out.
+    pub strict: Option<Strict>,
 }
 
 /// A file's documents, read as they are asked for. It ends after its first error.
@@ -41,6 +45,8 @@ pub struct Reader {
     lines: Lines,
     /// The `.tgt` file of a byteNER pair.
     entities: Option<Lines>,
+    /// The documents of a format that is read at once.
+    whole: std::vec::IntoIter<Document>,
     format: InputFormat,
     options: ReadOptions,
     columns: ColumnReader,
@@ -52,7 +58,12 @@ pub struct Reader {
 impl Reader {
     /// Opens `path`, or standard input for `-`.
     pub fn open(path: &Path, options: ReadOptions) -> Result<Self> {
-        let (lines, head) = Lines::open(path, options.labelled)?;
+        let (mut lines, head) = Lines::open(path, options.labelled)?;
+        if genetag::claims(path, &head, options.format) {
+            let whole = genetag::read(path, &mut lines, &head, options)?.into_iter();
+            let options = ReadOptions { format: Some(InputFormat::Genetag), ..options };
+            return Ok(Self { whole, ..Self::new(lines, &head, options)? });
+        }
         let is_pair = |pair: &Pair| match options.format {
             Some(format) => format == InputFormat::Bytener,
             None => {
@@ -82,9 +93,18 @@ impl Reader {
     }
 
     pub(super) fn new(lines: Lines, head: &str, options: ReadOptions) -> Result<Self> {
-        let columns = ColumnReader::new(options.labelled, false);
+        let columns = ColumnReader::new(options, false);
         let format = InputFormat::Text;
-        let mut reader = Self { lines, entities: None, format, options, columns, is_undecided: true, has_ended: false };
+        let mut reader = Self {
+            lines,
+            entities: None,
+            whole: Default::default(),
+            format,
+            options,
+            columns,
+            is_undecided: true,
+            has_ended: false,
+        };
         reader.choose_format(head)?;
         Ok(reader)
     }
@@ -111,7 +131,7 @@ impl Reader {
         let is_guess = options.format.is_none() && self.format == InputFormat::Text;
         self.is_undecided = is_guess && self.lines.is_live() && !head.is_empty() && head.trim().is_empty();
         if self.format == InputFormat::Conll {
-            self.columns = ColumnReader::new(options.labelled, has_labelled_rows(head));
+            self.columns = ColumnReader::new(options, has_labelled_rows(head));
         }
         if matches!(self.format, InputFormat::Conll | InputFormat::Jsonl) {
             self.lines.allow_mixed_ends();
@@ -133,6 +153,7 @@ impl Reader {
             InputFormat::Paragraphs => plain::read_paragraph(&mut self.lines),
             InputFormat::Jsonl => jsonl::read(&mut self.lines, self.options),
             InputFormat::Conll => self.columns.read(&mut self.lines),
+            InputFormat::Genetag => Ok(self.whole.next()),
             InputFormat::Bytener => match &mut self.entities {
                 Some(entities) => bytener::read(&mut self.lines, entities),
                 None => plain::read_line(&mut self.lines),

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use super::losses::Losses;
 use super::terminal::{self, Palette};
-use super::{Offsets, bytener, conll, jsonl};
+use super::{Offsets, bytener, conll, genetag, jsonl};
 use crate::error::Result;
 use crate::text::Document;
 
@@ -20,6 +20,8 @@ pub enum OutputFormat {
     Conll,
     /// byteNER's .tgt lines; with --output NAME.src, both files of the pair
     Bytener,
+    /// GENETAG's lines of mentions, as its official scorer reads them
+    Genetag,
 }
 
 /// Writes documents one after another, each in a single write.
@@ -57,7 +59,9 @@ impl<W: Write> Writer<W> {
             OutputFormat::Jsonl => jsonl::write(&mut self.buffer, document, self.offsets)?,
             OutputFormat::Conll => conll::write(&mut self.buffer, document, &mut self.losses),
             OutputFormat::Bytener => bytener::write_entities(&mut self.buffer, document, &mut self.losses),
+            OutputFormat::Genetag => genetag::write(&mut self.buffer, document, &mut self.losses)?,
         }
+        self.losses.alternatives += document.alternatives.len();
         Ok(self.out.write_all(&self.buffer)?)
     }
 

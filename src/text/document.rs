@@ -20,6 +20,8 @@ pub struct Document {
     pub unknown: Vec<Span>,
     /// If given, only entities of these types were labelled.
     pub(crate) labelled_types: Option<Vec<String>>,
+    /// Other answers that GENETAG's official score accepts.
+    pub(crate) alternatives: Vec<Entity>,
     /// The input's identifier, as the JSON text it came in.
     pub(crate) id: Option<String>,
     /// The words of each sentence, where the input gave them.

@@ -6,9 +6,9 @@ use super::folder::{Folder, Position};
 use super::{Examples, Learner, Progress, Step, Trained};
 use crate::backend::Training;
 use crate::backend::random::Random;
-use crate::corpus::Score;
 use crate::error::{Error, Result};
 use crate::model::{FrozenCache, Predict, Predictor};
+use crate::scoring::Score;
 use crate::text::Document;
 
 pub struct Run<'a, B: Training> {

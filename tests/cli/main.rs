@@ -16,5 +16,7 @@ mod precision;
 mod pretraining;
 mod reports;
 mod resuming;
+mod scoring;
+mod seqeval;
 mod streaming;
 mod tagging;

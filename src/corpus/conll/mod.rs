@@ -2,9 +2,11 @@
 
 mod layout;
 mod read;
+mod strict;
 mod write;
 
 pub use read::ColumnReader;
+pub use strict::Strict;
 pub use write::write;
 
 use crate::text::tags::{Slot, parse_slot};

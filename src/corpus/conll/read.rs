@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 
 use super::layout::{Layout, holds_label};
-use super::{DOCUMENT_START, UNKNOWN, parse_label};
+use super::{DOCUMENT_START, Strict, UNKNOWN, parse_label};
+use crate::corpus::ReadOptions;
 use crate::corpus::lines::{Line, Lines};
 use crate::error::{Error, Result};
 use crate::text::tags::{Slot, Tag, read_level};
@@ -24,13 +25,25 @@ pub struct ColumnReader {
     sampled: VecDeque<Vec<Line>>,
     has_seen_row: bool,
     irregular: Irregularities,
+    strict: Option<Strict>,
+    /// The entities that `strict` left out.
+    dropped: Tally,
 }
 
 impl ColumnReader {
-    pub fn new(labelled: bool, shows_labels: bool) -> Self {
-        let irregular = Irregularities::default();
-        let sampled = VecDeque::new();
-        Self { labelled, shows_labels, title_lines: 0, layout: None, sampled, has_seen_row: false, irregular }
+    pub fn new(ReadOptions { labelled, strict, .. }: ReadOptions, shows_labels: bool) -> Self {
+        let (sampled, irregular, dropped) = Default::default();
+        Self {
+            labelled,
+            shows_labels,
+            title_lines: 0,
+            layout: None,
+            sampled,
+            has_seen_row: false,
+            irregular,
+            strict,
+            dropped,
+        }
     }
 
     pub fn read(&mut self, lines: &mut Lines) -> Result<Option<Document>> {
@@ -46,7 +59,12 @@ impl ColumnReader {
                 return Ok(Some(document));
             }
         }
-        if let Some((count, line)) = self.irregular.summary() {
+        if let Tally { count, first_line: Some(line) } = self.dropped {
+            log::warn!(
+                "{}:{line}: an entity's labels break the scheme, so it is left out ({count} in all)",
+                lines.name()
+            );
+        } else if let Some((count, line)) = self.irregular.summary() {
             log::warn!(
                 "{}:{line}: a label does not fit the one before it ({count} in all); read as conlleval reads them",
                 lines.name()
@@ -129,6 +147,11 @@ impl ColumnReader {
                 let slots = labels.iter().map(|label| *label.get(level)?);
                 self.irregular.count(slots.clone(), &line_numbers);
                 for (span, kind) in read_level(slots) {
+                    let tag = |word: usize| labels[word][level].expect("a word of an entity has a tag").0;
+                    if self.strict.is_some_and(|scheme| !scheme.allows(tag(span.start), tag(span.end - 1))) {
+                        self.dropped.add(line_numbers[span.start]);
+                        continue;
+                    }
                     document.entities.push(Entity::new(words[span.start].start..words[span.end - 1].end, kind));
                 }
             }

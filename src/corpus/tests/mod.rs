@@ -1,6 +1,7 @@
 //! Tests that go through `Reader` and `Writer`.
 
 mod columns;
+mod genetag_files;
 mod json_lines;
 mod pairs;
 mod public_corpora;
@@ -15,7 +16,7 @@ use super::*;
 use crate::error::Result;
 use crate::text::Document;
 
-const UNLABELLED: ReadOptions = ReadOptions { format: None, offsets: Offsets::Chars, labelled: false };
+const UNLABELLED: ReadOptions = ReadOptions { format: None, offsets: Offsets::Chars, labelled: false, strict: None };
 const LABELLED: ReadOptions = ReadOptions { labelled: true, ..UNLABELLED };
 
 fn sample(name: &str) -> PathBuf {

@@ -8,7 +8,7 @@ use super::*;
 use crate::files::write_compressed_by_name;
 use crate::text::{Entity, seeded};
 
-fn folder_of(files: &[(&str, &str)]) -> TempDir {
+pub fn folder_of(files: &[(&str, &str)]) -> TempDir {
     let folder = TempDir::new().unwrap();
     for (name, text) in files {
         write_compressed_by_name(&folder.path().join(name), |out| Ok(out.write_all(text.as_bytes())?)).unwrap();
@@ -17,7 +17,7 @@ fn folder_of(files: &[(&str, &str)]) -> TempDir {
 }
 
 /// What the first of `files` holds in the bracketed form, or the error without the folder's name.
-fn outcome(files: &[(&str, &str)], options: ReadOptions) -> String {
+pub fn outcome(files: &[(&str, &str)], options: ReadOptions) -> String {
     let folder = folder_of(files);
     match read_all(&folder.path().join(files[0].0), options) {
         Ok(documents) => written(&documents, OutputFormat::Text, Offsets::Chars),

@@ -28,6 +28,7 @@ fn every_corpus_gives_its_published_counts() {
         ("genia/*.iob2.gz", SPLITS, [15_023, 1_669, 1_854], [46_164, 4_371, 5_511]),
         ("jnlpba/*.jsonl.gz", SPLITS, [1_801, 199, 404], [46_326, 4_975, 8_662]),
         ("jnlpba/*.iob2.gz", &["test"], [3_856; 3], [8_662; 3]),
+        ("bc2gm/*.in.gz", SPLITS, [12_500, 2_500, 5_000], [15_204, 3_061, 6_331]),
         ("bc2gm/*.tsv.gz", SPLITS, [12_500, 2_500, 5_000], [15_197, 3_061, 6_325]),
         ("conll2003/eng.*.gz", &["train", "testa", "testb"], [14_041, 3_250, 3_453], [23_499, 5_942, 5_648]),
         ("ncbi-disease/*.tsv.gz", SPLITS, [5_424, 923, 940], [5_134, 787, 960]),

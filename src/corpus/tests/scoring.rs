@@ -3,35 +3,16 @@ use serde_json::json;
 use super::*;
 use crate::text::Entity;
 
-#[test]
-fn only_the_same_span_and_type_match_and_only_once() {
-    let entities =
-        |list: &[(usize, &str)]| list.iter().map(|&(end, label)| Entity::new(0..end, label)).collect::<Vec<_>>();
-    let mut score = Score::default();
-    assert_eq!(score.f1(), 0.0);
-    let gold = Document { entities: entities(&[(1, "x"), (1, "x"), (2, "x")]), ..Document::new("abc") };
-    score.add_document(&gold, &entities(&[(1, "x"), (1, "x"), (2, "y"), (3, "x")]));
-    score.add_document(&Document::new("abc"), &entities(&[(2, "x")]));
-    let expected = json!({
-        "precision": 0.25, "recall": 0.5, "f1": 1.0 / 3.0, "gold": 2, "predicted": 4, "correct": 1,
-        "per_type": {
-            "x": {"precision": 1.0 / 3.0, "recall": 0.5, "f1": 0.4, "gold": 2, "predicted": 3, "correct": 1},
-            "y": {"precision": 0.0, "recall": 0.0, "f1": 0.0, "gold": 0, "predicted": 1, "correct": 0},
-        },
-    });
-    assert_eq!(serde_json::to_value(&score).unwrap(), expected);
-    assert_eq!(score.to_string().lines().last(), Some("all       25.00   50.00  33.33     2          4        1"));
+/// The entities that `predictions` gives for each document of `gold`.
+pub fn predicted(gold: &Path, predictions: &Path, options: ReadOptions) -> Result<Vec<Vec<Entity>>> {
+    let mut predictions = Predictions::open(predictions, "gold", options)?;
+    let found = Reader::open(gold, options)?.map(|document| predictions.next_for(&document?)).collect::<Result<_>>()?;
+    predictions.finish().map(|()| found)
 }
 
 #[test]
-fn what_nobody_labelled_is_not_held_against_a_prediction() {
+fn unknown_tokens_are_counted() {
     let line = r#"{"text": "a b c d", "entities": [[2, 3, "x"]], "unknown": [[4, 5], [2, 3]], "types": ["x"]}"#;
-    let gold = read(line, LABELLED).unwrap().remove(0);
-    for (span, label, predicted) in [(2..3, "x", 1), (2..5, "x", 0), (2..7, "x", 1), (0..1, "x", 1), (0..1, "y", 0)] {
-        let mut score = Score::default();
-        score.add_document(&gold, &[Entity::new(span.clone(), label)]);
-        assert_eq!(serde_json::to_value(&score).unwrap()["predicted"], predicted, "{span:?} {label}");
-    }
     let (lines, head) = Lines::new("in".to_owned(), line.as_bytes(), false).unwrap();
     assert_eq!(CorpusStats::of(Reader::new(lines, &head, LABELLED).unwrap()).unwrap().unknown, 2);
 }
@@ -39,7 +20,8 @@ fn what_nobody_labelled_is_not_held_against_a_prediction() {
 #[test]
 fn predictions_may_be_in_another_format() {
     let options = ReadOptions { format: Some(InputFormat::Conll), ..UNLABELLED };
-    assert_eq!(score_predictions(&sample("nested.conll"), &sample("nested.jsonl"), options).unwrap().f1(), 1.0);
+    let gold = read_all(&sample("nested.conll"), options).unwrap().into_iter().map(|document| document.entities);
+    assert!(gold.eq(predicted(&sample("nested.conll"), &sample("nested.jsonl"), options).unwrap()));
 }
 
 #[test]
@@ -52,7 +34,7 @@ fn predictions_for_other_texts_are_refused() {
         (gold.replace("probe", "prove"), "the text of document 2 is not that in"),
     ] {
         std::fs::write(&file, predictions).unwrap();
-        let message = score_predictions(&sample("nested.jsonl"), file.path(), LABELLED).unwrap_err().to_string();
+        let message = predicted(&sample("nested.jsonl"), file.path(), LABELLED).unwrap_err().to_string();
         assert!(message.contains(cause), "{message}");
     }
 }
