@@ -22,7 +22,7 @@ Tags = list[list[str]]
 
 
 def well_formed(draw: random.Random, prefixes: str) -> list[str]:
-    only, first, inner, last = prefixes
+    only, first, inner, last = list(prefixes)
     tags = []
     for _ in range(draw.randint(1, 5)):
         kind, words = draw.choice(TYPES), draw.randint(0, 3)

@@ -1,0 +1,117 @@
+"""One row: train each candidate, choose on dev, and only then tag the test set."""
+
+import argparse
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import overlap
+from harness import progress
+from plans import TABLE, Plan, pretrained_name
+from sittings import Sittings, fingerprint
+
+
+def headline(report: dict[str, Any]) -> Any:
+    """GENETAG's papers are compared by its official score, and all others by exact spans."""
+    return report.get("official", report)
+
+
+def predictions_of(plan: Plan, options: argparse.Namespace) -> Path:
+    return Path(options.work, plan.name, "test-predictions.jsonl")
+
+
+class Experiment:
+    def __init__(self, plan: Plan, data: Path, options: argparse.Namespace) -> None:
+        self.plan, self.data, self.options = plan, data, options
+        self.folder: Path = options.work / plan.name
+        self.sittings = Sittings(self.folder, options)
+        self.spanwise = self.sittings.spanwise
+        self.hardware = ["--device", options.device, "--threads", options.threads]
+        self.sources = [plan.train, plan.dev, *([TABLE["unlabelled"]] if plan.pretrained else [])]
+
+    def run(self, against: Plan | None) -> dict[str, Any]:
+        """Returns the record."""
+        plan = self.plan
+        shared = {name: self.check_overlap(name) for name in self.sources}
+        for name, arguments in plan.pretrained.items():
+            self.pretrain(name, arguments)
+        models = {name: self.train(name, settings) for name, settings in plan.candidates.items()}
+        models = models or {"embedded": "embedded"}
+
+        dev = self.gold(plan.dev)
+        on_dev = {name: self.score(dev, "--model", model, *self.hardware) for name, model in models.items()}
+        chosen = max(on_dev, key=lambda name: headline(on_dev[name])["f1"])
+        model = json.loads(self.spanwise("inspect", models[chosen], "--json"))
+
+        test, predictions = self.gold(plan.test), predictions_of(plan, self.options)
+        self.spanwise("tag", test, "--model", models[chosen], "--output", predictions, *self.hardware)
+        rival = predictions_of(against, self.options) if against else None
+        if rival and not rival.exists():
+            progress(f"warning: there is no paired test, because {rival} is gone")
+            against = rival = None
+        on_test = self.score(test, "--predictions", predictions, *(["--against-predictions", rival] if rival else []))
+        return {
+            "plan": asdict(plan),
+            "data": {name: fingerprint(self.data / name) for name in [*self.sources, plan.test]},
+            "test_text_shared_with": shared,
+            "dev_f1": {name: headline(report)["f1"] for name, report in on_dev.items()},
+            "chosen": chosen,
+            "model": {key: model[key] for key in ["parameters", "settings", "training"]},
+            "against": against and against.row,
+            "test": on_test,
+            "sittings": self.sittings.all,
+        }
+
+    def documents(self, name: str) -> list[Any]:
+        # That JSON lines drop GENETAG's alternatives is no loss here.
+        lines = self.spanwise("convert", self.data / name, "--format", "jsonl", warns=False).split("\n")
+        return [json.loads(line) for line in lines if line]
+
+    def check_overlap(self, source: str) -> float:
+        test, learned = ([document["text"] for document in self.documents(name)] for name in (self.plan.test, source))
+        share = overlap.shared(test, learned)
+        if share > overlap.MOST_SHARED:
+            sys.exit(f"error: {share:.0%} of the text of {self.plan.test} is in {source}, so its score would mislead")
+        return round(share, 4)
+
+    def resolved(self, value: object) -> str:
+        if name := pretrained_name(value):
+            return str(self.pretrained_file(name))
+        return value if isinstance(value, str) else json.dumps(value)
+
+    def pretrained_file(self, name: str) -> Path:
+        """Rows share it, until the text changes."""
+        return Path(self.options.work, "pretrained", f"{name}.{fingerprint(self.data / TABLE['unlabelled'])}")
+
+    def pretrain(self, name: str, arguments: list[str]) -> None:
+        if not (out := self.pretrained_file(name)).exists():
+            out.parent.mkdir(exist_ok=True)
+            kind, *flags = map(self.resolved, arguments)
+            self.spanwise("pretrain", kind, self.data / TABLE["unlabelled"], *flags, "--out", out)
+
+    def train(self, candidate: str, settings: dict[str, Any]) -> str:
+        plan, out = self.plan, self.folder / candidate
+        progress(f"--- training {candidate}")
+        flags = [f"--set={key}={self.resolved(value)}" for key, value in settings.items()]
+        flags += [f"--transformer={plan.transformer}"] if plan.transformer else []
+        files = ["--train", self.data / plan.train, "--dev", self.data / plan.dev, "--out", out]
+        self.spanwise("train", "--resume", "--preset", plan.preset, "--seed", plan.seed, *files, *flags, *self.hardware)
+        return str(out)
+
+    def gold(self, name: str) -> Path:
+        if not self.plan.lower_case:
+            return self.data / name
+        lines = []
+        for document in self.documents(name):
+            # A letter whose small form is longer would move the offsets.
+            text = "".join(letter.lower()[0] for letter in document["text"])
+            entities = [[entity["start"], entity["end"], entity["label"]] for entity in document["entities"]]
+            lines.append(json.dumps({"text": text, "entities": entities}) + "\n")
+        lowered = self.folder / Path(name).stem
+        lowered.write_text("".join(lines))
+        return lowered
+
+    def score(self, gold: Path, *arguments: object) -> Any:
+        return json.loads(self.spanwise("eval", gold, "--json", *arguments))
