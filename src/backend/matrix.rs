@@ -103,6 +103,14 @@ impl<B: Backend> Matrix<B> {
     pub fn columns_mut(&mut self, range: Range<usize>) -> MatMut<'_, B> {
         MatMut { data: &mut self.data, shape: self.shape.columns(range) }
     }
+
+    pub fn row_range(&self, range: Range<usize>) -> Mat<'_, B> {
+        Mat { data: &self.data, shape: self.shape.row_range(range) }
+    }
+
+    pub fn row_range_mut(&mut self, range: Range<usize>) -> MatMut<'_, B> {
+        MatMut { data: &mut self.data, shape: self.shape.row_range(range) }
+    }
 }
 
 impl<B: Backend> Mat<'_, B> {

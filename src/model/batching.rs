@@ -10,15 +10,16 @@ use crate::error::Result;
 /// How many of the CPU's batches it takes to fill a GPU.
 const DEVICE_BATCHES: usize = 8;
 
-/// Calls `run` on batches of about `budget` rows, in order, and gives `finish` each result with its passages' numbers.
-/// On a GPU the next batch is prepared while this one runs, and a batch that does not fit is split.
-pub fn in_batches<B: Backend, T>(
+/// Calls `run` on batches of about `budget` rows, in order, each with its passages' numbers.
+///
+/// On a GPU the next batch is prepared while this one runs, and a batch that does not fit is split and run again. So
+/// when `run` fails it must have changed nothing.
+pub fn in_batches<B: Backend>(
     backend: &B,
     blueprint: &Blueprint,
     passages: &[&Passage],
     budget: usize,
-    run: impl Fn(&Batch<B>) -> Result<T>,
-    mut finish: impl FnMut(Range<usize>, T) -> Result<()>,
+    mut run: impl FnMut(Range<usize>, &Batch<B>) -> Result<()>,
 ) -> Result<()> {
     let prepare = |passages| Batch::new(backend, blueprint, passages, None);
     let mut budget = if B::QUEUES_WORK { DEVICE_BATCHES * budget } else { budget };
@@ -28,10 +29,10 @@ pub fn in_batches<B: Backend, T>(
         let Some(now) = batches.next() else { return Ok(()) };
         let batch = prepared.take().unwrap_or_else(|| prepare(now));
         let outcome = match batches.next().filter(|_| B::QUEUES_WORK) {
-            None => run(&batch),
+            None => run(start..start + now.len(), &batch),
             Some(next) => thread::scope(|scope| {
                 let preparing = scope.spawn(|| prepare(next));
-                let outcome = run(&batch);
+                let outcome = run(start..start + now.len(), &batch);
                 prepared = Some(preparing.join().unwrap_or_else(|panic| panic::resume_unwind(panic)));
                 outcome
             }),
@@ -41,7 +42,7 @@ pub fn in_batches<B: Backend, T>(
                 (budget, prepared) = (batch.sequences.rows() / 2, None);
             }
             outcome => {
-                finish(start..start + now.len(), outcome?)?;
+                outcome?;
                 start += now.len();
             }
         }

@@ -5,7 +5,7 @@ use super::features::{Features, FeaturesSaved};
 use super::scorer::Scorer;
 use super::settings::{Decoding, HeadKind};
 use super::{Batch, Blueprint, softmax_head};
-use crate::backend::{Backend, MatMut, Matrix, Sequences, Training};
+use crate::backend::{Backend, Mat, MatMut, Matrix, Sequences, Training, Write};
 use crate::error::{Error, Result};
 use crate::nn::*;
 use crate::text::{LabelSet, WordSpan};
@@ -108,24 +108,24 @@ impl Network {
     }
 
     /// Each row's label scores. Only a softmax or a CRF head has them.
-    pub fn scores<B: Backend>(&self, cx: &Context<B>, batch: &Batch<B>) -> Result<Vec<f32>> {
+    pub fn scores<B: Backend>(&self, cx: &Context<B>, batch: &Batch<B>) -> Matrix<B> {
         let Head::Scores(scorer, _) = &self.head else { unreachable!("this head has no scores of its own") };
-        finite(cx.backend.download(scorer.forward(cx, batch, self.encode(cx, batch).0.view()).view())?)
+        scorer.forward(cx, batch, self.encode(cx, batch).0.view())
     }
 
     /// Chooses labels by `scores`, which may have been stitched together from several batches.
     pub fn choose<B: Backend>(
         &self,
         cx: &Context<B>,
-        scores: Vec<f32>,
+        scores: Mat<B>,
         sequences: &Sequences<B>,
         search: Search,
     ) -> Result<Prediction> {
-        let count = self.labels.len();
-        let favoured: Option<Vec<f32>> = self
-            .bonuses(search)
-            .map(|bonuses| scores.iter().zip(bonuses.iter().cycle()).map(|(score, bonus)| score + bonus).collect());
+        let (count, bonuses) = (self.labels.len(), self.bonuses(search));
         let Head::Scores(_, Some(crf)) = &self.head else {
+            let scores = finite(cx.backend.download(scores)?)?;
+            let favoured: Option<Vec<f32>> = bonuses
+                .map(|bonuses| scores.iter().zip(bonuses.iter().cycle()).map(|(score, bonus)| score + bonus).collect());
             let may_follow = |previous, next| !self.constrained || self.labels.may_follow(previous, next);
             let chosen_by = favoured.as_ref().unwrap_or(&scores);
             let labels = sequences.ranges().flat_map(|rows| {
@@ -138,10 +138,15 @@ impl Network {
             });
             return Ok(Prediction { labels: labels.collect(), logits: scores });
         };
-        let upload = |scores: &[f32]| Matrix::from_host(cx.backend, sequences.rows(), count, scores);
-        let (emissions, favoured) = (upload(&scores), favoured.as_deref().map(upload));
-        let labels = crf.viterbi(cx, favoured.as_ref().unwrap_or(&emissions).view(), sequences);
-        let mut logits = finite(cx.backend.download(crf.marginals(cx, emissions.view(), sequences).view())?)?;
+        let favoured = bonuses.map(|bonuses| {
+            let mut favoured = Matrix::from_host(cx.backend, scores.rows(), count, &bonuses.repeat(scores.rows()));
+            cx.backend.copy(scores, 1.0, Write::Add, favoured.view_mut());
+            favoured
+        });
+        let labels = crf.viterbi(cx, favoured.as_ref().map_or(scores, Matrix::view), sequences);
+        let mut logits = finite(cx.backend.download(crf.marginals(cx, scores, sequences).view())?)?;
+        // Scores that are not finite may look like a sequence with no allowed path.
+        finite(cx.backend.download(scores)?)?;
         logits.iter_mut().for_each(|marginal| *marginal = marginal.max(f32::MIN_POSITIVE).ln());
         Ok(Prediction { labels: cx.backend.download_ints(&labels)?, logits })
     }
@@ -160,7 +165,7 @@ impl Network {
         search: Search,
     ) -> Result<Prediction> {
         let (Head::Decoders(decoders, _), Some(tables)) = (&self.head, tables) else {
-            return self.choose(cx, self.scores(cx, batch)?, &batch.sequences, search);
+            return self.choose(cx, self.scores(cx, batch).view(), &batch.sequences, search);
         };
         let (Decoding { beam, combine }, bonuses) = (search.decoding, self.bonuses(search));
         let (h, ..) = self.encode(cx, batch);

@@ -5,7 +5,7 @@ use std::sync::Once;
 
 use super::batching::in_batches;
 use super::settings::Unit;
-use super::{Batch, Blueprint, Loaded, Network, Passage, Search, stitch};
+use super::{Blueprint, Loaded, Network, Passage, Search, stitch};
 use crate::backend::{Backend, Timings};
 use crate::error::Result;
 use crate::nn::{Context, DecoderTables, Weights};
@@ -98,8 +98,8 @@ impl<B: Backend, M: Deref<Target = Model<B>>> Predictor<B, M> {
 
         let (cx, mut found) = (Context::inference(backend, weights), vec![Vec::new(); documents.len()]);
         let passages: Vec<&Passage> = sentences.iter().map(|(_, passage, _)| passage).collect();
-        let run = |batch: &Batch<B>| network.find(&cx, self.tables.as_ref(), batch, search);
-        in_batches(backend, blueprint, &passages, BATCH_WORDS, run, |numbers, spans| {
+        in_batches(backend, blueprint, &passages, BATCH_WORDS, |numbers, batch| {
+            let spans = network.find(&cx, self.tables.as_ref(), batch, search)?;
             for ((index, _, words), spans) in sentences[numbers].iter().zip(spans) {
                 found[*index].extend(spans.into_iter().map(|(span, score)| Entity {
                     score: Some(score),
@@ -116,7 +116,7 @@ impl<B: Backend, M: Deref<Target = Model<B>>> Predictor<B, M> {
     pub fn predict(&self, sentences: &[&[&str]]) -> Result<super::network::Prediction> {
         let Model { backend, blueprint, network, weights } = &*self.model;
         let passages: Vec<Passage> = sentences.iter().map(|&words| words.into()).collect();
-        let batch = Batch::new(backend, blueprint, &passages.iter().collect::<Vec<_>>(), None);
+        let batch = super::Batch::new(backend, blueprint, &passages.iter().collect::<Vec<_>>(), None);
         let search = Search { decoding: blueprint.settings.decoding, bonus: 0.0 };
         network.predict(&Context::inference(backend, weights), self.tables.as_ref(), &batch, search)
     }
