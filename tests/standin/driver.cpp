@@ -1,6 +1,8 @@
 // The calls of libcuda.so that the host code makes, declared by NVIDIA's own cuda.h.
 #include "driver.h"
 
+#include <unistd.h>
+
 #include <cstdio>
 #include <utility>
 
@@ -107,7 +109,18 @@ CUresult cuStreamDestroy(CUstream stream) {
     return stream->live = false, CUDA_SUCCESS;
 }
 
+// For as long as the gate's file exists the card is busy, and a thread that waits says so in it.
+static bool pass_gate() {
+    const std::string gate = setting("GATE", "");
+    if (gate.empty() || access(gate.c_str(), F_OK) != 0) return true;
+    append_line(gate, "waiting");
+    for (int turn = 0; turn < 6000; ++turn, usleep(10'000))
+        if (access(gate.c_str(), F_OK) != 0) return true;
+    return false;
+}
+
 CUresult cuStreamSynchronize(CUstream stream) {
+    if (!pass_gate()) return refuse(CUDA_ERROR_TIMEOUT, "the gate was never opened");
     ON_STREAM;
     note_call("wait");
     for (const Transfer& upload : std::exchange(d.pinned_uploads, {}))

@@ -98,8 +98,9 @@ pub fn under_standin(settings: &[(&str, &str)], test: impl FnOnce()) {
     let Some(standin) = StandIn::get() else { return };
     let mut command = standin.command(env::current_exe().unwrap());
     command.args(["--exact", "--include-ignored", "--nocapture", thread::current().name().unwrap()]);
-    let calls = tempfile::NamedTempFile::new().unwrap();
-    command.env("SPANWISE_STANDIN_INSIDE", "1").env("SPANWISE_STANDIN_CALLS", calls.path());
+    let folder = tempfile::tempdir().unwrap();
+    command.env("SPANWISE_STANDIN_INSIDE", "1");
+    command.envs(["CALLS", "GATE"].map(|name| (format!("SPANWISE_STANDIN_{name}"), folder.path().join(name))));
     command.envs(settings.iter().map(|(name, value)| (format!("SPANWISE_STANDIN_{name}"), value)));
     let printed = String::from_utf8(succeed(&mut command).stdout).unwrap();
     println!("{printed}");

@@ -5,7 +5,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use cudarc::driver::{DriverError, result};
 
+use super::memory::Address;
 use super::queue::Queue;
+use super::staging::{STAGING_BYTES, Staging};
 use crate::error::{Error, Result};
 
 /// The oldest CUDA release, of the driver and of NVRTC, that the kernels are written for.
@@ -17,7 +19,9 @@ const OLDEST_CAPABILITY: (i32, i32) = (8, 0);
 pub struct Card {
     pub facts: Facts,
     queue: Mutex<Queue>,
-    /// After the queue, so that it is dropped last.
+    /// Where downloads arrive. It is locked before the queue.
+    landing: Mutex<Staging>,
+    /// After the others, so that it is dropped last.
     context: Context,
 }
 
@@ -60,7 +64,7 @@ impl Card {
         // SAFETY: the driver gave us the device. `drop` releases the context.
         let context = Context { handle: unsafe { result::primary_ctx::retain(device) }?, device };
         context.bind()?;
-        Ok(Self { facts, queue: Mutex::new(Queue::new()?), context })
+        Ok(Self { facts, queue: Mutex::new(Queue::new()?), landing: Mutex::new(Staging::new()?), context })
     }
 
     /// Makes this card the one that the calling thread's driver calls go to.
@@ -70,6 +74,30 @@ impl Card {
 
     pub fn queue(&self) -> MutexGuard<'_, Queue> {
         self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Runs and waits for all queued work, so that a kernel's failure comes out here.
+    ///
+    /// # Safety
+    /// `from` must lie in a live block, with as many bytes after it as `to` has.
+    pub unsafe fn download(&self, mut from: Address, mut to: &mut [u8]) -> Result<(), DriverError> {
+        let mut landing = self.landing.lock().unwrap_or_else(PoisonError::into_inner);
+        loop {
+            let part = to.split_off_mut(..to.len().min(STAGING_BYTES)).expect("the part is no longer than the whole");
+            // SAFETY: each copy to the landing is waited for under its lock, and the caller vouches for the source.
+            unsafe {
+                landing.clear();
+                let pinned = landing.take(part.len());
+                let wait = self.queue().start_download(from, pinned)?;
+                wait.finish()?;
+                self.queue().end_download(wait)?;
+                part.copy_from_slice(pinned);
+            }
+            if to.is_empty() {
+                return Ok(());
+            }
+            from += part.len() as Address;
+        }
     }
 }
 

@@ -62,9 +62,11 @@ impl Graphs {
             return Ok(None);
         }
         let bucket = self.buckets.get_mut(&kernels).expect("it has just been found");
-        let changes = |graph: &Graph| graph.nodes.iter().zip(run).filter(|((_, then), now)| then != *now).count();
+        let too_many = run.len() / 4 + 1;
+        let changes =
+            |graph: &Graph| graph.nodes.iter().zip(run).filter(|((_, then), now)| then != *now).take(too_many).count();
         match bucket.iter().map(changes).zip(0..).min() {
-            Some((changes, nearest)) if changes <= run.len() / 4 || bucket.len() == MOST_GRAPHS_IN_BUCKET => {
+            Some((changes, nearest)) if changes < too_many || bucket.len() == MOST_GRAPHS_IN_BUCKET => {
                 bucket[nearest].change_to(run)?;
                 Ok(Some(&bucket[nearest]))
             }

@@ -52,7 +52,7 @@ impl<T: Pod> Buffer<T> {
         let from = self.address()? + (range.start * size_of::<T>()) as Address;
         let mut values = vec![T::zeroed(); range.len()];
         // SAFETY: the range lies in the buffer.
-        unsafe { self.card.queue().download(from, bytemuck::cast_slice_mut(&mut values)) }?;
+        unsafe { self.card.download(from, bytemuck::cast_slice_mut(&mut values)) }?;
         Ok(values)
     }
 

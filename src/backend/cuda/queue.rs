@@ -22,6 +22,8 @@ pub struct Queue {
     stream: sys::CUstream,
     arena: Arena,
     staging: Staging,
+    /// How many copies from `staging` have been started.
+    uploads: u64,
     graphs: Graphs,
     holding: bool,
     held: Vec<Launch>,
@@ -31,7 +33,22 @@ pub struct Queue {
     broken: Option<DriverError>,
 }
 
-// SAFETY: the driver's handles and the pinned memory may be used from any thread on which the card is bound.
+/// A wait for the stream that needs no hold on the queue, so that other threads may upload meanwhile.
+pub struct Wait {
+    stream: sys::CUstream,
+    uploads: u64,
+}
+
+impl Wait {
+    /// # Safety
+    /// The queue must still live.
+    pub unsafe fn finish(&self) -> Result<(), DriverError> {
+        // SAFETY: the stream lives as long as its queue.
+        unsafe { result::stream::synchronize(self.stream) }
+    }
+}
+
+// SAFETY: the driver's handles may be used from any thread on which the card is bound.
 unsafe impl Send for Queue {}
 
 impl Queue {
@@ -39,6 +56,7 @@ impl Queue {
     pub fn new() -> Result<Self, DriverError> {
         Ok(Self {
             staging: Staging::new()?,
+            uploads: 0,
             stream: result::stream::create(result::stream::StreamKind::NonBlocking)?,
             arena: Arena::default(),
             graphs: Graphs::default(),
@@ -117,53 +135,49 @@ impl Queue {
         if !self.staging.has_room(bytes.len()) {
             self.synchronize()?;
         }
+        self.uploads += 1;
         let pinned = self.staging.take(bytes.len());
         pinned.copy_from_slice(bytes);
         // SAFETY: the pinned bytes stay as they are until the next wait.
         unsafe { result::memcpy_htod_async(to, pinned, self.stream) }
     }
 
-    /// Runs and waits for all queued work, so that a kernel's failure comes out here.
+    /// Starts all queued work, and after it a copy to the host.
     ///
     /// # Safety
-    /// `from` must lie in a live block, with as many bytes after it as `to` has.
-    pub unsafe fn download(&mut self, from: Address, to: &mut [u8]) -> Result<(), DriverError> {
+    /// `from` must lie in a live block, with as many bytes after it as `to` has. `to` must be pinned, and left alone
+    /// until the wait has ended.
+    pub unsafe fn start_download(&mut self, from: Address, to: &mut [u8]) -> Result<Wait, DriverError> {
         // SAFETY: as in `stop_holding`.
         let started = unsafe { self.graphs.start(&self.held, self.stream) };
         self.let_go(started);
         self.holding = true;
-        // SAFETY: the caller vouches for the source, and either destination is left alone until the wait has ended.
-        unsafe {
-            if to.is_empty() {
-                return self.synchronize();
-            }
-            if self.staging.has_room(to.len()) {
-                let pinned = self.staging.take(to.len());
-                result::memcpy_dtoh_async(pinned, from, self.stream)?;
-                result::stream::synchronize(self.stream)?;
-                to.copy_from_slice(pinned);
-            } else {
-                result::memcpy_dtoh_async(to, from, self.stream)?;
-                result::stream::synchronize(self.stream)?;
-            }
-            self.after_wait()
+        if !to.is_empty() {
+            // SAFETY: the caller vouches for both ends.
+            unsafe { result::memcpy_dtoh_async(to, from, self.stream) }?;
         }
+        Ok(Wait { stream: self.stream, uploads: self.uploads })
+    }
+
+    /// # Safety
+    /// The wait must have finished.
+    pub unsafe fn end_download(&mut self, wait: Wait) -> Result<(), DriverError> {
+        if self.arena.singly {
+            return self.synchronize();
+        }
+        if wait.uploads == self.uploads {
+            // SAFETY: no upload has started since the wait did.
+            unsafe { self.staging.clear() };
+        }
+        self.broken.map_or(Ok(()), Err)
     }
 
     /// Waits for all work but the launches that are held.
     pub fn synchronize(&mut self) -> Result<(), DriverError> {
-        // SAFETY: the stream lives as long as `self`.
+        // SAFETY: the stream lives as long as `self`. After the wait no copy is under way, and no held launch uses a
+        // free block.
         unsafe {
             result::stream::synchronize(self.stream)?;
-            self.after_wait()
-        }
-    }
-
-    /// # Safety
-    /// The stream must be idle.
-    unsafe fn after_wait(&mut self) -> Result<(), DriverError> {
-        // SAFETY: no copy is under way, and no held launch uses a free block.
-        unsafe {
             self.staging.clear();
             if self.arena.singly {
                 self.arena.trim()?;

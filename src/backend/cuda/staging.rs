@@ -4,13 +4,16 @@ use std::slice;
 
 use cudarc::driver::{DriverError, result};
 
-/// Larger transfers, such as whole models, are left to the driver's own staging.
+/// Larger uploads, such as whole models, are left to the driver's own staging.
 pub const STAGING_BYTES: usize = 4 << 20;
 
 pub struct Staging {
     start: *mut u8,
     used: usize,
 }
+
+// SAFETY: pinned memory is ordinary memory to the host, and this owns it.
+unsafe impl Send for Staging {}
 
 impl Staging {
     pub fn new() -> Result<Self, DriverError> {
@@ -45,7 +48,7 @@ impl Staging {
 
 impl Drop for Staging {
     fn drop(&mut self) {
-        // SAFETY: the queue that owns this has waited for its copies.
+        // SAFETY: its owner has waited for its copies.
         let _ = unsafe { result::free_host(self.start.cast()) };
     }
 }

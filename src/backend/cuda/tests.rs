@@ -6,6 +6,7 @@ mod standin;
 use std::{env, fs, thread};
 
 use super::Cuda;
+use super::staging::STAGING_BYTES;
 use super::tiles::Tuner;
 use crate::backend::random::Random;
 use crate::backend::reference::Reference;
@@ -71,6 +72,37 @@ fn threads_share_a_weight_that_a_failure_kept_from_being_prepared() {
             }
         });
         assert!(prepared.get().is_some());
+    });
+}
+
+#[test]
+fn a_thread_uploads_while_another_waits_for_the_card() {
+    under_standin(&[], || {
+        let (cuda, gate) = (Cuda::open(0, Precision::F32).unwrap(), env::var_os("SPANWISE_STANDIN_GATE").unwrap());
+        let first = Matrix::from_host(&cuda, 1, 1, &[1.0]);
+        fs::write(&gate, "").unwrap();
+        let second = thread::scope(|scope| {
+            let waiting = scope.spawn(|| doubled(&cuda, &first));
+            while fs::read(&gate).unwrap().is_empty() && !waiting.is_finished() {
+                thread::yield_now();
+            }
+            let second = Matrix::from_host(&cuda, 1, 1, &[2.0]);
+            fs::remove_file(&gate).unwrap();
+            assert_eq!(waiting.join().unwrap().unwrap(), [2.0]);
+            second
+        });
+        assert_eq!(doubled(&cuda, &second).unwrap(), [4.0]);
+    });
+}
+
+#[test]
+fn copies_larger_than_the_pinned_buffers_arrive_whole() {
+    under_standin(&[], || {
+        let (cuda, most) = (Cuda::open(0, Precision::F32).unwrap(), STAGING_BYTES / size_of::<f32>());
+        let lists = [most / 2 + 1, most / 2 + 2, 2 * most + 3].map(|len| (len as u32..).take(len).collect::<Vec<_>>());
+        for (list, uploaded) in lists.iter().zip(lists.each_ref().map(|list| cuda.upload_ints(list))) {
+            assert!(cuda.download_ints(&uploaded).unwrap() == *list);
+        }
     });
 }
 
