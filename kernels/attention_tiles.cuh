@@ -108,11 +108,8 @@ struct Tensor {
             const int source = from.first + top + i * STEP;
             values[i] = read4(from.view[source] + from.column + c, source < from.end ? size - c : 0);
         }
-        UNROLL for (int i = 0; i < COUNT / STEP; ++i) {
-            unsigned* to = reinterpret_cast<unsigned*>(tile) + (top + i * STEP) * STRIDE + c / 2;
-            to[0] = Format::pack(values[i].x, values[i].y);
-            to[1] = Format::pack(values[i].z, values[i].w);
-        }
+        UNROLL for (int i = 0; i < COUNT / STEP; ++i)
+            write_narrowed<Format>(reinterpret_cast<unsigned*>(tile) + (top + i * STEP) * STRIDE + c / 2, 4, values[i]);
     }
 
     DEVICE void dots(float (&to)[ROWS][CELLS], const float* own, const float* others) const {

@@ -13,12 +13,17 @@ struct ColumnStripes {
 // total[0][j] += Σ_i term(i, j).
 template <class Term>
 DEVICE void add_column_sums(int rows, const View& total, Term term) {
-    constexpr int STRIPES = THREADS / SUMMED_COLUMNS;
+    constexpr int STRIPES = THREADS / SUMMED_COLUMNS, AT_ONCE = 16;
     SHARED(ColumnStripes, stripes);
     const int stripe = thread_index() / SUMMED_COLUMNS, place = thread_index() % SUMMED_COLUMNS;
     const int col = block_index() * SUMMED_COLUMNS + place;
     float sum = 0.0f;
-    for (int row = stripe; row < rows && col < total.cols; row += STRIPES) sum += term(row, col);
+    for (int first = stripe; first < rows && col < total.cols; first += AT_ONCE * STRIPES) {
+        float terms[AT_ONCE];
+        UNROLL for (int i = 0; i < AT_ONCE; ++i)
+            terms[i] = first + i * STRIPES < rows ? term(first + i * STRIPES, col) : 0.0f;
+        UNROLL for (int i = 0; i < AT_ONCE; ++i) sum += terms[i];
+    }
     stripes.sums[stripe][place] = sum;
     barrier();
     if (stripe > 0 || col >= total.cols) return;

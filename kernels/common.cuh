@@ -68,6 +68,15 @@ DEVICE void write4(float* to, int count, float4 values) {
     if (count > 3) to[3] = values.w;
 }
 
+DEVICE float4 add4(float4 a, float4 b) { return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w}; }
+
+// Rounds four values to 16 bits, of which only the first `count` exist; the rest become zero.
+template <class Format>
+DEVICE void write_narrowed(unsigned* to, int count, float4 values) {
+    store2(to, Format::pack(count > 0 ? values.x : 0.0f, count > 1 ? values.y : 0.0f),
+           Format::pack(count > 2 ? values.z : 0.0f, count > 3 ? values.w : 0.0f));
+}
+
 // The sum over each aligned group of LANES lanes, in all of them.
 template <int LANES = WARP>
 DEVICE float sum_lanes(float value) {
@@ -95,4 +104,10 @@ DEVICE void for_each_cell(int rows, int cols, Visit visit) {
         row += step_down, col += step_across;
         if (col >= width) ++row, col -= width;
     }
+}
+
+// Like `for_each_cell`, four cells at a time: `visit(row, col, count)`, with `count` as `read4` takes it.
+template <class Visit>
+DEVICE void for_each_quad(int rows, int cols, Visit visit) {
+    for_each_cell(rows, (cols + 3) / 4, [&](int row, int quad) { visit(row, 4 * quad, cols - 4 * quad); });
 }

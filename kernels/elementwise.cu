@@ -1,8 +1,20 @@
 // The operations in which each output cell is one thread's work.
 #include <common.cuh>
 
+// out[i][j] = value(index of the cell, a[i][j], b[i][j]), where a view that was not given reads as zero.
+template <class Value>
+DEVICE void map_cells(const View& out, const View& a, const View& b, Value value) {
+    for_each_quad(out.rows, out.cols, [&](int i, int j, int count) {
+        const float4 p = read4(a[i] + j, a.given() ? count : 0), q = read4(b[i] + j, b.given() ? count : 0);
+        const unsigned index = static_cast<unsigned>(i) * out.cols + j;
+        write4(out[i] + j, count,
+               {value(index, p.x, q.x), value(index + 1, p.y, q.y), value(index + 2, p.z, q.z),
+                value(index + 3, p.w, q.w)});
+    });
+}
+
 KERNEL(zero, THREADS, View) {
-    for_each_cell(args.rows, args.cols, [&](int i, int j) { args[i][j] = 0.0f; });
+    for_each_quad(args.rows, args.cols, [&](int i, int j, int count) { write4(args[i] + j, count, {}); });
 }
 
 struct CopyArgs {
@@ -12,10 +24,8 @@ struct CopyArgs {
 };
 
 KERNEL(copy, THREADS, CopyArgs) {
-    for_each_cell(args.out.rows, args.out.cols, [&](int i, int j) {
-        const float value = args.scale * args.x[i][j];
-        args.out[i][j] = args.add ? args.out[i][j] + value : value;
-    });
+    const View before = args.add ? args.out : View{};
+    map_cells(args.out, args.x, before, [&](unsigned, float x, float rest) { return rest + args.scale * x; });
 }
 
 struct GatherArgs {
@@ -52,9 +62,7 @@ struct DropoutArgs {
 };
 
 KERNEL(dropout, THREADS, DropoutArgs) {
-    for_each_cell(args.x.rows, args.x.cols, [&](int i, int j) {
-        args.x[i][j] *= args.dropout.factor(static_cast<unsigned>(i) * args.x.cols + j);
-    });
+    map_cells(args.x, args.x, {}, [&](unsigned index, float x, float) { return x * args.dropout.factor(index); });
 }
 
 struct GeluArgs {
@@ -62,13 +70,12 @@ struct GeluArgs {
 };
 
 KERNEL(gelu, THREADS, GeluArgs) {
-    for_each_cell(args.out.rows, args.out.cols, [&](int i, int j) { args.out[i][j] = exact_gelu(args.x[i][j]); });
+    map_cells(args.out, args.x, {}, [](unsigned, float x, float) { return exact_gelu(x); });
 }
 
 KERNEL(gelu_backward, THREADS, GeluArgs) {
-    for_each_cell(args.out.rows, args.out.cols, [&](int i, int j) {
-        const float x = args.x[i][j];
-        args.out[i][j] *= 0.5f * (1.0f + erff(x * 0.70710678f)) + x * 0.39894228f * expf(-0.5f * x * x);
+    map_cells(args.out, args.x, args.out, [](unsigned, float x, float d) {
+        return d * (0.5f * (1.0f + erff(x * 0.70710678f)) + x * 0.39894228f * expf(-0.5f * x * x));
     });
 }
 

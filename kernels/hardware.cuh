@@ -6,8 +6,10 @@
 #define ROLLED _Pragma("unroll 1")
 
 // A kernel runs with exactly `threads` threads, and takes one structure, `args`, which the host declares alike.
-#define KERNEL(name, threads, Args) \
-    extern "C" __global__ void __launch_bounds__(threads, 1) name(const __grid_constant__ Args args)
+#define KERNEL(name, threads, Args) LEAN_KERNEL(name, threads, Args, 1)
+// This one takes few enough registers for so many `blocks` to share a multiprocessor.
+#define LEAN_KERNEL(name, threads, Args, blocks) \
+    extern "C" __global__ void __launch_bounds__(threads, blocks) name(const __grid_constant__ Args args)
 
 // A kernel has either one SHARED structure or dynamic shared memory.
 #define SHARED(Type, name) __shared__ Type name
@@ -28,9 +30,16 @@ DEVICE float infinity() { return __int_as_float(0x7f800000); }
 DEVICE float shuffle_xor(float value, int mask) { return __shfl_xor_sync(0xffffffffu, value, mask); }
 DEVICE int shuffle_xor(int value, int mask) { return __shfl_xor_sync(0xffffffffu, value, mask); }
 
+// A bit for each lane whose vote is true. All 32 lanes take part.
+DEVICE unsigned ballot(bool vote) { return __ballot_sync(0xffffffffu, vote); }
+// The number of the lowest bit that is set, or -1.
+DEVICE int lowest_bit(unsigned bits) { return __ffs(bits) - 1; }
+
 // Four floats at a multiple of 16 bytes.
 DEVICE float4 load4(const float* from) { return *reinterpret_cast<const float4*>(from); }
 DEVICE void store4(float* to, float4 values) { *reinterpret_cast<float4*>(to) = values; }
+// Two words at a multiple of 8 bytes.
+DEVICE void store2(unsigned* to, unsigned first, unsigned second) { *reinterpret_cast<uint2*>(to) = {first, second}; }
 
 // The same value, of which the compiler then knows nothing. What follows from it is not hoisted out of a loop, where
 // it would hold registers throughout.
@@ -103,29 +112,42 @@ DEVICE void wait_products() {
 }
 
 // Keeps the compiler from moving a use of the sums across this place.
-DEVICE void pin_sums(float (&c)[64]) {
-    UNROLL for (int i = 0; i < 64; ++i) asm volatile("" : "+f"(c[i])::"memory");
+template <int COUNT>
+DEVICE void pin_sums(float (&c)[COUNT]) {
+    UNROLL for (int i = 0; i < COUNT; ++i) asm volatile("" : "+f"(c[i])::"memory");
 }
 
 #define SUMS_4(i) "+f"(c[i]), "+f"(c[i + 1]), "+f"(c[i + 2]), "+f"(c[i + 3])
 #define SUMS_16(i) SUMS_4(i), SUMS_4(i + 4), SUMS_4(i + 8), SUMS_4(i + 12)
+#define SUMS_64(i) SUMS_16(i), SUMS_16(i + 16), SUMS_16(i + 32), SUMS_16(i + 48)
+#define FIRST_64 \
+    "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
+    "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, " \
+    "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
+    "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define SECOND_64 \
+    "%64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, " \
+    "%80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, " \
+    "%96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, " \
+    "%112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
 // After the descriptors: add to the sums, negate neither factor, and transpose neither.
-#define WGMMA(instruction) \
-    asm volatile( \
-        "{ .reg .pred add; setp.ne.b32 add, %66, 0; " instruction " {" \
-        "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
-        "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, " \
-        "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
-        "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63" \
-        "}, %64, %65, add, 1, 1, 0, 0; }" \
-        : SUMS_16(0), SUMS_16(16), SUMS_16(32), SUMS_16(48) \
-        : "l"(a), "l"(b), "r"(1))
+#define WGMMA_128(instruction) \
+    asm volatile("{ .reg .pred add; setp.ne.b32 add, %66, 0; " instruction " {" FIRST_64 "}, " \
+                 "%64, %65, add, 1, 1, 0, 0; }" \
+                 : SUMS_64(0) \
+                 : "l"(a), "l"(b), "r"(1))
+#define WGMMA_256(instruction) \
+    asm volatile("{ .reg .pred add; setp.ne.b32 add, %130, 0; " instruction " {" FIRST_64 ", " SECOND_64 "}, " \
+                 "%128, %129, add, 1, 1, 0, 0; }" \
+                 : SUMS_64(0), SUMS_64(64) \
+                 : "l"(a), "l"(b), "r"(1))
 #else
-#define WGMMA(instruction) trap()
+#define WGMMA_128(instruction) trap()
+#define WGMMA_256(instruction) trap()
 #endif
 
 // The 16-bit formats. `pack` rounds two floats into a word. `mma` is the warp's c[16×8] += a[16×16] b[8×16]ᵀ, and
-// `wgmma` the four warps' c[64×128] += a[64×16] b[128×16]ᵀ, of matrices in shared memory that are given by descriptors.
+// `wgmma` the four warps' c[64×N] += a[64×16] b[N×16]ᵀ, of matrices in shared memory, given by descriptors.
 struct Bf16 {
     static DEVICE unsigned pack(float low, float high) {
         unsigned pair;
@@ -142,7 +164,11 @@ struct Bf16 {
     }
 
     static DEVICE void wgmma(float (&c)[64], unsigned long long a, unsigned long long b) {
-        WGMMA("wgmma.mma_async.sync.aligned.m64n128k16.f32.bf16.bf16");
+        WGMMA_128("wgmma.mma_async.sync.aligned.m64n128k16.f32.bf16.bf16");
+    }
+
+    static DEVICE void wgmma(float (&c)[128], unsigned long long a, unsigned long long b) {
+        WGMMA_256("wgmma.mma_async.sync.aligned.m64n256k16.f32.bf16.bf16");
     }
 };
 
@@ -162,6 +188,10 @@ struct F16 {
     }
 
     static DEVICE void wgmma(float (&c)[64], unsigned long long a, unsigned long long b) {
-        WGMMA("wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16");
+        WGMMA_128("wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16");
+    }
+
+    static DEVICE void wgmma(float (&c)[128], unsigned long long a, unsigned long long b) {
+        WGMMA_256("wgmma.mma_async.sync.aligned.m64n256k16.f32.f16.f16");
     }
 };

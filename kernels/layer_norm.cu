@@ -17,40 +17,62 @@ struct Moments {
     DEVICE float unit(float x) const { return (x - mean) * scale; }
 };
 
-DEVICE Moments moments(const LayerNormArgs& args, int row) {
-    const int cols = args.x.cols;
-    const float* x = args.x[row];
-    float sum = 0.0f;
-    for (int j = lane_index(); j < cols; j += WARP) sum += x[j];
-    const float mean = sum_lanes(sum) / cols;
+// Up to three rows that are read side by side.
+struct Rows {
+    const float *a, *b = nullptr, *c = nullptr;
+};
 
-    // A second pass, since E[x²] − mean² cancels when the mean is large.
-    float squares = 0.0f;
-    for (int j = lane_index(); j < cols; j += WARP) squares += (x[j] - mean) * (x[j] - mean);
-    return {mean, 1.0f / sqrtf(sum_lanes(squares) / cols + args.epsilon)};
+// Calls `use(col, values)` for each four of a lane's cells, with `value(j, a[j], b[j], c[j])`, or 0 past the end. Much
+// is read before any is used, so a row of BERT-base takes one trip to memory.
+template <class Value, class Use>
+DEVICE void for_own_cells(Rows from, int cols, Value value, Use use) {
+    constexpr int AT_ONCE = 6, STEP = 4 * WARP;
+    for (int first = 4 * lane_index(); first < cols; first += AT_ONCE * STEP) {
+        float4 a[AT_ONCE], b[AT_ONCE], c[AT_ONCE];
+        UNROLL for (int i = 0; i < AT_ONCE; ++i) {
+            const int j = first + i * STEP;
+            const auto read = [&](const float* row) { return read4(row + j, row ? cols - j : 0); };
+            a[i] = read(from.a), b[i] = read(from.b), c[i] = read(from.c);
+        }
+        UNROLL for (int i = 0; i < AT_ONCE; ++i) {
+            const int j = first + i * STEP;
+            const auto at = [&](int k, float p, float q, float r) {
+                return j + k < cols ? value(j + k, p, q, r) : 0.0f;
+            };
+            use(j, float4{at(0, a[i].x, b[i].x, c[i].x), at(1, a[i].y, b[i].y, c[i].y), at(2, a[i].z, b[i].z, c[i].z),
+                          at(3, a[i].w, b[i].w, c[i].w)});
+        }
+    }
 }
 
-// to[j] = value(j) for a lane's cells. Several are computed before any is stored, so that their reads overlap.
 template <class Value>
-DEVICE void write_row(float* to, int cols, Value value) {
-    constexpr int AT_ONCE = 8;
-    for (int first = lane_index(); first < cols; first += AT_ONCE * WARP) {
-        float values[AT_ONCE];
-        UNROLL for (int i = 0; i < AT_ONCE; ++i) values[i] = first + i * WARP < cols ? value(first + i * WARP) : 0.0f;
-        UNROLL for (int i = 0; i < AT_ONCE; ++i)
-            if (first + i * WARP < cols) to[first + i * WARP] = values[i];
-    }
+DEVICE void write_row(float* to, Rows from, int cols, Value value) {
+    for_own_cells(from, cols, value, [&](int j, float4 values) { write4(to + j, cols - j, values); });
+}
+
+template <class Value>
+DEVICE float mean_of_row(Rows from, int cols, Value value) {
+    float sum = 0.0f;
+    for_own_cells(from, cols, value, [&](int, float4 v) { sum += (v.x + v.y) + (v.z + v.w); });
+    return sum_lanes(sum) / cols;
+}
+
+DEVICE Moments moments(const LayerNormArgs& args, int row) {
+    const float mean = mean_of_row({args.x[row]}, args.x.cols, [](int, float x, float, float) { return x; });
+    // A second pass, since E[x²] − mean² cancels when the mean is large.
+    const auto square = [&](int, float x, float, float) { return (x - mean) * (x - mean); };
+    return {mean, 1.0f / sqrtf(mean_of_row({args.x[row]}, args.x.cols, square) + args.epsilon)};
 }
 
 DEVICE void normalise(const LayerNormArgs& args, int row) {
     const Moments of_row = moments(args, row);
-    write_row(args.out[row], args.x.cols,
-              [&](int j) { return args.gain[0][j] * of_row.unit(args.x[row][j]) + args.bias[0][j]; });
+    write_row(args.out[row], {args.x[row], args.gain[0], args.bias[0]}, args.x.cols,
+              [&](int, float x, float gain, float bias) { return gain * of_row.unit(x) + bias; });
 }
 
 }  // namespace normalising
 
-KERNEL(layer_norm, THREADS, LayerNormArgs) {
+LEAN_KERNEL(layer_norm, THREADS, LayerNormArgs, 2) {
     const int row = normalising::row_of_warp();
     if (row < args.x.rows) normalising::normalise(args, row);
 }
@@ -61,12 +83,12 @@ struct ResidualNormArgs {
     Dropout dropout;
 };
 
-KERNEL(residual_norm, THREADS, ResidualNormArgs) {
+LEAN_KERNEL(residual_norm, THREADS, ResidualNormArgs, 2) {
     const View& x = args.norm.x;
     const int row = normalising::row_of_warp();
     if (row >= x.rows) return;
-    normalising::write_row(x[row], x.cols, [&](int j) {
-        return x[row][j] * args.dropout.factor(static_cast<unsigned>(row) * x.cols + j) + args.residual[row][j];
+    normalising::write_row(x[row], {x[row], args.residual[row]}, x.cols, [&](int j, float cell, float rest, float) {
+        return cell * args.dropout.factor(static_cast<unsigned>(row) * x.cols + j) + rest;
     });
     normalising::normalise(args.norm, row);
 }
@@ -77,7 +99,7 @@ struct EmbeddingNormArgs {
     const unsigned* rows[3];
 };
 
-KERNEL(embedding_norm, THREADS, EmbeddingNormArgs) {
+LEAN_KERNEL(embedding_norm, THREADS, EmbeddingNormArgs, 2) {
     const View& x = args.norm.x;
     const int row = normalising::row_of_warp();
     if (row >= x.rows) return;
@@ -86,7 +108,8 @@ KERNEL(embedding_norm, THREADS, EmbeddingNormArgs) {
         if (args.rows[i][row] >= static_cast<unsigned>(args.tables[i].rows)) trap();
         terms[i] = args.tables[i][args.rows[i][row]];
     }
-    normalising::write_row(x[row], x.cols, [&](int j) { return terms[0][j] + terms[1][j] + terms[2][j]; });
+    normalising::write_row(x[row], {terms[0], terms[1], terms[2]}, x.cols,
+                           [](int, float a, float b, float c) { return a + b + c; });
     normalising::normalise(args.norm, row);
 }
 
@@ -97,19 +120,20 @@ struct LayerNormBackwardArgs {
     View d_out, d_gain, moments;
 };
 
-KERNEL(layer_norm_backward, THREADS, LayerNormBackwardArgs) {
-    const int row = normalising::row_of_warp(), cols = args.d_out.cols;
+LEAN_KERNEL(layer_norm_backward, THREADS, LayerNormBackwardArgs, 2) {
+    using namespace normalising;
+    const int row = row_of_warp(), cols = args.d_out.cols;
     if (row >= args.d_out.rows) return;
-    const normalising::Moments of_row = normalising::moments(args.norm, row);
+    const Moments of_row = moments(args.norm, row);
     if (lane_index() == 0) args.moments[row][0] = of_row.mean, args.moments[row][1] = of_row.scale;
-    const auto unit = [&](int j) { return of_row.unit(args.norm.x[row][j]); };
-    const auto d_unit = [&](int j) { return args.d_out[row][j] * args.norm.gain[0][j]; };
 
-    float shift = 0.0f, stretch = 0.0f;
-    for (int j = lane_index(); j < cols; j += WARP) shift += d_unit(j), stretch += d_unit(j) * unit(j);
-    shift = sum_lanes(shift) / cols, stretch = sum_lanes(stretch) / cols;
-    normalising::write_row(args.norm.out[row], cols,
-                           [&](int j) { return (d_unit(j) - shift - unit(j) * stretch) * of_row.scale; });
+    const Rows rows = {args.d_out[row], args.norm.gain[0], args.norm.x[row]};
+    const float shift = mean_of_row({rows.a, rows.b}, cols, [](int, float d, float gain, float) { return d * gain; });
+    const float stretch =
+        mean_of_row(rows, cols, [&](int, float d, float gain, float x) { return d * gain * of_row.unit(x); });
+    write_row(args.norm.out[row], rows, cols, [&](int, float d, float gain, float x) {
+        return (d * gain - shift - of_row.unit(x) * stretch) * of_row.scale;
+    });
 }
 
 KERNEL(layer_norm_gain_gradient, THREADS, LayerNormBackwardArgs) {

@@ -45,7 +45,7 @@ struct LinearArgs {
     Destination to;
 };
 
-KERNEL(linear_f32, exact::BLOCK, LinearArgs) {
+LEAN_KERNEL(linear_f32, exact::BLOCK, LinearArgs, 4) {
     using namespace exact;
     SHARED(Slabs, slabs);
     const Portion mine(args.to, TILE, TILE);
@@ -79,7 +79,9 @@ KERNEL(linear_f32, exact::BLOCK, LinearArgs) {
     if (!inside) return;
     float4 values[8];
     UNROLL for (int i = 0; i < 8; ++i) values[i] = {sums[i][0], sums[i][1], sums[i][2], sums[i][3]};
-    mine.epilogue(args.to).store_rows(mine.row + row, 1, mine.col + col, values);
+    const int first = mine.col + col;
+    const auto write = [&](float* to, float4 finished) { write4(to + first, args.right.rows - first, finished); };
+    mine.epilogue(args.to).finish_rows(mine.row + row, 1, first, values, write);
 }
 
 struct FinishArgs {

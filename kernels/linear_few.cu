@@ -19,7 +19,9 @@ struct Parts {
 template <class Format>
 DEVICE void linear(const FewRowsArgs& args) {
     SHARED(Parts, parts);
-    const Corner corner = tile_corner(args.epilogue.out, TILE, TILE);
+    // Neighbouring blocks share their rows of the weight.
+    const int down = (args.left.rows + TILE - 1) / TILE;
+    const int top = block_index() % down * TILE, first_col = block_index() / down * TILE;
     const int group = lane_index() / 4, place = lane_index() % 4, depth = args.left.cols;
 
     // The order along the depth is free if both factors keep the same one, so a lane takes eight values side by side.
@@ -30,9 +32,9 @@ DEVICE void linear(const FewRowsArgs& args) {
             const int start = first + step * WARPS * STEP, k = start + 8 * place;
             if (start >= depth) break;
             UNROLL for (int half = 0; half < 2; ++half) {
-                const float* row = args.left[smaller(corner.row + 8 * half + group, args.left.rows - 1)];
+                const float* row = args.left[smaller(top + 8 * half + group, args.left.rows - 1)];
                 UNROLL for (int i = 0; i < 2; ++i) left[step][half][i] = read4(row + k + 4 * i, depth - k - 4 * i);
-                const unsigned* pairs = args.right[smaller(corner.col + 8 * half + group, args.right.rows - 1)];
+                const unsigned* pairs = args.right[smaller(first_col + 8 * half + group, args.right.rows - 1)];
                 right[step][half] = load4(reinterpret_cast<const float*>(pairs + k / 2));
             }
         }
@@ -57,7 +59,7 @@ DEVICE void linear(const FewRowsArgs& args) {
     const int row = thread_index() / TILE, col = thread_index() % TILE;
     float sum = 0.0f;
     UNROLL for (int warp = 0; warp < WARPS; ++warp) sum += parts.sums[warp][row][col];
-    args.epilogue.store(corner.row + row, corner.col + col, sum);
+    args.epilogue.store(top + row, first_col + col, sum);
 }
 
 }  // namespace few_rows

@@ -59,15 +59,21 @@ struct Ring {
     }
 
     // The way through shared memory turns the scattered sums into whole lines of the output.
+    template <class Format>
     DEVICE void store() const {
         constexpr int STEP = BLOCK / (COLS / 4), AT_ONCE = 4;
         const Epilogue epilogue = mine.epilogue(args.to);
-        const int col = thread_index() % (COLS / 4) * 4, rows = smaller(ROWS, epilogue.out.rows - mine.row);
-        if (mine.col + col >= epilogue.out.cols) return;
+        const int place = thread_index() % (COLS / 4) * 4, rows = smaller(ROWS, epilogue.out.rows - mine.row);
+        const int col = mine.col + place, count = epilogue.out.cols - col;
+        // A narrowed row is filled up with zeros.
+        if (epilogue.narrows ? col >= 2 * epilogue.out.stride : count <= 0) return;
         for (int row = thread_index() / (COLS / 4); row < rows; row += AT_ONCE * STEP) {
             float4 values[AT_ONCE];
-            UNROLL for (int i = 0; i < AT_ONCE; ++i) values[i] = load4(memory + (row + i * STEP) * SUMS_STRIDE + col);
-            epilogue.store_rows(mine.row + row, STEP, mine.col + col, values);
+            UNROLL for (int i = 0; i < AT_ONCE; ++i) values[i] = load4(memory + (row + i * STEP) * SUMS_STRIDE + place);
+            epilogue.finish_rows(mine.row + row, STEP, col, values, [&](float* to, float4 finished) {
+                if (!epilogue.narrows) return write4(to + col, count, finished);
+                write_narrowed<Format>(reinterpret_cast<unsigned*>(to) + col / 2, count, finished);
+            });
         }
     }
 };
@@ -108,44 +114,42 @@ DEVICE void by_warps(const TensorLinearArgs& args) {
         UNROLL for (int j = 0; j < 4; ++j)
             ring.put(row + 16 * i, col + 8 * j, sums[i][j][0], sums[i][j][1], sums[i][j][2], sums[i][j][3]);
     barrier();
-    ring.store();
+    ring.template store<Format>();
 }
 
-// A tile of 128 × COLS, of which each group of four warps makes 64 rows.
-template <class Format, int COLS, int STAGES>
+// A tile of 128 × COLS, of which each group of four warps makes 64 rows. The products of PENDING steps go on while the
+// threads wait for the next step's copies.
+template <class Format, int COLS, int STAGES, int PENDING>
 DEVICE void by_warp_groups(const TensorLinearArgs& args) {
 #ifdef HAS_WGMMA
-    constexpr int ACROSS = COLS / 128;
+    constexpr int AHEAD = STAGES - 1 - PENDING;
     const Ring<128, COLS, THREADS, STAGES> ring(args);
     const int row = warp_index() / 4 * 64;
 
-    float sums[ACROSS][64] = {};
-    UNROLL for (int j = 0; j < ACROSS; ++j) pin_sums(sums[j]);
-    UNROLL for (int step = 0; step < STAGES - 2; ++step) ring.start(step);
+    float sums[COLS / 2] = {};
+    pin_sums(sums);
+    UNROLL for (int step = 0; step < AHEAD; ++step) ring.start(step);
     for (int step = 0; step < ring.steps; ++step) {
-        wait_copies<STAGES - 3>();
+        wait_copies<AHEAD - 1>();
         publish_shared();
-        // The products of the step before may still be reading their stage. The one before that is free after this.
+        // After this, every thread's copies have landed, and the stage before those of the pending products is free.
         barrier();
         const unsigned left = shared_address(ring.left(step) + row * SWIZZLED_ROW);
         const unsigned right = shared_address(ring.right(step));
         begin_products();
         UNROLL for (int chunk = 0; chunk < CHUNKS; chunk += 2)
-            UNROLL for (int j = 0; j < ACROSS; ++j)
-                Format::wgmma(sums[j], tile_descriptor(left + 16 * chunk),
-                              tile_descriptor(right + j * 128 * 4 * SWIZZLED_ROW + 16 * chunk));
+            Format::wgmma(sums, tile_descriptor(left + 16 * chunk), tile_descriptor(right + 16 * chunk));
         commit_products();
-        ring.start(step + STAGES - 2);
-        wait_products<1>();
+        ring.start(step + AHEAD);
+        wait_products<PENDING>();
     }
     wait_products<0>();
-    UNROLL for (int j = 0; j < ACROSS; ++j) pin_sums(sums[j]);
+    pin_sums(sums);
     barrier();
-    UNROLL for (int j = 0; j < ACROSS; ++j)
-        UNROLL for (int i = 0; i < 64; i += 4)
-            ring.put(16 * warp_index(), 128 * j + 2 * i, sums[j][i], sums[j][i + 1], sums[j][i + 2], sums[j][i + 3]);
+    UNROLL for (int i = 0; i < COLS / 2; i += 4)
+        ring.put(16 * warp_index(), 2 * i, sums[i], sums[i + 1], sums[i + 2], sums[i + 3]);
     barrier();
-    ring.store();
+    ring.template store<Format>();
 #else
     trap();
 #endif
@@ -155,9 +159,11 @@ DEVICE void by_warp_groups(const TensorLinearArgs& args) {
 
 KERNEL(linear_mma_64_bf16, 128, TensorLinearArgs) { tensor::by_warps<Bf16, 64>(args); }
 KERNEL(linear_mma_64_f16, 128, TensorLinearArgs) { tensor::by_warps<F16, 64>(args); }
-KERNEL(linear_mma_128_bf16, THREADS, TensorLinearArgs) { tensor::by_warps<Bf16, 128>(args); }
-KERNEL(linear_mma_128_f16, THREADS, TensorLinearArgs) { tensor::by_warps<F16, 128>(args); }
-KERNEL(linear_wgmma_128_bf16, THREADS, TensorLinearArgs) { tensor::by_warp_groups<Bf16, 128, 5>(args); }
-KERNEL(linear_wgmma_128_f16, THREADS, TensorLinearArgs) { tensor::by_warp_groups<F16, 128, 5>(args); }
-KERNEL(linear_wgmma_256_bf16, THREADS, TensorLinearArgs) { tensor::by_warp_groups<Bf16, 256, 4>(args); }
-KERNEL(linear_wgmma_256_f16, THREADS, TensorLinearArgs) { tensor::by_warp_groups<F16, 256, 4>(args); }
+LEAN_KERNEL(linear_mma_128_bf16, THREADS, TensorLinearArgs, 2) { tensor::by_warps<Bf16, 128>(args); }
+LEAN_KERNEL(linear_mma_128_f16, THREADS, TensorLinearArgs, 2) { tensor::by_warps<F16, 128>(args); }
+// Two blocks of these fit on a multiprocessor, so one multiplies while the other waits or stores.
+LEAN_KERNEL(linear_wgmma_128_bf16, THREADS, TensorLinearArgs, 2) { tensor::by_warp_groups<Bf16, 128, 3, 0>(args); }
+LEAN_KERNEL(linear_wgmma_128_f16, THREADS, TensorLinearArgs, 2) { tensor::by_warp_groups<F16, 128, 3, 0>(args); }
+// These fill a multiprocessor, and read less for each product: they suit a great depth.
+KERNEL(linear_wgmma_256_bf16, THREADS, TensorLinearArgs) { tensor::by_warp_groups<Bf16, 256, 4, 1>(args); }
+KERNEL(linear_wgmma_256_f16, THREADS, TensorLinearArgs) { tensor::by_warp_groups<F16, 256, 4, 1>(args); }

@@ -48,9 +48,7 @@ DEVICE void narrow(const NarrowArgs& args) {
     }
     UNROLL for (int i = 0; i < ROWS / STEP; ++i) {
         if (first_row + top + i * STEP >= job.to.rows) break;
-        unsigned* to = job.to[first_row + top + i * STEP] + (first + k) / 2;
-        to[0] = Format::pack(values[i].x, values[i].y);
-        to[1] = Format::pack(values[i].z, values[i].w);
+        write_narrowed<Format>(job.to[first_row + top + i * STEP] + (first + k) / 2, 4, values[i]);
     }
 }
 

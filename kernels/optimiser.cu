@@ -20,9 +20,9 @@ struct SumSquaresArgs {
 
 KERNEL(sum_squares, THREADS, SumSquaresArgs) {
     float sum = 0.0f;
-    for_each_cell(args.rows.count, args.x.cols, [&](int i, int j) {
-        const float value = args.x[args.rows[i]][j];
-        sum += value * value;
+    for_each_quad(args.rows.count, args.x.cols, [&](int i, int j, int count) {
+        const float4 v = read4(args.x[args.rows[i]] + j, count);
+        sum += (v.x * v.x + v.y * v.y) + (v.z * v.z + v.w * v.w);
     });
     sum = sum_lanes(sum);
     if (lane_index() == 0) args.parts[block_index() * (THREADS / WARP) + warp_index()][0] = sum;

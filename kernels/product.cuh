@@ -21,16 +21,20 @@ struct Destination {
     int depth, split_depth;
 };
 
-// A block's tile, and its part of the depth. Neighbouring blocks share their rows of the right factor.
+// A block's tile, and its part of the depth. Blocks go down and then across a band of tiles, so that those which run
+// together share few enough rows of both factors for the cache to hold them.
 struct Portion {
+    static constexpr int BAND = 16;
     int row, col, split, first, end;
 
     DEVICE Portion(const Destination& to, int tile_rows, int tile_cols) {
         const View& out = to.epilogue.out;
         const int down = (out.rows + tile_rows - 1) / tile_rows, across = (out.cols + tile_cols - 1) / tile_cols;
-        row = block_index() % down * tile_rows;
-        col = block_index() / down % across * tile_cols;
-        split = block_index() / down / across;
+        const int tile = block_index() % (down * across), top = tile / (BAND * across) * BAND;
+        const int within = tile - top * across, height = smaller(BAND, down - top);
+        row = (top + within % height) * tile_rows;
+        col = within / height * tile_cols;
+        split = block_index() / (down * across);
         first = split * to.split_depth;
         end = smaller(first + to.split_depth, to.depth);
     }

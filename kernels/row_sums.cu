@@ -11,11 +11,10 @@ KERNEL(sum_rows, THREADS, SumRowsArgs) {
 
 namespace scatter {
 
-constexpr int BLOCK = 128, WARPS = BLOCK / WARP, PER_LANE = 4, COLUMNS = PER_LANE * WARP;
+constexpr int BLOCK = 128, WARPS = BLOCK / WARP, PER_LANE = 4, COLUMNS = PER_LANE * WARP, AT_ONCE = 8;
 
 struct Parts {
     float sums[WARPS][COLUMNS];
-    float earlier[WARPS];
 };
 
 }  // namespace scatter
@@ -32,26 +31,25 @@ KERNEL(scatter_add, scatter::BLOCK, ScatterArgs) {
     const int count = args.d_out.rows, mine = block_index() % count, first_col = block_index() / count * COLUMNS;
     const unsigned target = args.rows[mine];
     if (target >= static_cast<unsigned>(args.d_table.rows)) trap();
+    const auto names_target = [&](int row) { return row >= 0 && row < count && args.rows[row] == target; };
 
-    float earlier = 0.0f;
-    for (int i = thread_index(); i < mine; i += BLOCK) earlier += args.rows[i] == target;
-    earlier = sum_lanes(earlier);
-    if (lane_index() == 0) parts.earlier[warp_index()] = earlier;
-    barrier();
-    UNROLL for (int warp = 0; warp < WARPS; ++warp) earlier += parts.earlier[warp];
-    if (earlier > 0.0f) return;
+    // Each warp looks for itself, from the nearest row back, so all come to one verdict with no barrier.
+    for (int end = mine; end > 0; end -= AT_ONCE * WARP) {
+        bool named = false;
+        UNROLL for (int i = 0; i < AT_ONCE; ++i) named |= names_target(end - 1 - i * WARP - lane_index());
+        if (ballot(named)) return;
+    }
 
     const int col = first_col + PER_LANE * lane_index(), cols_left = args.d_out.cols - col;
-    float4 sum = {0.0f, 0.0f, 0.0f, 0.0f};
-    // Four rows at a time, so that their reads overlap where many name one target.
-    for (int first = mine + 4 * warp_index(); first < count && cols_left > 0; first += 4 * WARPS) {
-        float4 terms[4];
-        UNROLL for (int i = 0; i < 4; ++i) {
-            const bool named = first + i < count && args.rows[first + i] == target;
-            terms[i] = read4(args.d_out[first + i] + col, named ? cols_left : 0);
+    float4 sum = {};
+    for (int first = mine + WARP * warp_index(); first < count; first += BLOCK) {
+        // Several rows at a time, so that their reads overlap where many name one target.
+        for (unsigned named = ballot(names_target(first + lane_index())); named;) {
+            float4 terms[AT_ONCE];
+            UNROLL for (int i = 0; i < AT_ONCE; ++i, named &= named - 1)
+                terms[i] = read4(args.d_out[first + lowest_bit(named)] + col, named ? cols_left : 0);
+            UNROLL for (int i = 0; i < AT_ONCE; ++i) sum = add4(sum, terms[i]);
         }
-        UNROLL for (int i = 0; i < 4; ++i)
-            sum = {sum.x + terms[i].x, sum.y + terms[i].y, sum.z + terms[i].z, sum.w + terms[i].w};
     }
     write4(&parts.sums[warp_index()][PER_LANE * lane_index()], 4, sum);
     barrier();

@@ -43,6 +43,16 @@ pub enum Epilogue<'a, B: Backend> {
     BiasResidual { bias: Mat<'a, B>, residual: Mat<'a, B> },
 }
 
+/// Two dense layers, with GELU between them.
+pub struct FeedForward<'a, B: Backend> {
+    pub first: Weight<'a, B>,
+    /// That of the first layer.
+    pub bias: Mat<'a, B>,
+    pub second: Weight<'a, B>,
+    /// That of the second layer.
+    pub epilogue: Epilogue<'a, B>,
+}
+
 pub struct Norm<'a, B: Backend> {
     pub gain: Mat<'a, B>,
     pub bias: Mat<'a, B>,

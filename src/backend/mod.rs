@@ -83,6 +83,13 @@ pub trait Backend: Send + Sync + Sized + 'static {
     /// `out = x Wᵀ`, finished by the epilogue. The weight is `[outputs, inputs]`, with at least one input.
     fn linear(&self, x: Mat<Self>, weight: Weight<Self>, epilogue: Epilogue<Self>, out: MatMut<Self>);
 
+    /// `out = gelu(x firstᵀ + bias) secondᵀ`, finished by the epilogue.
+    fn feed_forward(&self, x: Mat<Self>, layers: FeedForward<Self>, out: MatMut<Self>) {
+        let mut wide = Matrix::new(self, x.rows(), layers.first.values.rows());
+        self.linear(x, layers.first, Epilogue::BiasGelu(layers.bias), wide.view_mut());
+        self.linear(wide.view(), layers.second, layers.epilogue, out);
+    }
+
     /// `out = x Φ(x)`, the exact form with the error function.
     fn gelu(&self, x: Mat<Self>, out: MatMut<Self>);
 

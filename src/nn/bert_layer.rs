@@ -1,6 +1,6 @@
 //! One layer of BERT, under Hugging Face's names.
 
-use super::{BertShape, Context, DropoutLayer, Gradients, LayerNorm, Layout, Linear};
+use super::{BertShape, Context, DropoutLayer, Gradients, LayerNorm, Layout, Linear, StackedLinear};
 use crate::backend::{Backend, Epilogue, Mat, Matrix, SelfAttention, Sequences, Training, Write};
 
 /// How each half of a layer ends: `LayerNorm(residual + dropout(dense(x)))`.
@@ -82,7 +82,7 @@ impl<B: Training> Picked<'_, B> {
 
 /// `y = close(attention(x), x)`, then `close(gelu(dense(y)), y)`.
 pub(super) struct BertLayer {
-    qkv: [Linear; 3],
+    qkv: StackedLinear,
     heads: usize,
     attention_dropout: DropoutLayer,
     after_attention: Closing,
@@ -102,9 +102,9 @@ pub(super) struct BertLayerSaved<B: Backend> {
 impl BertLayer {
     pub fn new(layout: &mut Layout, name: &str, shape: &BertShape) -> Self {
         let width = shape.width;
+        let parts = ["query", "key", "value"].map(|part| format!("{name}.attention.self.{part}"));
         Self {
-            qkv: ["query", "key", "value"]
-                .map(|part| Linear::new(layout, &format!("{name}.attention.self.{part}"), width, width)),
+            qkv: StackedLinear::new(layout, &parts, width, width),
             heads: shape.heads,
             attention_dropout: DropoutLayer::new(format!("{name}.attention.self"), shape.dropout),
             after_attention: Closing::new(layout, &format!("{name}.attention.output"), width, shape),
@@ -130,12 +130,8 @@ impl BertLayer {
         sequences: &Sequences<B>,
         only: Option<Picked<B>>,
     ) -> (Matrix<B>, Option<BertLayerSaved<B>>) {
-        let (rows, width) = (x.rows(), x.cols());
-        let mut qkv = cx.matrix(rows, 3 * width);
-        for (index, part) in self.qkv.iter().enumerate() {
-            part.forward_into(cx, x.view(), qkv.columns_mut(index * width..(index + 1) * width));
-        }
-        let mut attended = cx.matrix(rows, width);
+        let qkv = self.qkv.forward(cx, x.view());
+        let mut attended = cx.matrix(x.rows(), x.cols());
         cx.backend.self_attention(self.attention(cx, qkv.view(), sequences), attended.view_mut());
         let (y, after_attention) = match only {
             Some(only) => self.after_attention.forward(cx, only.pick(cx, &attended), only.pick(cx, &x).view()),
@@ -143,8 +139,8 @@ impl BertLayer {
         };
 
         let Some(after_attention) = after_attention else {
-            let widened = self.widen.forward_fused(cx, y.view(), Epilogue::BiasGelu);
-            return (self.output.forward(cx, widened, y.view()).0, None);
+            let sum = self.widen.feed_forward(cx, &self.output.dense, y.view());
+            return (self.output.norm.forward(cx, sum.view()), None);
         };
         let before_gelu = self.widen.forward(cx, y.view());
         let mut widened = cx.matrix(y.rows(), before_gelu.cols());
@@ -170,14 +166,10 @@ impl BertLayer {
         if let Some(only) = only {
             [d_attended, d_x] = [d_attended, d_x].map(|d_picked| only.pick_backward(cx, &d_picked, sequences.rows()));
         }
-        let width = d_x.cols();
-        let mut d_qkv = cx.matrix(d_x.rows(), 3 * width);
+        let mut d_qkv = cx.matrix(d_x.rows(), 3 * d_x.cols());
         let attention = self.attention(cx, saved.qkv.view(), sequences);
         cx.backend.self_attention_backward(attention, d_attended.view(), d_qkv.view_mut());
-        for (index, part) in self.qkv.iter().enumerate() {
-            let d_part = d_qkv.columns(index * width..(index + 1) * width);
-            part.backward_into(cx, grads, saved.x.view(), d_part, Write::Add, d_x.view_mut());
-        }
+        self.qkv.backward(cx, grads, saved.x.view(), d_qkv.view(), d_x.view_mut());
         d_x
     }
 }

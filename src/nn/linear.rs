@@ -1,9 +1,12 @@
 //! The dense layer.
 
-use super::{Context, Gradients, Init, Layout, Param};
-use crate::backend::{Backend, Epilogue, Mat, MatMut, Matrix, Training, Write};
+use std::ops::Range;
+
+use super::{Context, Gradients, Init, Layout, Param, Stack};
+use crate::backend::{Backend, Epilogue, FeedForward, Mat, MatMut, Matrix, Training, Write};
 
 /// `y = x Wᵀ + b`.
+#[derive(Clone, Copy)]
 pub struct Linear {
     pub weight: Param,
     bias: Option<Param>,
@@ -51,9 +54,25 @@ impl Linear {
         fuse: impl FnOnce(Mat<'a, B>) -> Epilogue<'a, B>,
     ) -> Matrix<B> {
         let mut out = cx.matrix(x.rows(), self.outputs);
-        let epilogue = fuse(cx.values(self.bias.expect("fused epilogues have a bias")));
-        cx.backend.linear(x, cx.weight(self.weight), epilogue, out.view_mut());
+        cx.backend.linear(x, cx.weight(self.weight), fuse(cx.values(self.bias())), out.view_mut());
         out
+    }
+
+    /// `x + second(gelu(self(x)))`, keeping nothing for a backward pass.
+    pub fn feed_forward<B: Backend>(&self, cx: &Context<B>, second: &Self, x: Mat<B>) -> Matrix<B> {
+        let layers = FeedForward {
+            first: cx.weight(self.weight),
+            bias: cx.values(self.bias()),
+            second: cx.weight(second.weight),
+            epilogue: Epilogue::BiasResidual { bias: cx.values(second.bias()), residual: x },
+        };
+        let mut out = cx.matrix(x.rows(), second.outputs);
+        cx.backend.feed_forward(x, layers, out.view_mut());
+        out
+    }
+
+    fn bias(&self) -> Param {
+        self.bias.expect("the layer has a bias")
     }
 
     pub fn backward<B: Training>(
@@ -82,5 +101,55 @@ impl Linear {
             cx.backend.sum_rows(d_out, grads.of(bias));
         }
         cx.backend.linear_input_gradient(d_out, cx.values(self.weight), write, d_x);
+    }
+}
+
+/// Dense layers of one size that read the same input and write side by side. On a GPU they are one product.
+pub struct StackedLinear {
+    parts: Vec<Linear>,
+    weights: Stack,
+    biases: Stack,
+}
+
+impl StackedLinear {
+    pub fn new(layout: &mut Layout, names: &[String], inputs: usize, outputs: usize) -> Self {
+        let parts: Vec<_> = names.iter().map(|name| Linear::new(layout, name, inputs, outputs)).collect();
+        let weights = layout.stack(parts.iter().map(|part| part.weight));
+        Self { weights, biases: layout.stack(parts.iter().map(Linear::bias)), parts }
+    }
+
+    fn outputs(&self) -> usize {
+        self.parts.iter().map(|part| part.outputs).sum()
+    }
+
+    /// The whole as one layer, or else its parts, each with its columns of the output.
+    fn products<B: Backend>(&self, cx: &Context<B>) -> Vec<(Linear, Range<usize>)> {
+        let outputs = self.outputs();
+        if let (Some(weight), bias @ Some(_)) = (cx.weights.whole(self.weights), cx.weights.whole(self.biases)) {
+            return vec![(Linear { weight, bias, outputs, ..self.parts[0] }, 0..outputs)];
+        }
+        (0..).zip(&self.parts).map(|(index, &part)| (part, index * part.outputs..(index + 1) * part.outputs)).collect()
+    }
+
+    pub fn forward<B: Backend>(&self, cx: &Context<B>, x: Mat<B>) -> Matrix<B> {
+        let mut out = cx.matrix(x.rows(), self.outputs());
+        for (layer, columns) in self.products(cx) {
+            layer.forward_into(cx, x, out.columns_mut(columns));
+        }
+        out
+    }
+
+    /// Adds to `d_x`.
+    pub fn backward<B: Training>(
+        &self,
+        cx: &Context<B>,
+        grads: &mut Gradients<B>,
+        x: Mat<B>,
+        d_out: Mat<B>,
+        mut d_x: MatMut<B>,
+    ) {
+        for (layer, columns) in self.products(cx) {
+            layer.backward_into(cx, grads, x, d_out.columns(columns), Write::Add, d_x.reborrow());
+        }
     }
 }

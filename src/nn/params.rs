@@ -6,6 +6,10 @@ use crate::backend::random::Random;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Param(pub(super) usize);
 
+/// Parameters of one shape that a GPU takes as one: matrices one below another, or vectors end to end.
+#[derive(Clone, Copy)]
+pub struct Stack(pub(super) usize);
+
 /// Which learning rate a parameter takes, if any.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Group {
@@ -76,12 +80,18 @@ impl ParamSpec {
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
     specs: Vec<ParamSpec>,
+    pub(super) stacks: Vec<Vec<Param>>,
 }
 
 impl Layout {
     pub fn add(&mut self, name: String, shape: &[usize], init: Init) -> Param {
         self.specs.push(ParamSpec { name, shape: shape.to_vec(), init, group: Group::Fresh });
         Param(self.specs.len() - 1)
+    }
+
+    pub fn stack(&mut self, parts: impl IntoIterator<Item = Param>) -> Stack {
+        self.stacks.push(parts.into_iter().collect());
+        Stack(self.stacks.len() - 1)
     }
 
     /// Puts all that `build` adds in `group`.

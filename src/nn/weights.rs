@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::{Group, Layout, Param, ParamSpec};
+use super::{Group, Layout, Param, ParamSpec, Stack};
 use crate::backend::{Backend, Mat, MatMut, Matrix, Shape, SharedFloats, Weight};
 use crate::error::Result;
 
@@ -13,10 +13,14 @@ const ALIGNMENT: usize = 16;
 enum Slot<B: Backend> {
     Trained(Shape),
     Fixed(Matrix<B>, B::Prepared),
+    /// A part of a fixed stack.
+    Within(Param, Shape),
 }
 
 pub struct Weights<B: Backend> {
+    /// One for each parameter, and then one for each stack that lies in one piece.
     slots: Vec<Slot<B>>,
+    stacks: Vec<Option<Param>>,
     /// One row, with all that is trained.
     pub flat: Matrix<B>,
     pub segments: Vec<Segment>,
@@ -66,24 +70,67 @@ impl<B: Backend> Weights<B> {
             }
             segments.push(Segment { group, decays, columns: start..flat.len() });
         }
+        let stacks = layout.stacks.iter().map(|parts| Self::join(backend, layout, parts, &mut slots, &source));
+        let stacks = stacks.collect::<Result<_>>()?;
         let fixed = |spec: &ParamSpec| {
             let matrix =
                 Matrix { data: backend.adopt(source(spec)?), shape: Shape::dense(0, spec.rows(), spec.cols()) };
             Ok(Slot::Fixed(matrix, B::Prepared::default()))
         };
-        let slots = slots.into_iter().zip(layout.specs()).map(|(slot, spec)| slot.map_or_else(|| fixed(spec), Ok));
+        let slots = (0..).zip(slots).map(|(index, slot)| slot.map_or_else(|| fixed(&layout.specs()[index]), Ok));
         Ok(Self {
             slots: slots.collect::<Result<_>>()?,
+            stacks,
             flat: Matrix::from_host(backend, 1, flat.len(), &flat),
             segments,
             tables: layout.params().filter(|(_, spec)| spec.group == Group::Rows).map(|(param, _)| param).collect(),
         })
     }
 
+    /// Gives a stack a slot of its own. The CPU gains nothing by that, and leaves fixed parts in the mapped file.
+    fn join(
+        backend: &B,
+        layout: &Layout,
+        parts: &[Param],
+        slots: &mut Vec<Option<Slot<B>>>,
+        source: impl Fn(&ParamSpec) -> Result<SharedFloats>,
+    ) -> Result<Option<Param>> {
+        if !B::QUEUES_WORK {
+            return Ok(None);
+        }
+        let (whole, spec, count) = (Param(slots.len()), &layout.specs()[parts[0].0], parts.len());
+        let (rows, cols) = if spec.is_matrix() { (count * spec.rows(), spec.cols()) } else { (1, count * spec.cols()) };
+        let part_shape =
+            |start: usize, index: usize| Shape::dense(start + index * spec.size(), spec.rows(), spec.cols());
+        if let Some(Slot::Trained(Shape { offset, .. })) = slots[parts[0].0] {
+            let follows = |(index, part): (usize, &Param)| matches!(slots[part.0], Some(Slot::Trained(shape)) if shape == part_shape(offset, index));
+            if !parts.iter().enumerate().all(follows) {
+                return Ok(None);
+            }
+            slots.push(Some(Slot::Trained(Shape::dense(offset, rows, cols))));
+        } else {
+            let mut values = vec![0.0; rows * cols];
+            for (index, (part, place)) in parts.iter().zip(values.chunks_mut(spec.size())).enumerate() {
+                source(&layout.specs()[part.0])?.read(0, place);
+                slots[part.0] = Some(Slot::Within(whole, part_shape(0, index)));
+            }
+            slots.push(Some(Slot::Fixed(Matrix::from_host(backend, rows, cols, &values), B::Prepared::default())));
+        }
+        Ok(Some(whole))
+    }
+
+    /// The stack as one parameter, if it lies in one piece.
+    pub fn whole(&self, stack: Stack) -> Option<Param> {
+        self.stacks[stack.0]
+    }
+
     pub fn get(&self, param: Param) -> Weight<'_, B> {
         match &self.slots[param.0] {
             Slot::Trained(shape) => Weight { values: Mat { data: &self.flat.data, shape: *shape }, prepared: None },
             Slot::Fixed(matrix, prepared) => Weight { values: matrix.view(), prepared: Some(prepared) },
+            Slot::Within(whole, shape) => {
+                Weight { values: Mat { data: self.get(*whole).values.data, shape: *shape }, prepared: None }
+            }
         }
     }
 }

@@ -33,14 +33,14 @@ fn check_architecture(card: &str, architecture: &str) {
     };
     for (format, suffix) in [("bf16", ".BF16 "), ("f16", " ")] {
         // `mma.sync`, `wgmma`, `ldmatrix` as it lies and transposed, and `cp.async`.
-        let (mma, wgmma) = (format!("HMMA.16816.F32{suffix}"), format!("HGMMA.64x128x16.F32{suffix}"));
+        let mma = format!("HMMA.16816.F32{suffix}");
         let (load, load_transposed, copy) = ("LDSM.16.M88.4 ", "LDSM.16.MT88.4 ", "LDGSTS.");
         assert_has(format!("linear_few_{format}"), &[&mma]);
         for tile in [64, 128] {
             assert_has(format!("linear_mma_{tile}_{format}"), &[&mma, load, copy]);
         }
         for tile in [128, 256].into_iter().filter(|_| card == "90") {
-            assert_has(format!("linear_wgmma_{tile}_{format}"), &[&wgmma, copy]);
+            assert_has(format!("linear_wgmma_{tile}_{format}"), &[&format!("HGMMA.64x{tile}x16.F32{suffix}"), copy]);
         }
         for pass in ["attention", "attention_by_queries", "attention_by_keys"] {
             assert_has(format!("{pass}_{format}"), &[&mma, load, load_transposed]);

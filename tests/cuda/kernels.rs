@@ -24,7 +24,8 @@ fn bf16_forward() {
     check("bf16", &[("ORDER", "forward")]);
 }
 
+/// With enough multiprocessors for products of several tiles to split their depth.
 #[test]
 fn f16_reverse() {
-    check("f16", &[("ORDER", "reverse")]);
+    check("f16", &[("ORDER", "reverse"), ("MULTIPROCESSORS", "12")]);
 }

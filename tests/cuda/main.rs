@@ -58,5 +58,6 @@ fn cached_code(cache: &Path, architecture: &str) -> PathBuf {
 /// Every kernel in `kernels/`, so that a new one cannot escape the checks.
 fn kernel_names() -> BTreeSet<String> {
     let source: String = files_in("kernels").iter().map(|file| fs::read_to_string(file).unwrap()).collect();
-    source.lines().filter_map(|line| Some(line.strip_prefix("KERNEL(")?.split_once(',')?.0.to_owned())).collect()
+    let name = |line: &str| Some(line.trim_start_matches("LEAN_").strip_prefix("KERNEL(")?.split_once(',')?.0.into());
+    source.lines().filter_map(name).collect()
 }

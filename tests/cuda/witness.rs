@@ -21,7 +21,7 @@ fn fragment_layouts_and_rounding_agree_with_cute() {
     succeed(compiler.arg("-o").arg(&program));
 
     // A, B and C for each of two formats; each bit of two kinds of ldmatrix; wgmma's sums, tile and descriptor.
-    let places = 2 * (16 * 16 + 8 * 16 + 16 * 8) + 2 * 32 * 128 + 3 * 64 * 128 + 2;
+    let places = 2 * (16 * 16 + 8 * 16 + 16 * 8) + 2 * 32 * 128 + 64 * 128 + 3 * 64 * 256 + 2;
     let printed = String::from_utf8(succeed(&mut Command::new(program)).stdout).unwrap();
     assert_eq!(printed.lines().last(), Some(&*format!("{places} places")));
 }
@@ -41,8 +41,10 @@ fn the_kernels_use_the_instructions_that_cute_describes() {
         ("copy_sm75.hpp", "SM75_U16x8_LDSM_T"),
         ("mma_sm80.hpp", "SM80_16x8x16_F32BF16BF16F32_TN"),
         ("mma_sm90_gmma.hpp", "MMA_64x128x16_F32BF16BF16_SS"),
+        ("mma_sm90_gmma.hpp", "MMA_64x256x16_F32BF16BF16_SS"),
         ("mma_sm80.hpp", "SM80_16x8x16_F32F16F16F32_TN"),
         ("mma_sm90_gmma.hpp", "MMA_64x128x16_F32F16F16_SS"),
+        ("mma_sm90_gmma.hpp", "MMA_64x256x16_F32F16F16_SS"),
     ]
     .map(|(file, name)| {
         let text = fs::read_to_string(standin.packages.join(CUTLASS).join("cute/arch").join(file)).unwrap();

@@ -21,7 +21,7 @@ constexpr Cell ldmatrix_transposed_source(int lane, int reg, int half) {
     return {8 * reg + lane % 4 * 2 + half, lane / 4};
 }
 
-// The sums of wgmma.m64n128k16, for the 128 threads of a group.
+// The sums of wgmma.m64nNk16, for the 128 threads of a group.
 constexpr Cell wgmma_c(int thread, int value) {
     return {thread / 32 * 16 + thread % 32 / 4 + value / 2 % 2 * 8, value / 4 * 8 + thread % 4 * 2 + value % 2};
 }

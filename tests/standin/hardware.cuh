@@ -14,6 +14,7 @@
     static const bool name##_added = standin::add_kernel(                                                 \
         {#name, threads, sizeof(Args), [](const void* args) { name(*static_cast<const Args*>(args)); }}); \
     static void name(const Args args)
+#define LEAN_KERNEL(name, threads, Args, blocks) KERNEL(name, threads, Args)
 
 #define SHARED(Type, name) Type& name = *static_cast<Type*>(standin::static_shared(sizeof(Type), alignof(Type)))
 
@@ -25,6 +26,7 @@ using standin::copy_async;
 using standin::load4;
 using standin::publish_shared;
 using standin::shared_address;
+using standin::store2;
 using standin::store4;
 using standin::thread_index;
 
@@ -44,6 +46,11 @@ template <class Value>
 DEVICE Value shuffle_xor(Value value, int mask, const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
     return __builtin_bit_cast(Value, standin::shuffle_xor(__builtin_bit_cast(unsigned, value), mask, {file, line}));
 }
+
+DEVICE unsigned ballot(bool vote, const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+    return standin::ballot(vote, {file, line});
+}
+DEVICE int lowest_bit(unsigned bits) { return __builtin_ffs(bits) - 1; }
 
 template <int PENDING>
 DEVICE void wait_copies() {
@@ -74,7 +81,7 @@ template <int PENDING>
 DEVICE void wait_products(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
     standin::wait_products(PENDING, {file, line});
 }
-DEVICE void pin_sums(float (&)[64]) {}
+DEVICE void pin_sums(float*) {}
 
 template <standin::Format FORMAT>
 struct Narrow {
@@ -87,9 +94,10 @@ struct Narrow {
         c[0] = d.x, c[1] = d.y, c[2] = d.z, c[3] = d.w;
     }
 
-    static DEVICE void wgmma(float (&c)[64], unsigned long long a, unsigned long long b,
+    template <int SUMS>
+    static DEVICE void wgmma(float (&c)[SUMS], unsigned long long a, unsigned long long b,
                              const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
-        standin::wgmma(FORMAT, c, a, b, {file, line});
+        standin::wgmma(FORMAT, c, 2 * SUMS, a, b, {file, line});
     }
 };
 

@@ -31,6 +31,7 @@ void* dynamic_shared();
 
 void barrier(Site site);
 unsigned shuffle_xor(unsigned value, int mask, Site site);
+unsigned ballot(bool vote, Site site);
 
 struct Words {
     unsigned word[4];
@@ -41,6 +42,7 @@ struct alignas(16) Floats {
 enum class Format { bf16, f16 };
 
 Floats load4(const float* from);
+void store2(unsigned* to, unsigned first, unsigned second);
 void store4(float* to, Floats values);
 void copy_async(void* to, const void* from);
 void commit_copies();
@@ -53,7 +55,7 @@ Floats mma(Format format, Floats c, Words a, unsigned b0, unsigned b1, Site site
 unsigned shared_address(const void* place);
 void publish_shared();
 void begin_products(Site site);
-void wgmma(Format format, float* sums, unsigned long long a, unsigned long long b, Site site);
+void wgmma(Format format, float* sums, int cols, unsigned long long a, unsigned long long b, Site site);
 void commit_products(Site site);
 void wait_products(int pending, Site site);
 

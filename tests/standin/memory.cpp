@@ -192,6 +192,11 @@ Floats load4(const float* from) {
     return {from[0], from[1], from[2], from[3]};
 }
 
+void store2(unsigned* to, unsigned first, unsigned second) {
+    check<write_word>(to, 8, 8);
+    to[0] = first, to[1] = second;
+}
+
 void store4(float* to, Floats values) {
     check<write_word>(to, 16, 16);
     memcpy(to, &values, 16);

@@ -97,6 +97,16 @@ unsigned shuffle_xor(unsigned value, int mask, Site site) {
     return mine.taken;
 }
 
+unsigned ballot(bool vote, Site site) {
+    unsigned mine = vote;
+    meet_warp(site, &mine, [](void* const* lanes) {
+        unsigned votes = 0;
+        for (int lane = 0; lane < WARP; ++lane) votes |= *static_cast<unsigned*>(lanes[lane]) << lane;
+        for (int lane = 0; lane < WARP; ++lane) *static_cast<unsigned*>(lanes[lane]) = votes;
+    });
+    return mine;
+}
+
 Words load_matrices(const void* row, Site site) {
     if (!is_shared(row)) fault("ldmatrix reads only shared memory");
     check_read(row, 16, 16);

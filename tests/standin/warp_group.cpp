@@ -7,12 +7,13 @@
 namespace standin {
 namespace {
 
-constexpr int ROWS = 16, COLS = 128, DEPTH = 16, SUMS = 64;
+constexpr int ROWS = 16, MOST_COLS = 256, DEPTH = 16;
 
 struct Request {
     Format format;
     uint64_t a, b;
     float* sums;
+    int cols;
 };
 
 struct Pending {
@@ -42,19 +43,21 @@ int first_row_of_warp() { return thread_index() / WARP % 4 * ROWS; }
 void multiply(const Pending& product) {
     const float* widened = widening_table(product.request.format);
     const auto half = [&](const unsigned* words, int i) { return widened[words[i / 2] >> i % 2 * 16 & 0xffff]; };
-    static float a[ROWS][DEPTH], b[DEPTH][COLS];
+    // The mask lets the compiler use vectors.
+    const int cols = product.request.cols & ~7;
+    static float a[ROWS][DEPTH], b[DEPTH][MOST_COLS];
     for_each_chunk(product.request.a, first_row_of_warp(), ROWS, [&](int row, int k, const unsigned* words) {
         for (int i = 0; i < 8; ++i) a[row][k + i] = half(words, i);
     });
-    for_each_chunk(product.request.b, 0, COLS, [&](int row, int k, const unsigned* words) {
+    for_each_chunk(product.request.b, 0, cols, [&](int row, int k, const unsigned* words) {
         for (int i = 0; i < 8; ++i) b[k + i][row] = half(words, i);
     });
-    float sums[ROWS][COLS] = {};
+    float sums[ROWS][MOST_COLS] = {};
     for (int m = 0; m < ROWS; ++m)
         for (int k = 0; k < DEPTH; ++k)
-            for (int n = 0; n < COLS; ++n) sums[m][n] += a[m][k] * b[k][n];
+            for (int n = 0; n < cols; ++n) sums[m][n] += a[m][k] * b[k][n];
     for (int lane = 0; lane < WARP; ++lane)
-        for (int i = 0; i < SUMS; ++i) product.sums[lane][i] += sums[wgmma_c(lane, i).row][wgmma_c(lane, i).col];
+        for (int i = 0; i < cols / 2; ++i) product.sums[lane][i] += sums[wgmma_c(lane, i).row][wgmma_c(lane, i).col];
 }
 
 }  // namespace
@@ -69,8 +72,8 @@ void begin_products(Site site) {
     meet_warp(site, nullptr, [](void* const*) { of_this_warp().begun = true; });
 }
 
-void wgmma(Format format, float* sums, unsigned long long a, unsigned long long b, Site site) {
-    Request mine = {format, a, b, sums};
+void wgmma(Format format, float* sums, int cols, unsigned long long a, unsigned long long b, Site site) {
+    Request mine = {format, a, b, sums, cols};
     meet_warp(site, &mine, [](void* const* lanes) {
         Products& products = of_this_warp();
         if (!products.begun) fault("wgmma with no wgmma.fence before it");
@@ -82,7 +85,7 @@ void wgmma(Format format, float* sums, unsigned long long a, unsigned long long 
         }
         // It may as well read at once.
         for_each_chunk(product.request.a, first_row_of_warp(), ROWS, [](int, int, const unsigned*) {});
-        for_each_chunk(product.request.b, 0, COLS, [](int, int, const unsigned*) {});
+        for_each_chunk(product.request.b, 0, product.request.cols, [](int, int, const unsigned*) {});
         products.pending.push_back(product);
     });
 }

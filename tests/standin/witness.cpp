@@ -59,16 +59,17 @@ static void compare_ldmatrix_transposed() {
     }
 }
 
-// A tile of 128 × 64 in CuTe's layout for wgmma, against where the kernels write, and where the stand-in reads.
+// A tile of 256 × 64 in CuTe's layout for wgmma, against where the kernels write, and where the stand-in reads.
 static void compare_wgmma() {
     using namespace cute;
-    using Traits = MMA_Traits<SM90_64x128x16_F32BF16BF16_SS<GMMA::Major::K, GMMA::Major::K>>;
-    compare_fragment("wgmma's C", Traits::CLayout{}, 64, wgmma_c);
+    constexpr auto K = GMMA::Major::K;
+    compare_fragment("wgmma's C", MMA_Traits<SM90_64x128x16_F32BF16BF16_SS<K, K>>::CLayout{}, 64, wgmma_c);
+    compare_fragment("wgmma's wide C", MMA_Traits<SM90_64x256x16_F32BF16BF16_SS<K, K>>::CLayout{}, 64, wgmma_c);
 
-    alignas(1024) static bfloat16_t memory[128 * 64];
-    const auto layout = tile_to_shape(GMMA::Layout_K_SW128_Atom<bfloat16_t>{}, Shape<_128, _64>{});
+    alignas(1024) static bfloat16_t memory[256 * 64];
+    const auto layout = tile_to_shape(GMMA::Layout_K_SW128_Atom<bfloat16_t>{}, Shape<_256, _64>{});
     const auto tile = make_tensor(make_smem_ptr(&memory[0]), layout);
-    for (int row = 0; row < 128; ++row) {
+    for (int row = 0; row < 256; ++row) {
         for (int k = 0; k < 64; ++k) {
             const int theirs = 2 * (&tile(row, k) - memory);
             agree("swizzle", row, k, 4 * swizzled(row, k / 8) + k % 8 * 2, theirs);
@@ -76,7 +77,7 @@ static void compare_wgmma() {
         }
     }
     // A host has no address in shared memory, as CuTe then prints, so that field is set here.
-    GmmaDescriptor theirs = GMMA::make_gmma_desc<GMMA::Major::K>(local_tile(tile, Shape<_128, _16>{}, make_coord(0, 0)));
+    GmmaDescriptor theirs = GMMA::make_gmma_desc<K>(local_tile(tile, Shape<_256, _16>{}, make_coord(0, 0)));
     theirs.bitfield.start_address_ = 0x32460 >> 4;
     for (int half = 0; half < 2; ++half)
         agree("descriptor", half, 0, tile_descriptor(0x32460) >> 32 * half, theirs.reg32_[half]);

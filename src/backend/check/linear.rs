@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use super::{Rig, SUMMED, Table, Tolerance};
-use crate::backend::{Backend, Epilogue, Training, Weight, Write};
+use crate::backend::{Backend, Epilogue, FeedForward, Training, Weight, Write};
 
 #[derive(Clone, Copy)]
 struct Size {
@@ -26,7 +26,7 @@ impl Display for Size {
 const SMALL: [Size; 6] =
     [size(0, 7, 33), size(1, 1, 1), size(1, 250, 163), size(7, 33, 50), size(33, 50, 7), size(17, 800, 70)];
 /// These cross the edges of cache blocks and tiles, and take the options in turn.
-const LARGE: [Size; 10] = [
+const LARGE: [Size; 11] = [
     size(50, 163, 250),
     size(163, 7, 513),
     size(513, 30, 33),
@@ -37,6 +37,7 @@ const LARGE: [Size; 10] = [
     size(20, 3072, 64),
     size(140, 1543, 50),
     size(250, 1, 50),
+    size(1100, 3, 70),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,6 +83,14 @@ pub fn forward<B: Backend>(table: &mut Table<B>, tolerance: Tolerance) {
     }
 }
 
+/// A back end may round what lies between the two layers.
+pub fn feed_forwards<B: Backend>(table: &mut Table<B>, kernel: &'static str) {
+    let limit = SUMMED + table.tolerance.rounding_error();
+    for (size, width) in [(size(0, 7, 7), 33), (size(7, 33, 33), 250), (size(133, 7, 33), 263), (size(65, 513, 1), 1)] {
+        case!(table, kernel, format!("{size}, through {width}"), limit, |rig| feed_forward(rig, size, width));
+    }
+}
+
 pub fn backward<B: Training>(table: &mut Table<B>) {
     // Each product sums over another of the three sizes, so each meets the long one in both places.
     let turned = LARGE.map(|Size { rows, inputs, outputs }| size(rows, outputs, inputs));
@@ -104,6 +113,7 @@ pub fn tiled<B: Training>(table: &mut Table<B>, kernel: &'static str) {
     let size = size(70, 33, 250);
     case!(table, kernel, format!("{size}, input gradient"), SUMMED, |rig| input_gradient(rig, size, Write::Set));
     case!(table, kernel, format!("{size}, weight gradient"), SUMMED, |rig| weight_gradient(rig, size));
+    feed_forwards(table, kernel);
 }
 
 /// The scale of one factor that makes a sum of `terms` products about 1, where the other lies within ±1.
@@ -132,6 +142,19 @@ fn linear<B: Backend>(rig: &mut Rig<B>, case: Case) {
         rig.backend.linear(x.view(), weight, epilogue, out.view_mut());
         rig.compare(name, &out);
     }
+}
+
+fn feed_forward<B: Backend>(rig: &mut Rig<B>, Size { rows, inputs, outputs }: Size, width: usize) {
+    let weights = [(width, inputs), (outputs, width)]
+        .map(|(to, from)| (rig.factor(to, from, unit_scale(from)), Default::default()));
+    let [first, second] =
+        weights.each_ref().map(|(values, prepared)| Weight { values: values.view(), prepared: Some(prepared) });
+    let (x, residual) = (rig.factor(rows, inputs, 1.0), rig.input(rows, outputs, 1.0));
+    let (bias, last_bias) = (rig.input(1, width, 1.0), rig.input(1, outputs, 1.0));
+    let epilogue = Epilogue::BiasResidual { bias: last_bias.view(), residual: residual.view() };
+    let mut out = rig.output(rows, outputs);
+    rig.backend.feed_forward(x.view(), FeedForward { first, bias: bias.view(), second, epilogue }, out.view_mut());
+    rig.compare("out", &out);
 }
 
 fn input_gradient<B: Training>(rig: &mut Rig<B>, Size { rows, inputs, outputs }: Size, write: Write) {

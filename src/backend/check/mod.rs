@@ -103,6 +103,7 @@ pub fn tiled_products<B: Training>(
 fn forward<B: Backend>(table: &mut Table<B>) {
     rows::forward(table);
     linear::forward(table, table.tolerance);
+    linear::feed_forwards(table, "feed_forward");
     attention::forward(table);
     gru::forward(table);
     decoder::forward(table);

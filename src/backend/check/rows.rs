@@ -46,9 +46,13 @@ pub fn backward<B: Training>(table: &mut Table<B>) {
     for (rows, cols) in SHAPES {
         let size = format!("{rows}×{cols}");
         case!(table, "sum_rows", size.clone(), SUMMED, |rig| sum_rows(rig, rows, cols));
-        case!(table, "scatter_add", size.clone(), SUMMED, |rig| scatter_add(rig, rows, cols));
+        case!(table, "scatter_add", size.clone(), SUMMED, |rig| scatter_add(rig, rows, cols, TABLE_ROWS));
         case!(table, "gelu_backward", size.clone(), POINTWISE, |rig| gelu_backward(rig, rows, cols, 3.0));
         case!(table, "softmax_loss", size.clone(), SUMMED, |rig| softmax_loss(rig, rows, cols, 3.0));
+    }
+    case!(table, "sum_rows", "1543×7".into(), SUMMED, |rig| sum_rows(rig, 1543, 7));
+    for targets in [1, 250] {
+        case!(table, "scatter_add", format!("513×7 to {targets}"), SUMMED, |rig| scatter_add(rig, 513, 7, targets));
     }
     for (lengths, cols) in [(&[][..], 7), (&[3], 3), (&[7, 0, 1, 33, 0], 11), (&[5, 2], 16), (&[9; 70], 250)] {
         let name = format!("{} bags × {cols}", lengths.len());
@@ -105,10 +109,10 @@ fn gather<B: Backend>(rig: &mut Rig<B>, rows: usize, cols: usize, write: Write) 
     rig.compare("out", &out);
 }
 
-fn scatter_add<B: Training>(rig: &mut Rig<B>, rows: usize, cols: usize) {
+fn scatter_add<B: Training>(rig: &mut Rig<B>, rows: usize, cols: usize, targets: usize) {
     let d_out = rig.input(rows, cols, 1.0);
-    let indices = rig.backend.upload_ints(&rig.indices(rows, TABLE_ROWS));
-    let mut d_table = rig.updated(TABLE_ROWS, cols, 1.0);
+    let indices = rig.backend.upload_ints(&rig.indices(rows, targets));
+    let mut d_table = rig.updated(targets, cols, 1.0);
     rig.backend.scatter_add(d_out.view(), &indices, d_table.view_mut());
     rig.compare("d_table", &d_table);
 }

@@ -7,7 +7,7 @@ use crate::backend::{Direction, Dropout, Mat, MatMut, Sequences, Write};
 use crate::error::Result;
 
 pub fn zero(cuda: &Cuda, out: MatMut<Cuda>) -> Result<()> {
-    let grid = cuda.kernels.cells(out.rows(), out.cols());
+    let grid = cuda.kernels.quads(out.rows(), out.cols());
     // SAFETY: the kernel keeps to its view.
     unsafe { cuda.kernels.launch(c"zero", grid, View::of(out.view())?) }
 }
@@ -23,7 +23,7 @@ pub fn copy(cuda: &Cuda, x: Mat<Cuda>, scale: f32, write: Write, out: MatMut<Cud
     assert_size(x, out.rows(), out.cols());
     let args = CopyArgs { x: View::of(x)?, out: View::of(out.view())?, scale, add: (write == Write::Add).into() };
     // SAFETY: the views have one size.
-    unsafe { cuda.kernels.launch(c"copy", cuda.kernels.cells(out.rows(), out.cols()), args) }
+    unsafe { cuda.kernels.launch(c"copy", cuda.kernels.quads(out.rows(), out.cols()), args) }
 }
 
 pub fn gather(cuda: &Cuda, table: Mat<Cuda>, rows: &Buffer<u32>, write: Write, out: MatMut<Cuda>) -> Result<()> {
@@ -64,7 +64,7 @@ pub fn dropout(cuda: &Cuda, dropout: Dropout, x: MatMut<Cuda>) -> Result<()> {
     }
     let args = DropoutArgs { x: View::of(x.view())?, dropout: Some(dropout).into() };
     // SAFETY: the kernel keeps to its view.
-    unsafe { cuda.kernels.launch(c"dropout", cuda.kernels.cells(x.rows(), x.cols()), args) }
+    unsafe { cuda.kernels.launch(c"dropout", cuda.kernels.quads(x.rows(), x.cols()), args) }
 }
 
 #[repr(C)]
@@ -77,14 +77,14 @@ pub fn gelu(cuda: &Cuda, x: Mat<Cuda>, out: MatMut<Cuda>) -> Result<()> {
     assert_size(x, out.rows(), out.cols());
     let args = GeluArgs { x: View::of(x)?, out: View::of(out.view())? };
     // SAFETY: the views have one size.
-    unsafe { cuda.kernels.launch(c"gelu", cuda.kernels.cells(out.rows(), out.cols()), args) }
+    unsafe { cuda.kernels.launch(c"gelu", cuda.kernels.quads(out.rows(), out.cols()), args) }
 }
 
 pub fn gelu_backward(cuda: &Cuda, x: Mat<Cuda>, d: MatMut<Cuda>) -> Result<()> {
     assert_size(x, d.rows(), d.cols());
     let args = GeluArgs { x: View::of(x)?, out: View::of(d.view())? };
     // SAFETY: the views have one size.
-    unsafe { cuda.kernels.launch(c"gelu_backward", cuda.kernels.cells(d.rows(), d.cols()), args) }
+    unsafe { cuda.kernels.launch(c"gelu_backward", cuda.kernels.quads(d.rows(), d.cols()), args) }
 }
 
 pub fn previous_labels(

@@ -137,6 +137,11 @@ impl Kernels {
         Grid::new((rows * cols).div_ceil(THREADS).min(8 * self.card.facts.multiprocessors), THREADS)
     }
 
+    /// A grid for `for_each_quad`.
+    pub fn quads(&self, rows: usize, cols: usize) -> Grid {
+        self.cells(rows, cols.div_ceil(4))
+    }
+
     /// Queues a kernel.
     ///
     /// # Safety

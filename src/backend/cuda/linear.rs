@@ -7,9 +7,9 @@ use super::Cuda;
 use super::format::{TensorFormat, kernel_in};
 use super::launch::{Grid, THREADS};
 use super::memory::{View, assert_size, int, temporary};
-use super::narrow::{Factor, NARROW_DEPTH, NarrowMatrix, Narrowed, narrow};
+use super::narrow::{Factor, NARROW_DEPTH, NarrowMatrix, Narrowed, with_narrowed};
 use super::tiles::Tile;
-use crate::backend::{Epilogue, Mat, MatMut, Weight, Write};
+use crate::backend::{Epilogue, FeedForward, Mat, MatMut, Weight, Write};
 use crate::error::Result;
 
 const EXACT_BLOCK: usize = 128;
@@ -28,8 +28,7 @@ struct Finish {
     residual: View,
     out: View,
     gelu: i32,
-    /// Named, so that equal launches have equal bytes.
-    padding: i32,
+    narrows: i32,
 }
 
 #[repr(C)]
@@ -63,6 +62,33 @@ pub fn linear(
 ) -> Result<()> {
     let factors = [Factor::along_rows(x)?, Factor::along_rows(weight.values)?];
     product(cuda, factors, weight.prepared, Finish::new(epilogue, out.view())?)
+}
+
+/// On the tensor cores the wide matrix between the two products is only ever in 16 bits.
+pub fn feed_forward(cuda: &Cuda, x: Mat<Cuda>, layers: FeedForward<Cuda>, out: MatMut<Cuda>) -> Result<()> {
+    let FeedForward { first, bias, second, epilogue } = layers;
+    let (rows, width) = (x.rows(), first.values.rows());
+    let Some(format) = cuda.tensor_format.filter(|_| rows > 0 && out.cols() > 0 && !are_few(cuda, rows)) else {
+        let mut wide = temporary(cuda, rows, width)?;
+        linear(cuda, x, first, Epilogue::BiasGelu(bias), wide.view_mut())?;
+        return linear(cuda, wide.view(), second, epilogue, out);
+    };
+    assert_size(first.values, width, x.cols());
+    assert_size(bias, 1, width);
+    assert_size(out.view(), rows, second.values.rows());
+    assert_size(second.values, out.cols(), width);
+
+    let wide = NarrowMatrix::new(cuda, rows, width)?;
+    let narrowing =
+        Finish { bias: View::of(bias)?, out: wide.as_output(width), gelu: 1, narrows: 1, ..Finish::default() };
+    let factors = [Factor::along_rows(x)?, Factor::along_rows(first.values)?];
+    with_narrowed(cuda, format, factors, first.prepared, |narrowed| {
+        tensor_product(cuda, format, narrowed, x.cols(), narrowing)
+    })?;
+    let factors = [Factor::default(), Factor::along_rows(second.values)?];
+    with_narrowed(cuda, format, factors, second.prepared, |[_, right]| {
+        tensor_product(cuda, format, [wide.view, right], width, Finish::new(epilogue, out.view())?)
+    })
 }
 
 pub fn linear_input_gradient(
@@ -109,22 +135,20 @@ fn product(cuda: &Cuda, factors: [Factor; 2], prepared: Option<&OnceLock<NarrowM
         return unsafe { kernel.run(cuda, |blocks| Grid::new(blocks, EXACT_BLOCK), factors, left.depth(), finish) };
     };
 
-    let few_rows = left.view().filter(|_| rows <= FEW_ROWS && cuda.tuner.forced.is_none());
-    let kept = prepared.and_then(OnceLock::get);
-    let unless = |done: bool, factor| if done { Factor::default() } else { factor };
-    let [narrow_left, fresh] = narrow(cuda, format, [unless(few_rows.is_some(), left), unless(kept.is_some(), right)])?;
-    // Published only now that its kernel is queued, so another thread's product comes after it in the stream.
-    let for_this_call = OnceLock::new();
-    let narrow_right = prepared.unwrap_or(&for_this_call).get_or_init(|| fresh).view;
-    assert!(narrow_right.is_of(right), "what was prepared is of another weight");
-
-    let Some(left) = few_rows else {
-        return tensor_product(cuda, format, [narrow_left.view, narrow_right], left.depth(), finish);
+    let Some(few) = left.view().filter(|_| are_few(cuda, rows)) else {
+        let multiply = |narrowed| tensor_product(cuda, format, narrowed, left.depth(), finish);
+        return with_narrowed(cuda, format, factors, prepared, multiply);
     };
     let grid = Grid::new(rows.div_ceil(FEW_ROWS_TILE) * cols.div_ceil(FEW_ROWS_TILE), THREADS);
-    let args = ProductArgs { left, right: narrow_right, to: finish };
-    // SAFETY: the sizes were checked above.
-    unsafe { cuda.kernels.launch(kernel_in!(format, "linear_few"), grid, args) }
+    with_narrowed(cuda, format, [Factor::default(), right], prepared, |[_, right]| {
+        let args = ProductArgs { left: few, right, to: finish };
+        // SAFETY: the sizes were checked above.
+        unsafe { cuda.kernels.launch(kernel_in!(format, "linear_few"), grid, args) }
+    })
+}
+
+fn are_few(cuda: &Cuda, rows: usize) -> bool {
+    rows <= FEW_ROWS && cuda.tuner.forced.is_none()
 }
 
 fn tensor_product(
@@ -142,7 +166,7 @@ fn tensor_product(
     };
     let trial = |tile| {
         let out = temporary(cuda, rows, cols)?;
-        run(tile, Finish { out: View::of(out.view())?, ..finish })
+        run(tile, Finish { out: View::of(out.view())?, narrows: 0, ..finish })
     };
     run(cuda.tuner.choose(&cuda.card, [rows, cols, depth], trial)?, finish)
 }
@@ -169,7 +193,9 @@ impl Tiled {
     ) -> Result<()> {
         let (rows, cols) = finish.size();
         let tiles = rows.div_ceil(self.tile.0) * cols.div_ceil(self.tile.1);
-        let wanted = (cuda.card.facts.multiprocessors / tiles).min(depth / self.least_split).max(1);
+        // `linear_finish` writes only f32.
+        let most = if finish.narrows == 0 { depth / self.least_split } else { 1 };
+        let wanted = (cuda.card.facts.multiprocessors / tiles).min(most).max(1);
         let split_depth = depth.div_ceil(wanted).max(1).next_multiple_of(NARROW_DEPTH);
         let splits = depth.div_ceil(split_depth).max(1);
 
@@ -205,7 +231,7 @@ impl Finish {
         bias.inspect(|&bias| assert_size(bias, 1, out.cols()));
         residual.inspect(|&residual| assert_size(residual, out.rows(), out.cols()));
         let (bias, residual, out) = (View::optional(bias)?, View::optional(residual)?, View::of(out)?);
-        Ok(Self { bias, residual, out, gelu: matches!(epilogue, Epilogue::BiasGelu(_)).into(), padding: 0 })
+        Ok(Self { bias, residual, out, gelu: matches!(epilogue, Epilogue::BiasGelu(_)).into(), narrows: 0 })
     }
 
     fn size(&self) -> (usize, usize) {

@@ -1,5 +1,7 @@
 //! The factors of a product, and the launch of narrow.cu, which rounds them for the tensor cores.
 
+use std::sync::OnceLock;
+
 use super::Cuda;
 use super::format::{TensorFormat, kernel_in};
 use super::launch::Grid;
@@ -58,6 +60,26 @@ pub struct NarrowMatrix {
     pub view: Narrowed,
 }
 
+impl NarrowMatrix {
+    /// Its contents are unspecified.
+    pub fn new(cuda: &Cuda, rows: usize, depth: usize) -> Result<Self> {
+        let pairs_per_row = depth.next_multiple_of(NARROW_DEPTH) / 2;
+        let pairs = Buffer::new(&cuda.card, rows * pairs_per_row)?;
+        let view = Narrowed {
+            pairs: pairs.address()?,
+            rows: int(rows),
+            pairs_per_row: int(pairs_per_row),
+            pairs_per_step: NARROW_DEPTH as i64 / 2,
+        };
+        Ok(Self { _pairs: pairs, view })
+    }
+
+    /// As the output of a product that has `cols` columns and narrows them.
+    pub fn as_output(&self, cols: usize) -> View {
+        View { data: self.view.pairs, stride: self.view.pairs_per_row.into(), rows: self.view.rows, cols: int(cols) }
+    }
+}
+
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct Narrowed {
@@ -74,33 +96,40 @@ impl Narrowed {
         Self { pairs: pairs.data, rows: pairs.rows, pairs_per_row, pairs_per_step: pairs_per_step as i64 }
     }
 
-    pub fn is_of(self, factor: Factor) -> bool {
+    fn is_of(self, factor: Factor) -> bool {
         self.rows == factor.rows && 2 * self.pairs_per_row as usize == factor.depth().next_multiple_of(NARROW_DEPTH)
     }
 }
 
 /// Narrows both factors in one launch. The default factor is empty, and costs nothing.
-pub fn narrow(cuda: &Cuda, format: TensorFormat, factors: [Factor; 2]) -> Result<[NarrowMatrix; 2]> {
+fn narrow(cuda: &Cuda, format: TensorFormat, factors: [Factor; 2]) -> Result<[NarrowMatrix; 2]> {
     #[repr(C)]
     struct Job {
         from: Factor,
         to: Narrowed,
     }
-    let [left, right] = factors.map(|factor| -> Result<_> {
-        let pairs_per_row = factor.depth().next_multiple_of(NARROW_DEPTH) / 2;
-        let pairs = Buffer::new(&cuda.card, factor.rows() * pairs_per_row)?;
-        let view = Narrowed {
-            pairs: pairs.address()?,
-            rows: factor.rows,
-            pairs_per_row: int(pairs_per_row),
-            pairs_per_step: NARROW_DEPTH as i64 / 2,
-        };
-        Ok(NarrowMatrix { _pairs: pairs, view })
-    });
+    let [left, right] = factors.map(|factor| NarrowMatrix::new(cuda, factor.rows(), factor.depth()));
     let matrices = [left?, right?];
     let jobs = [0, 1].map(|side| Job { from: factors[side], to: matrices[side].view });
     let blocks = factors.map(|factor| factor.rows().div_ceil(BLOCK_ROWS) * factor.depth().div_ceil(NARROW_DEPTH));
     // SAFETY: the buffers have just been made to these sizes.
     unsafe { cuda.kernels.launch(kernel_in!(format, "narrow"), Grid::new(blocks[0] + blocks[1], BLOCK), jobs) }?;
     Ok(matrices)
+}
+
+/// Calls `multiply` with both factors narrowed. `prepared` keeps the right one for later calls.
+pub fn with_narrowed(
+    cuda: &Cuda,
+    format: TensorFormat,
+    [left, right]: [Factor; 2],
+    prepared: Option<&OnceLock<NarrowMatrix>>,
+    multiply: impl FnOnce([Narrowed; 2]) -> Result<()>,
+) -> Result<()> {
+    let is_kept = prepared.is_some_and(|prepared| prepared.get().is_some());
+    let [narrow_left, fresh] = narrow(cuda, format, [left, if is_kept { Factor::default() } else { right }])?;
+    // Published only now that its kernel is queued, so another thread's product comes after it in the stream.
+    let for_this_call = OnceLock::new();
+    let narrow_right = prepared.unwrap_or(&for_this_call).get_or_init(|| fresh).view;
+    assert!(narrow_right.is_of(right), "what was prepared is of another weight");
+    multiply([narrow_left.view, narrow_right])
 }

@@ -28,7 +28,7 @@ pub fn sum_squares(cuda: &Cuda, x: Mat<Cuda>, rows: Option<&Buffer<u32>>, total:
         rows: ChosenRows,
     }
     let rows = ChosenRows::new(x, rows)?;
-    let grid = cuda.kernels.cells(rows.count as usize, x.cols());
+    let grid = cuda.kernels.quads(rows.count as usize, x.cols());
     let parts = temporary(cuda, grid.blocks * THREADS / WARP, 1)?;
     let args = SumSquaresArgs { x: View::of(x)?, parts: View::of(parts.view())?, rows };
     // SAFETY: there is a part for each warp, and the kernel stops at a row that is outside the table.

@@ -70,6 +70,10 @@ impl Backend for Cuda {
         self.attempt(|| linear::linear(self, x, weight, epilogue, out));
     }
 
+    fn feed_forward(&self, x: Mat<Self>, layers: FeedForward<Self>, out: MatMut<Self>) {
+        self.attempt(|| linear::feed_forward(self, x, layers, out));
+    }
+
     fn gelu(&self, x: Mat<Self>, out: MatMut<Self>) {
         self.attempt(|| elementwise::gelu(self, x, out));
     }

@@ -66,8 +66,7 @@ impl Tile {
     pub fn grid(self, blocks: usize) -> Grid {
         let (threads, stages) = match self {
             Self::Mma64 => (128, 3),
-            Self::Mma128 => (256, 3),
-            Self::Wgmma128 => (256, 5),
+            Self::Mma128 | Self::Wgmma128 => (256, 3),
             Self::Wgmma256 => (256, 4),
         };
         // A stage has 128 bytes of each row, and the ring starts on the next multiple of 1024.
