@@ -12,11 +12,17 @@ use crate::training::{GPU, corpus, tiny};
 
 type Calls = BTreeMap<String, usize>;
 
-/// How often each kind of call was made since the last time that this was asked.
-pub fn take_calls() -> Calls {
-    let (file, mut calls) = (env::var_os("SPANWISE_STANDIN_CALLS").unwrap(), Calls::new());
-    fs::read_to_string(&file).unwrap().lines().for_each(|kind| *calls.entry(kind.into()).or_default() += 1);
+/// The kinds of the calls that were made since the last time that this was asked, in order.
+pub fn take_call_list() -> Vec<String> {
+    let file = env::var_os("SPANWISE_STANDIN_CALLS").unwrap();
+    let list = fs::read_to_string(&file).unwrap_or_default().lines().map(String::from).collect();
     fs::write(file, "").unwrap();
+    list
+}
+
+pub fn take_calls() -> Calls {
+    let mut calls = Calls::new();
+    take_call_list().into_iter().for_each(|kind| *calls.entry(kind).or_default() += 1);
     calls
 }
 

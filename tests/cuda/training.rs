@@ -4,9 +4,11 @@ use std::fs;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::Path;
 
-use spanwise::{Device, Document, Entity, Options, Precision, Tagger, Trainer};
+use safetensors::SafeTensors;
+use spanwise::{Device, Document, Entity, Options, Precision, Progress, Tagger, Trainer};
 use tempfile::tempdir;
 
+use crate::counts::{take_call_list, take_calls};
 use crate::standin::{ROOT, StandIn, succeed, under_standin};
 use crate::{TINY_BERT, spanwise, traced};
 
@@ -80,18 +82,28 @@ fn assert_close(found: &[f64], expected: &[f64], tolerance: f64) {
 fn entities(model: &Path, device: Device, mut documents: Vec<Document>) -> Vec<Vec<(usize, usize, String)>> {
     let mut options = Options::default();
     (options.device, options.threads) = (device, Some(1));
-    Tagger::open(model, &options).unwrap().tag_documents(&mut documents).unwrap();
+    let tagger = Tagger::open(model, &options).unwrap();
+    take_calls();
+    tagger.tag_documents(&mut documents).unwrap();
     let spans = |document: Document| document.entities.into_iter().map(|e| (e.start, e.end, e.label)).collect();
     documents.into_iter().map(spans).collect()
 }
 
-/// Ten steps on each device; then a model that has learned for longer tags on both.
+/// Ten steps on each device; then a model that has learned for longer tags on both. Nothing comes back from the card
+/// before a step's loss, or before all of a batch's work is done.
 fn compare(preset: &str, more: &[&str]) {
     under_standin(SHUFFLED, || {
         let trainer = tiny(preset, more);
         let expected = losses_on(Device::Cpu, &trainer);
         assert!(expected.len() == 10 && expected[9] < expected[1], "{expected:?}");
-        assert_close(&losses_on(GPU, &trainer), &expected, 1e-4);
+        let (model, mut found) = (tempdir().unwrap(), Vec::new());
+        let after_step = |progress: &Progress| {
+            let downloads = take_calls()["download"];
+            assert!(downloads == 1 || progress.step == 1 || progress.epoch_ended, "{downloads} downloads");
+            found.push(progress.loss);
+        };
+        trainer.clone().device(GPU).train(corpus(), Vec::new(), &model, after_step).unwrap();
+        assert_close(&found, &expected, 1e-4);
 
         let model = tempdir().unwrap();
         let longer = tiny(preset, &[more, &["train.epochs=80", "encoder.dropout=0", "head.dropout=0"]].concat());
@@ -99,6 +111,9 @@ fn compare(preset: &str, more: &[&str]) {
         let expected = entities(model.path(), Device::Cpu, corpus());
         assert!(expected.concat().len() >= 4, "too few entities to compare: {expected:?}");
         assert_eq!(entities(model.path(), GPU, corpus()), expected);
+        let calls = take_call_list();
+        let last_kernel = calls.iter().rposition(|call| call == "kernel").unwrap();
+        assert!(!calls[..last_kernel].iter().any(|call| call == "download"), "{calls:?}");
     });
 }
 
@@ -116,6 +131,7 @@ presets! {
     seq2biseq: "seq2biseq" [];
     span_head: "attn-seq2biseq" ["head.kind=spans"];
     bert: "bert" [];
+    bert_partly_frozen: "bert" ["transformer.frozen_layers=1"];
     bert_bilstm: "bert-bilstm" [];
     bert_bilstm_crf: "bert-bilstm-crf" [];
     byte_ner: "byte-ner" [];
@@ -150,7 +166,8 @@ fn a_run_repeats_itself_whatever_the_order_of_threads() {
 #[test]
 fn a_checkpoint_moves_to_the_gpu_and_back() {
     under_standin(SHUFFLED, || {
-        let (trainer, out) = (tiny("bert", &[]).resume().checkpoint_every(Default::default()), tempdir().unwrap());
+        let trainer = tiny("bert", &["transformer.frozen_layers=1"]).resume().checkpoint_every(Default::default());
+        let out = tempdir().unwrap();
         let mut found = Vec::new();
         for (device, last_step) in [(Device::Cpu, 3), (GPU, 7)] {
             let interrupted = catch_unwind(AssertUnwindSafe(|| {
@@ -165,6 +182,25 @@ fn a_checkpoint_moves_to_the_gpu_and_back() {
         }
         found.extend(losses(trainer.clone().device(Device::Cpu), corpus(), out.path()));
         assert_close(&found, &losses_on(Device::Cpu, &trainer), 1e-4);
+    });
+}
+
+#[test]
+fn a_model_that_the_gpu_saves_is_the_one_that_the_cpu_saves() {
+    under_standin(SHUFFLED, || {
+        let [expected, found] = [Device::Cpu, GPU].map(|device| {
+            let out = tempdir().unwrap();
+            losses(tiny("bert", &["transformer.frozen_layers=1"]).device(device), corpus(), out.path());
+            fs::read(out.path().join("model.safetensors")).unwrap()
+        });
+        let [expected, found] = [&expected, &found].map(|file| SafeTensors::deserialize(file).unwrap());
+        // A key's bias has no gradient but rounding, which Adam magnifies.
+        for (name, tensor) in expected.iter().filter(|(name, _)| !name.ends_with("key.bias")) {
+            let [expected, found]: [Vec<f32>; 2] = [tensor.data(), found.tensor(name).unwrap().data()]
+                .map(|bytes| bytes.as_chunks().0.iter().map(|&value| f32::from_le_bytes(value)).collect());
+            assert!(found.len() == expected.len(), "{name}");
+            assert!(found.iter().zip(expected).all(|(found, expected)| (found - expected).abs() < 1e-3), "{name}");
+        }
     });
 }
 
@@ -199,9 +235,9 @@ fn a_batch_that_does_not_fit_is_split_in_training() {
 fn a_batch_that_does_not_fit_is_split_in_tagging() {
     under_standin(SMALL_CARD, || {
         let (many, classifier) = (vec![corpus(); 24].concat(), Path::new(ROOT).join(TINY_BERT));
-        assert_eq!(entities(&classifier, GPU, many.clone()), entities(&classifier, Device::Cpu, many));
-        // They would all go in one batch. The other download is that after loading the model.
-        assert!(crate::counts::take_calls()["download"] > 2);
+        assert_eq!(entities(&classifier, Device::Cpu, many.clone()), entities(&classifier, GPU, many));
+        // They would all go in one batch, with one download.
+        assert!(take_calls()["download"] > 1);
     });
 }
 
