@@ -4,6 +4,7 @@ The first request is a function that makes the steps of a pass, and the way; the
 later one is the least number of seconds to go on for; the reply is a pass's seconds, and the process's peak bytes.
 """
 
+import faulthandler
 import os
 import pickle
 import re
@@ -13,17 +14,26 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+# A peer that takes longer over one request has hung. The worker then says where, and ends.
+PATIENCE_SECONDS = 300
+
 
 def main() -> None:
     # Whatever a peer prints goes to standard error.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
 
+    def request() -> Any:
+        asked = pickle.load(sys.stdin.buffer)
+        faulthandler.dump_traceback_later(PATIENCE_SECONDS, exit=True)
+        return asked
+
     def reply(value: object) -> None:
+        faulthandler.cancel_dump_traceback_later()
         pickle.dump(value, replies)
         replies.flush()
 
-    start, way = pickle.load(sys.stdin.buffer)
+    start, way = request()
     steps, streams = start(way), way.get("streams", 1)
     each = ThreadPoolExecutor(streams).map if streams > 1 else map
 
@@ -32,7 +42,7 @@ def main() -> None:
 
     reply(one_pass())
     while sys.stdin.buffer.peek():  # type: ignore[union-attr]
-        least, began, passes = pickle.load(sys.stdin.buffer), time.perf_counter(), 0
+        least, began, passes = request(), time.perf_counter(), 0
         while not passes or time.perf_counter() - began < least:
             one_pass()
             passes += 1
