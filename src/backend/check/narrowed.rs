@@ -19,7 +19,7 @@ impl Tolerance {
     }
 
     pub(super) fn inputs<B: Backend>(self, rig: &mut Rig<B>, rows: usize, cols: usize) -> Matrix<B> {
-        self.draw(rig, rows, cols, 1, 1.0, 64.0)
+        self.draw(rig, rows, cols, 1, 1.0, 63.0)
     }
 
     pub(super) fn weight<B: Backend>(
@@ -33,7 +33,7 @@ impl Tolerance {
         self.draw(rig, rows, inputs, taps, scale, 127.0)
     }
 
-    /// In int8 each block of 64 opens with the `largest` code, which then sets its scale, and goes on with small ones.
+    /// In int8 each run of 64 opens with the `largest` code, which then sets its scale, and goes on with small ones.
     fn draw<B: Backend>(
         self,
         rig: &mut Rig<B>,
@@ -57,7 +57,7 @@ impl Tolerance {
 
 pub fn cases<B: Backend>(table: &mut Table<B>, format: Tolerance) {
     let shapes: [(&[usize], usize, usize, usize); 4] =
-        [(&[7, 0, 1, 33], 35, 33, 3), (&[9, 2], 200, 250, 7), (&[1], 64, 32, 5), (&[3, 401, 150], 70, 33, 7)];
+        [(&[7, 0, 1, 33], 35, 33, 3), (&[9, 2], 300, 250, 7), (&[1], 64, 32, 5), (&[3, 401, 150], 70, 33, 7)];
     for (lengths, inputs, filters, width) in shapes {
         let name = format!("{} rows, {inputs} to {filters}, width {width}", lengths.iter().sum::<usize>());
         case!(table, "convolve", name, SUMMED, |rig| convolve(rig, format, lengths, [inputs, filters, width]));

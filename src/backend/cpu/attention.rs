@@ -9,7 +9,7 @@ use super::gemm::Source;
 use super::rows::drop_values;
 use super::simd::math::{self, softmax_backward};
 use super::simd::{Lanes, MAX_LANES, Vector, with_simd};
-use super::view::{View, ViewMut};
+use super::view::{View, ViewMut, fetch};
 use crate::backend::{SelfAttention, Write};
 
 struct Head<'a> {
@@ -65,14 +65,6 @@ impl<'a> Head<'a> {
             let first = (row * self.attention.heads + self.index) * self.attention.sequences.longest();
             with_simd!(self.cpu.isa, drop_values(dropout, first, &mut values[..self.rows.len()]));
         }
-    }
-}
-
-/// A head's rows are too short for the processor to fetch them ahead by itself.
-#[inline(always)]
-fn fetch<V: Vector>(x: View) {
-    for index in 0..x.rows() {
-        x.row(index).chunks(16).for_each(|line| V::prefetch(line.as_ptr()));
     }
 }
 

@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::Cpu;
+use super::simd::Vector;
 use crate::backend::{Mat, MatMut, Sequences, Shape};
 
 #[derive(Clone, Copy)]
@@ -187,5 +188,13 @@ impl<'a> From<Mat<'a, Cpu>> for View<'a> {
 impl<'a> From<MatMut<'a, Cpu>> for ViewMut<'a> {
     fn from(mat: MatMut<'a, Cpu>) -> Self {
         Self::over(mat.data.values_mut(), mat.shape)
+    }
+}
+
+/// Asks for rows that are too short for the processor to fetch them ahead by itself.
+#[inline(always)]
+pub fn fetch<V: Vector>(x: View) {
+    for index in 0..x.rows() {
+        x.row(index).chunks(16).for_each(|line| V::prefetch(line.as_ptr()));
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::simd::{Vector, for_lanes, math};
-use crate::backend::cpu::view::{View, ViewMut};
+use crate::backend::cpu::view::{View, ViewMut, fetch};
 use crate::backend::{Epilogue, Write};
 
 #[derive(Clone, Copy, Default)]
@@ -33,6 +33,14 @@ impl<'a> Finish<'a> {
             bias: self.bias.map(|bias| bias.columns(cols.clone())),
             residual: self.residual.map(|residual| residual.row_range(rows).columns(cols)),
             ..self
+        }
+    }
+
+    /// Asks for the residual while its strip is being multiplied.
+    #[inline(always)]
+    pub fn fetch<V: Vector>(self) {
+        if let Some(residual) = self.residual {
+            fetch::<V>(residual);
         }
     }
 

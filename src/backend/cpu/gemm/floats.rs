@@ -10,7 +10,7 @@ use super::{FEW_ROWS, Finish, Operand, Packed, Right, TILE_ROWS, Task, ahead, st
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::arena::Block;
 use crate::backend::cpu::simd::{Vector, with_simd};
-use crate::backend::cpu::view::{View, ViewMut, chunks};
+use crate::backend::cpu::view::{View, ViewMut, chunks, fetch};
 use crate::backend::{Precision, Write};
 
 /// The deepest block of `k`.
@@ -144,9 +144,14 @@ fn run_pass<V: Vector, R: Reading>(pass: &Pass, mut out: ViewMut) {
             let ahead = next_block.wrapping_byte_add(index * depth * ahead_step);
             let strip =
                 Strip { left: first, row_stride, depth, right: panels, panel_stride, resume, ahead, ahead_step };
+            let finish = finish.part(rows.clone(), cols.clone());
+            if out.rows() >= FEW_ROWS {
+                finish.fetch::<V>();
+                fetch::<V>(out.part(rows.clone(), cols.clone()).view());
+            }
             // SAFETY: the left side was cut to these rows and `ks`, and the assertions above keep to the panels.
             unsafe { multiply_strip::<V, R>(strip, out.part(rows.clone(), cols.clone())) };
-            finish.part(rows.clone(), cols.clone()).apply::<V>(out.part(rows, cols.clone()));
+            finish.apply::<V>(out.part(rows, cols.clone()));
         }
     }
 }

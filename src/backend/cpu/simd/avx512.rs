@@ -63,6 +63,9 @@ impl Vector for Avx512 {
         fn max(self, other: Self) -> Self { Self(_mm512_max_ps(self.0, other.0)) }
         fn highest(self) -> f32 { _mm512_reduce_max_ps(self.0) }
         fn load_partial(values: &[f32]) -> Self { Self(_mm512_maskz_loadu_ps(first(values.len()), values.as_ptr())) }
+        fn store_low_bytes(self, bytes: &mut [u8]) {
+            _mm_storeu_si128(bytes[..16].as_mut_ptr().cast(), _mm512_cvtepi32_epi8(_mm512_castps_si512(self.0)))
+        }
         fn store_partial(self, values: &mut [f32]) {
             _mm512_mask_storeu_ps(values.as_mut_ptr(), first(values.len()), self.0)
         }

@@ -9,6 +9,8 @@ pub trait Dots: Copy {
     type Floats: Vector;
     /// Added to each weight's code, where the instruction takes one side unsigned.
     const WEIGHT_OFFSET: u8;
+    /// Whether a lane holds two sums of 16 bits rather than one of 32.
+    const SHORT_SUMS: bool = false;
 
     /// A lane's sum, from that of its first two products and that of the other two.
     #[inline(always)]

@@ -98,6 +98,15 @@ pub trait Vector: Copy {
         values.copy_from_slice(&lanes[..values.len()]);
     }
 
+    /// Stores the lowest byte of each lane.
+    #[inline(always)]
+    fn store_low_bytes(self, bytes: &mut [u8]) {
+        let mut lanes = [0.0; MAX_LANES];
+        // SAFETY: the array holds `MAX_LANES` values.
+        unsafe { self.write(lanes.as_mut_ptr()) };
+        bytes[..Self::LANES].iter_mut().zip(lanes).for_each(|(byte, lane)| *byte = lane.to_bits() as u8);
+    }
+
     fn add(self, other: Self) -> Self;
     fn sub(self, other: Self) -> Self;
     fn mul(self, other: Self) -> Self;

@@ -58,6 +58,7 @@ pub struct ShortSums(int16x8_t);
 impl Dots for ShortSums {
     type Floats = Neon;
     const WEIGHT_OFFSET: u8 = 0;
+    const SHORT_SUMS: bool = true;
 
     intrinsic_methods! {
         unsafe fn splat(source: *const f32) -> Self { Self(vreinterpretq_s16_f32(vld1q_dup_f32(source))) }

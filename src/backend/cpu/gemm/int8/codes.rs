@@ -1,29 +1,46 @@
-//! Rounding to codes whose sums fit in 16 bits.
+//! Rounding to codes.
 //!
-//! AVX2 multiplies bytes into 16-bit lanes. Widening after each product would take as long again as the products, so a
-//! block's sums stay in 16 bits: one for the first two of each four values, one for the other two. By Cauchy and
-//! Schwarz such a sum is at most the product of its factors' norms, so the scales keep those norms within bounds. That
-//! costs a typical row under half a bit. Every instruction set takes the same codes.
+//! Without VNNI or `sdot`, bytes multiply into 16-bit lanes. Widening after each product would take as long again as
+//! the products, so a block's sums stay in 16 bits: one for the first two of each four values, one for the other two.
+//! By Cauchy and Schwarz such a sum is at most the product of its factors' norms, so the scales keep those norms within
+//! bounds. That costs a typical row under half a bit.
+//!
+//! Sums in 32 bits allow codes twice as fine, and spend that on longer blocks, which are scaled less often.
 
 use crate::backend::cpu::simd::{Dots, Lanes, MAX_LANES, Vector};
 use crate::backend::cpu::view::View;
 
+/// Values that are rounded together. Zeros fill out a row's last run.
+pub const RUN: usize = 64;
+
 /// Inputs that share a scale.
-pub const BLOCK: usize = 64;
+#[inline(always)]
+pub const fn block_len<D: Dots>() -> usize {
+    if D::SHORT_SUMS { RUN } else { 4 * RUN }
+}
+
 /// A block of inputs takes this many 32-bit words: its codes, its scale, and the value at which its sums start.
-pub const BLOCK_WORDS: usize = BLOCK / 4 + 2;
+#[inline(always)]
+pub const fn block_words<D: Dots>() -> usize {
+    block_len::<D>() / 4 + 2
+}
 
 /// The largest code, and the largest norm of half a block.
+#[derive(Clone, Copy)]
 struct Bounds {
     code: f32,
     norm: f32,
 }
 
-const WEIGHTS: Bounds = Bounds { code: 127.0, norm: 210.0 };
+const SHORT_WEIGHTS: Bounds = Bounds { code: 127.0, norm: 210.0 };
 /// AVX2 saturates the sum of two products, in each of which the weight is up to 255.
-const INPUTS: Bounds = Bounds { code: 64.0, norm: 150.0 };
+const SHORT_INPUTS: Bounds = Bounds { code: 63.0, norm: 150.0 };
 /// Rounding 32 values adds at most √32 / 2 to their norm.
-const _: () = assert!((WEIGHTS.norm + 2.9) * (INPUTS.norm + 2.9) < 32_767.0 && 2.0 * 255.0 * INPUTS.code < 32_767.0);
+const _: () = assert!((SHORT_WEIGHTS.norm + 2.9) * (SHORT_INPUTS.norm + 2.9) < 32_767.0);
+const _: () = assert!(2.0 * 255.0 * SHORT_INPUTS.code < 32_767.0);
+const WIDE_WEIGHTS: Bounds = Bounds { norm: f32::INFINITY, ..SHORT_WEIGHTS };
+/// Exactly twice as fine, so that the same inputs check every instruction set without rounding.
+const WIDE_INPUTS: Bounds = Bounds { code: 2.0 * SHORT_INPUTS.code, norm: f32::INFINITY };
 
 /// The squares of smaller values would be lost, and with them the norm.
 const LEAST_SCALE: f32 = 1e-15;
@@ -40,11 +57,15 @@ fn halves<V: Vector>(lanes: V) -> [f32; 2] {
 
 /// The least scale that keeps a block within bounds. It is not finite if a value is not.
 #[inline(always)]
-fn least_scale<V: Vector>(block: &[f32; BLOCK], bounds: Bounds) -> f32 {
+fn least_scale<'a, V: Vector>(block: impl Iterator<Item = &'a [f32; RUN]>, bounds: Bounds) -> f32 {
     let (mut largest, mut squares) = (V::splat(0.0), V::splat(0.0));
-    for start in (0..BLOCK).step_by(V::LANES) {
-        let values = Lanes { start, count: V::LANES }.load::<V>(block);
-        (largest, squares) = (largest.max(values.abs()), values.mul_add(values, squares));
+    for run in block {
+        let (mut run_largest, mut run_squares) = (V::splat(0.0), V::splat(0.0));
+        for start in (0..RUN).step_by(V::LANES) {
+            let values = Lanes { start, count: V::LANES }.load::<V>(run);
+            (run_largest, run_squares) = (run_largest.max(values.abs()), values.mul_add(values, run_squares));
+        }
+        (largest, squares) = (largest.max(run_largest), squares.add(run_squares));
     }
     let [first, second] = halves(squares);
     let by_code = larger(largest.highest() * (1.0 / bounds.code), LEAST_SCALE);
@@ -57,54 +78,60 @@ fn larger(first: f32, second: f32) -> f32 {
     if first > second { first } else { second }
 }
 
-/// Writes each code plus `offset` as a byte, and returns the sums of the codes in each half.
+/// Writes each code plus `offset` as a byte, and returns the codes summed into one register.
 #[inline(always)]
-fn round<V: Vector>(block: &[f32; BLOCK], scale: f32, offset: u8, words: &mut [f32]) -> [f32; 2] {
-    let (inverse, rounder) = (V::splat(1.0 / scale), V::splat(ROUNDER + f32::from(offset)));
-    let (mut rounded, mut sums) = ([0.0; BLOCK], V::splat(0.0));
-    for start in (0..BLOCK).step_by(V::LANES) {
-        let at = Lanes { start, count: V::LANES };
-        let shifted = at.load::<V>(block).mul_add(inverse, rounder);
-        at.store(&mut rounded, shifted);
+fn round<V: Vector>(run: &[f32; RUN], inverse_scale: f32, offset: u8, words: &mut [f32]) -> V {
+    let (inverse, rounder) = (V::splat(inverse_scale), V::splat(ROUNDER + f32::from(offset)));
+    let (bytes, mut sums) = (bytemuck::cast_slice_mut::<f32, u8>(&mut words[..RUN / 4]), V::splat(0.0));
+    for start in (0..RUN).step_by(V::LANES) {
+        let shifted = Lanes { start, count: V::LANES }.load::<V>(run).mul_add(inverse, rounder);
+        shifted.store_low_bytes(&mut bytes[start..]);
         sums = sums.add(shifted.sub(rounder));
     }
-    for (byte, value) in bytemuck::cast_slice_mut::<f32, u8>(&mut words[..BLOCK / 4]).iter_mut().zip(rounded) {
-        *byte = value.to_bits() as u8;
-    }
-    halves(sums)
+    sums
 }
 
-/// Codes one output's weights, which fill whole blocks, and returns their scale.
+/// Codes one output's weights, which fill whole runs, and returns their scale.
 #[inline(always)]
 pub fn code_weights<D: Dots>(values: &[f32], words: &mut [f32]) -> f32 {
-    let (blocks, mut scale) = (values.as_chunks().0, 0.0_f32);
-    for block in blocks {
-        let least = least_scale::<D::Floats>(block, WEIGHTS);
+    let (runs, mut scale) = (values.as_chunks().0, 0.0_f32);
+    for block in runs.chunks(block_len::<D>() / RUN) {
+        let least = least_scale::<D::Floats>(block.iter(), if D::SHORT_SUMS { SHORT_WEIGHTS } else { WIDE_WEIGHTS });
         scale = if scale.is_nan() { scale } else { larger(scale, least) };
     }
-    for (block, words) in blocks.iter().zip(words.chunks_exact_mut(BLOCK / 4)) {
-        round::<D::Floats>(block, scale, D::WEIGHT_OFFSET, words);
+    for (run, words) in runs.iter().zip(words.chunks_exact_mut(RUN / 4)) {
+        round::<D::Floats>(run, 1.0 / scale, D::WEIGHT_OFFSET, words);
     }
     scale
 }
 
-/// Writes every row's first block, then every row's second, and so on, each of [`BLOCK_WORDS`].
+/// Writes every row's first block, then every row's second, and so on, each of [`block_words`].
 #[inline(always)]
 pub fn code_inputs<D: Dots>(x: View, coded: &mut [f32]) {
-    let (mut last, (coded, _)) = ([0.0; BLOCK], coded.as_chunks_mut::<BLOCK_WORDS>());
+    let (len, bounds) = (block_len::<D>(), if D::SHORT_SUMS { SHORT_INPUTS } else { WIDE_INPUTS });
+    let (runs, blocks, mut last) = (x.cols().div_ceil(RUN), x.cols().div_ceil(len), [0.0; RUN]);
     for index in 0..x.rows() {
         let (whole, rest) = x.row(index).as_chunks();
         last[..rest.len()].copy_from_slice(rest);
+        let block = |place: usize| {
+            let first = place * len / RUN;
+            let count = if len == RUN { 1 } else { (runs - first).min(len / RUN) };
+            (first..first + count).map(|run| whole.get(run).unwrap_or(&last))
+        };
+        let start = |place: usize| (place * x.rows() + index) * block_words::<D>();
         // Two loops, so that one block's chain of sums, root and division need not end before the next block starts.
-        for place in 0..x.cols().div_ceil(BLOCK) {
-            let block = whole.get(place).unwrap_or(&last);
-            coded[place * x.rows() + index][BLOCK / 4] = least_scale::<D::Floats>(block, INPUTS);
+        for place in 0..blocks {
+            coded[start(place) + len / 4] = least_scale::<D::Floats>(block(place), bounds);
         }
-        for place in 0..x.cols().div_ceil(BLOCK) {
-            let words = &mut coded[place * x.rows() + index];
-            let [first, second] = round::<D::Floats>(whole.get(place).unwrap_or(&last), words[BLOCK / 4], 0, words);
+        for place in 0..blocks {
+            let words = &mut coded[start(place)..][..block_words::<D>()];
+            let (inverse, mut sums) = (1.0 / words[len / 4], D::Floats::splat(0.0));
+            for (number, run) in block(place).enumerate() {
+                sums = sums.add(round(run, inverse, 0, &mut words[number * RUN / 4..]));
+            }
+            let [first, second] = halves(sums);
             let undo = |sum: f32| i32::from((sum + ROUNDER).to_bits() as i16) * -i32::from(D::WEIGHT_OFFSET);
-            words[BLOCK / 4 + 1] = f32::from_bits(D::lane_of_halves(undo(first), undo(second)));
+            words[len / 4 + 1] = f32::from_bits(D::lane_of_halves(undo(first), undo(second)));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Products in eight bits. A weight has a scale for each output. A row of inputs has one for each block of 64 values,
+//! Products in eight bits. A weight has a scale for each output. A row of inputs has one for each block of its values,
 //! so an outlier channel coarsens only its own block, and no row depends on another.
 //!
 //! A panel has two registers for each four values of `k`, in which a 32-bit lane holds those four codes of one column.
@@ -9,7 +9,7 @@ mod codes;
 mod tests;
 mod tile;
 
-use codes::{BLOCK, BLOCK_WORDS, code_inputs, code_weights};
+use codes::{RUN, block_len, block_words, code_inputs, code_weights};
 use tile::{Strip, UNROLL, multiply_strip};
 
 use super::pack::pack_transposed;
@@ -44,7 +44,7 @@ impl Cpu {
     /// Each of a row's `taps` runs of inputs starts a block, as the row of inputs that it meets does.
     pub(super) fn pack_int8(&self, weight: Mat<Self>, taps: usize, alloc: impl FnOnce(usize) -> Block) -> Packed {
         let (cols, inputs, width) = (weight.rows(), weight.cols() / taps, with_dots!(self.isa, panel_width()));
-        let padded = inputs.next_multiple_of(BLOCK);
+        let padded = inputs.next_multiple_of(RUN);
         let depth = (taps - 1) * padded + inputs;
         let (quads, row_words) = (quads(depth), taps * padded / 4);
         let panel_words = (quads + 1) * width;
@@ -71,18 +71,19 @@ impl Cpu {
 
     /// Rounds the rows to codes, in at most `parts` tasks.
     pub(super) fn code(&self, x: View, parts: usize) -> Coded {
-        let (blocks, words) = (x.cols().div_ceil(BLOCK), x.rows() * BLOCK_WORDS);
+        let len = with_dots!(self.isa, block_len());
+        let (blocks, words) = (x.cols().div_ceil(len), x.rows() * with_dots!(self.isa, block_words()));
         let (mut data, share) = (self.arena.take(blocks * words), blocks.div_ceil(parts));
-        let tasks = chunks(x.cols(), share * BLOCK).zip(data.chunks_mut((share * words).max(1)));
+        let tasks = chunks(x.cols(), share * len).zip(data.chunks_mut((share * words).max(1)));
         self.pool.for_each(tasks, |(cols, data)| with_dots!(self.isa, code_inputs(x.columns(cols), data)));
         Coded { data, rows: x.rows(), cols: x.cols() }
     }
 
     /// Multiplies every run of `taps` consecutive rows of `x`, taken as one row.
     pub(super) fn run_int8(&self, task: Task, x: &Coded, taps: usize, right: &Packed, out: ViewMut) {
-        let blocks = x.cols.div_ceil(BLOCK);
-        assert_eq!((x.rows, right.depth), (out.rows() + taps - 1, (taps - 1) * blocks * BLOCK + x.cols));
-        with_dots!(self.isa, run_pass(task, View::dense(&x.data, blocks, x.rows * BLOCK_WORDS), right, out));
+        let depth = (taps - 1) * x.cols.next_multiple_of(RUN) + x.cols;
+        assert_eq!((x.rows, right.depth), (out.rows() + taps - 1, depth));
+        with_dots!(self.isa, run_pass(task, x, right, out));
     }
 
     /// `run_int8`, on this thread and with no epilogue.
@@ -99,29 +100,32 @@ fn lay_out<D: Dots>(words: View, panel: &mut [f32]) {
 }
 
 #[inline(always)]
-fn run_pass<D: Dots>(task: Task, coded: View, right: &Packed, mut out: ViewMut) {
+fn run_pass<D: Dots>(task: Task, x: &Coded, right: &Packed, mut out: ViewMut) {
+    let coded = View::dense(&x.data, x.cols.div_ceil(block_len::<D>()), x.rows * block_words::<D>());
     let (width, quads) = (panel_width::<D>(), quads(right.depth));
     assert!(right.is_int8() && right.width == width && task.first_col.is_multiple_of(width));
     assert!(task.first_col + out.cols() <= right.cols);
     let panel_stride = (quads + 1) * width;
-    let block_words = if out.rows() < FEW_ROWS { PANELS_WORDS / 2 } else { PANELS_WORDS };
-    let block_panels = (block_words / panel_stride).max(1).next_multiple_of(if out.rows() == 1 { 4 } else { 1 });
+    let panels_words = if out.rows() < FEW_ROWS { PANELS_WORDS / 2 } else { PANELS_WORDS };
+    let block_panels = (panels_words / panel_stride).max(1).next_multiple_of(if out.rows() == 1 { 4 } else { 1 });
     for cols in chunks(out.cols(), block_panels * width) {
         let from = |col: usize| &right.data[(task.first_col + col).div_ceil(width) * panel_stride..];
         let (next_block, ahead_step) = ahead(from(cols.start), Some(from(cols.end)), width, out.rows());
         for (index, rows) in strips(out.rows()).enumerate() {
             let strip = Strip {
-                left: coded.columns(rows.start * BLOCK_WORDS..coded.cols()).as_ptr(),
+                left: coded.columns(rows.start * block_words::<D>()..coded.cols()).as_ptr(),
                 block_stride: coded.stride(),
-                row_blocks: coded.rows(),
+                row_quads: x.cols.next_multiple_of(RUN) / 4,
                 quads,
                 right: from(cols.start).as_ptr(),
                 ahead: next_block.wrapping_byte_add(index * quads * ahead_step),
                 ahead_step,
             };
+            let finish = task.finish.part(rows.clone(), cols.clone());
+            finish.fetch::<D::Floats>();
             // SAFETY: the assertions here and in `run_int8` keep to the coded rows and the panels.
             unsafe { multiply_strip::<D>(strip, task.write, out.part(rows.clone(), cols.clone())) };
-            task.finish.part(rows.clone(), cols.clone()).apply::<D::Floats>(out.part(rows, cols.clone()));
+            finish.apply::<D::Floats>(out.part(rows, cols.clone()));
         }
     }
 }

@@ -2,7 +2,7 @@ use crate::backend::cpu::{Cpu, Isa};
 use crate::backend::random::Random;
 use crate::backend::{Backend, Epilogue, Matrix, Precision, Weight};
 
-const INPUTS: usize = 200;
+const INPUTS: usize = 392;
 
 fn product(cpu: &Cpu, x: &[f32], weight: &[f32]) -> Vec<f32> {
     let [x, values] = [x, weight].map(|values| Matrix::from_host(cpu, values.len() / INPUTS, INPUTS, values));
@@ -15,7 +15,7 @@ fn int8(isa: Isa, threads: usize) -> Cpu {
     Cpu::with_isa(isa, Some(threads)).unwrap().in_precision(Precision::Int8)
 }
 
-/// Rows with the first few values of each block at an extreme, which make the largest sums with their like.
+/// Rows with the first few values of each run at an extreme, which make the largest sums with their like.
 fn extremes() -> Vec<f32> {
     let row = |count: usize, sign: f32| (0..INPUTS).map(move |k| if k % 64 < count { sign } else { 0.0 });
     (1..=64).flat_map(|count| row(count, 1.0).chain(row(count, -1.0))).collect()
@@ -36,7 +36,7 @@ fn the_largest_sums_neither_saturate_nor_wrap() {
 fn an_outlier_coarsens_only_its_own_block() {
     let mut x = [0.01; INPUTS];
     x[3] = 100.0;
-    let beyond_the_first_block: Vec<f32> = (0..32 * INPUTS).map(|index| f32::from(index % INPUTS >= 64)).collect();
+    let beyond_the_first_block: Vec<f32> = (0..32 * INPUTS).map(|index| f32::from(index % INPUTS >= 256)).collect();
     for isa in Isa::available() {
         let got = product(&int8(isa, 1), &x, &beyond_the_first_block)[0];
         assert!((got / 1.36 - 1.0).abs() < 0.035, "{}: {got}", isa.name());

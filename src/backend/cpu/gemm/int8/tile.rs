@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{Ordering, compiler_fence};
 
-use super::codes::{BLOCK, BLOCK_WORDS};
+use super::codes::{block_len, block_words};
 use crate::backend::Write;
 use crate::backend::cpu::simd::{Dots, Lanes, Vector};
 use crate::backend::cpu::view::ViewMut;
@@ -16,8 +16,8 @@ pub struct Strip {
     /// The first row's first block. The rows' blocks lie side by side, and their next ones `block_stride` further on.
     pub left: *const f32,
     pub block_stride: usize,
-    /// After this many blocks a window goes on with the first block of the next row.
-    pub row_blocks: usize,
+    /// After this many fours a window goes on with the first block of the next row.
+    pub row_quads: usize,
     /// The depth in fours, a multiple of [`UNROLL`].
     pub quads: usize,
     /// The first panel.
@@ -74,18 +74,19 @@ unsafe fn across<D: Dots, const ROWS: usize, const PANELS: usize>(mut strip: Str
 #[expect(clippy::needless_range_loop, reason = "constant bounds unroll into registers")]
 unsafe fn tile<D: Dots, const ROWS: usize, const PANELS: usize>(strip: Strip, write: Write, mut out: ViewMut) {
     let Strip { mut right, mut ahead, .. } = strip;
-    let lanes = D::Floats::LANES;
+    let (lanes, block_quads, words) = (D::Floats::LANES, block_len::<D>() / 4, block_words::<D>());
     let panel_stride = (strip.quads + 1) * 2 * lanes;
     let mut totals = [[[D::Floats::splat(0.0); 2]; PANELS]; ROWS];
     // SAFETY: every access is within the rows, panels and depth that the caller promises.
     unsafe {
         let (mut tap, mut block, mut remaining) = (0, 0, strip.quads);
         while remaining > 0 {
-            let (left, quads) =
-                (strip.left.add(tap * BLOCK_WORDS + block * strip.block_stride), remaining.min(BLOCK / 4));
+            let (left, rest_of_row) =
+                (strip.left.add(tap * words + block * strip.block_stride), strip.row_quads - block * block_quads);
+            let quads = remaining.min(rest_of_row).min(block_quads);
             let mut sums = [[[D::splat(left); 2]; PANELS]; ROWS];
             for row in 0..ROWS {
-                sums[row] = [[D::splat(left.add(row * BLOCK_WORDS + BLOCK / 4 + 1)); 2]; PANELS];
+                sums[row] = [[D::splat(left.add(row * words + block_quads + 1)); 2]; PANELS];
             }
             for turn in 0..quads / UNROLL {
                 for quad in 0..UNROLL {
@@ -102,7 +103,7 @@ unsafe fn tile<D: Dots, const ROWS: usize, const PANELS: usize>(strip: Strip, wr
                 right = right.add(UNROLL * 2 * lanes);
             }
             for row in 0..ROWS {
-                let scale = D::Floats::splat(*left.add(row * BLOCK_WORDS + BLOCK / 4));
+                let scale = D::Floats::splat(*left.add(row * words + block_quads));
                 for panel in 0..PANELS {
                     for half in 0..2 {
                         let total = &mut totals[row][panel][half];
@@ -110,7 +111,7 @@ unsafe fn tile<D: Dots, const ROWS: usize, const PANELS: usize>(strip: Strip, wr
                     }
                 }
             }
-            (tap, block) = if block + 1 == strip.row_blocks { (tap + 1, 0) } else { (tap, block + 1) };
+            (tap, block) = if quads == rest_of_row { (tap + 1, 0) } else { (tap, block + 1) };
             remaining -= quads;
         }
         for index in 0..out.cols().div_ceil(lanes) {
@@ -145,7 +146,7 @@ unsafe fn accumulate<D: Dots, const ROWS: usize, const PANELS: usize>(
             weights[panel] = [D::read(at), D::read(at.add(D::Floats::LANES))];
         }
         for row in 0..ROWS {
-            let inputs = D::splat(left.add(row * BLOCK_WORDS));
+            let inputs = D::splat(left.add(row * block_words::<D>()));
             for panel in 0..PANELS {
                 for half in 0..2 {
                     sums[row][panel][half] = sums[row][panel][half].add_products(weights[panel][half], inputs);
