@@ -47,6 +47,8 @@ struct Latency {
 
 /// The first two calls pack the weights and size the arena.
 const WARM_UP_DOCUMENTS: usize = 32;
+/// Enough for whole batches, whose memory is slow to touch for the first time.
+const BATCHED_WARM_UP_DOCUMENTS: usize = 512;
 
 impl Measurements {
     pub fn of(tagger: &Tagger, documents: &[Document]) -> Result<Self> {
@@ -116,6 +118,8 @@ impl Measurements {
     }
 
     pub fn measure_throughput(&mut self, tagger: &Tagger, documents: &mut [Document], least: Duration) -> Result<()> {
+        let warm_up = documents.len().min(BATCHED_WARM_UP_DOCUMENTS);
+        tagger.tag_documents(&mut documents[..warm_up])?;
         self.throughput = Some(self.repeat(tagger.model.timings(), least, || tagger.tag_documents(documents))?);
         Ok(())
     }
