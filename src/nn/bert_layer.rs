@@ -10,11 +10,6 @@ struct Closing {
     norm: LayerNorm,
 }
 
-struct ClosingSaved<B: Backend> {
-    x: Matrix<B>,
-    sum: Matrix<B>,
-}
-
 impl Closing {
     fn new(layout: &mut Layout, name: &str, inputs: usize, shape: &BertShape) -> Self {
         Self {
@@ -24,21 +19,16 @@ impl Closing {
         }
     }
 
-    fn forward<B: Backend>(
-        &self,
-        cx: &Context<B>,
-        x: Matrix<B>,
-        residual: Mat<B>,
-    ) -> (Matrix<B>, Option<ClosingSaved<B>>) {
-        let (out, sum) = if let Some(mask) = self.dropout.mask(cx) {
-            let (mut sum, mut out) = (self.dense.forward(cx, x.view()), cx.matrix(x.rows(), residual.cols()));
+    /// The output, and the sum that was normalised.
+    fn forward<B: Backend>(&self, cx: &Context<B>, x: Mat<B>, residual: Mat<B>) -> (Matrix<B>, Matrix<B>) {
+        if let Some(mask) = self.dropout.mask(cx) {
+            let (mut sum, mut out) = (self.dense.forward(cx, x), cx.matrix(x.rows(), residual.cols()));
             cx.backend.residual_norm(sum.view_mut(), mask, residual, self.norm.norm(cx), out.view_mut());
             (out, sum)
         } else {
-            let sum = self.dense.forward_fused(cx, x.view(), |bias| Epilogue::BiasResidual { bias, residual });
+            let sum = self.dense.forward_fused(cx, x, |bias| Epilogue::BiasResidual { bias, residual });
             (self.norm.forward(cx, sum.view()), sum)
-        };
-        (out, cx.training().then_some(ClosingSaved { x, sum }))
+        }
     }
 
     /// The gradients of `x` and of the residual.
@@ -46,10 +36,10 @@ impl Closing {
         &self,
         cx: &Context<B>,
         grads: &mut Gradients<B>,
-        saved: ClosingSaved<B>,
+        x: Matrix<B>,
+        sum: Matrix<B>,
         d_out: Mat<B>,
     ) -> (Matrix<B>, Matrix<B>) {
-        let ClosingSaved { x, sum } = saved;
         let d_sum = self.norm.backward(cx, grads, sum.view(), d_out);
         let mut d_dense = sum;
         cx.backend.copy(d_sum.view(), 1.0, Write::Set, d_dense.view_mut());
@@ -93,10 +83,11 @@ pub(super) struct BertLayer {
 pub(super) struct BertLayerSaved<B: Backend> {
     x: Matrix<B>,
     qkv: Matrix<B>,
-    after_attention: ClosingSaved<B>,
+    attended: Matrix<B>,
+    attention_sum: Matrix<B>,
     y: Matrix<B>,
     before_gelu: Matrix<B>,
-    output: ClosingSaved<B>,
+    output_sum: Matrix<B>,
 }
 
 impl BertLayer {
@@ -133,20 +124,20 @@ impl BertLayer {
         let qkv = self.qkv.forward(cx, x.view());
         let mut attended = cx.matrix(x.rows(), x.cols());
         cx.backend.self_attention(self.attention(cx, qkv.view(), sequences), attended.view_mut());
-        let (y, after_attention) = match only {
-            Some(only) => self.after_attention.forward(cx, only.pick(cx, &attended), only.pick(cx, &x).view()),
-            None => self.after_attention.forward(cx, attended, x.view()),
+        let (attended, picked) = match only {
+            Some(only) => (only.pick(cx, &attended), Some(only.pick(cx, &x))),
+            None => (attended, None),
         };
+        let residual = picked.as_ref().unwrap_or(&x).view();
+        let (y, attention_sum) = self.after_attention.forward(cx, attended.view(), residual);
 
-        let Some(after_attention) = after_attention else {
+        if !cx.training() {
             let sum = self.widen.feed_forward(cx, &self.output.dense, y.view());
             return (self.output.norm.forward(cx, sum.view()), None);
-        };
+        }
         let before_gelu = self.widen.forward(cx, y.view());
-        let mut widened = cx.matrix(y.rows(), before_gelu.cols());
-        cx.backend.gelu(before_gelu.view(), widened.view_mut());
-        let (out, output) = self.output.forward(cx, widened, y.view());
-        (out, output.map(|output| BertLayerSaved { x, qkv, after_attention, y, before_gelu, output }))
+        let (out, output_sum) = self.output.forward(cx, gelu(cx, &before_gelu).view(), y.view());
+        (out, Some(BertLayerSaved { x, qkv, attended, attention_sum, y, before_gelu, output_sum }))
     }
 
     pub fn backward<B: Training>(
@@ -158,11 +149,14 @@ impl BertLayer {
         only: Option<Picked<B>>,
         d_out: Mat<B>,
     ) -> Matrix<B> {
-        let (mut d_widened, mut d_y) = self.output.backward(cx, grads, saved.output, d_out);
+        // Computed again, since keeping it would add a third to what a layer saves.
+        let widened = gelu(cx, &saved.before_gelu);
+        let (mut d_widened, mut d_y) = self.output.backward(cx, grads, widened, saved.output_sum, d_out);
         cx.backend.gelu_backward(saved.before_gelu.view(), d_widened.view_mut());
         self.widen.backward_into(cx, grads, saved.y.view(), d_widened.view(), Write::Add, d_y.view_mut());
 
-        let (mut d_attended, mut d_x) = self.after_attention.backward(cx, grads, saved.after_attention, d_y.view());
+        let (mut d_attended, mut d_x) =
+            self.after_attention.backward(cx, grads, saved.attended, saved.attention_sum, d_y.view());
         if let Some(only) = only {
             [d_attended, d_x] = [d_attended, d_x].map(|d_picked| only.pick_backward(cx, &d_picked, sequences.rows()));
         }
@@ -172,4 +166,10 @@ impl BertLayer {
         self.qkv.backward(cx, grads, saved.x.view(), d_qkv.view(), d_x.view_mut());
         d_x
     }
+}
+
+fn gelu<B: Backend>(cx: &Context<B>, x: &Matrix<B>) -> Matrix<B> {
+    let mut out = cx.matrix(x.rows(), x.cols());
+    cx.backend.gelu(x.view(), out.view_mut());
+    out
 }
