@@ -1,5 +1,7 @@
 //! `spanwise check`.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
 use clap::Args;
@@ -16,6 +18,9 @@ pub struct Arguments {
     /// Check only these, named as in the table; on a GPU one kernel's fault fails all that follow it [default: all]
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     kernel: Vec<String>,
+    /// Check nothing, but name the kernels that this device has in this precision
+    #[arg(long, conflicts_with_all = ["kernel", "time_product"])]
+    list: bool,
     /// Check nothing, but time one product of N × N matrices
     #[arg(long, value_name = "N", conflicts_with = "kernel", value_parser = clap::value_parser!(u16).range(1..=16384))]
     time_product: Option<u16>,
@@ -33,7 +38,10 @@ struct Checked {
     cases: Vec<Outcome>,
 }
 
-pub fn run(Arguments { kernel, time_product, hardware, report }: Arguments) -> Result<()> {
+#[derive(Serialize)]
+struct Names(BTreeSet<&'static str>);
+
+pub fn run(Arguments { kernel, list, time_product, hardware, report }: Arguments) -> Result<()> {
     report.check([])?;
     let precision = hardware.precision.unwrap_or_default();
     let opened = hardware.device.open(precision, hardware.threads)?;
@@ -44,20 +52,35 @@ pub fn run(Arguments { kernel, time_product, hardware, report }: Arguments) -> R
             Opened::Cuda(cuda) => check::time_product(&cuda, size)?,
         });
     }
+    let known = RefCell::new(BTreeSet::new());
+    let wanted = |name: &'static str| {
+        known.borrow_mut().insert(name);
+        !list && (kernel.is_empty() || kernel.iter().any(|chosen| chosen == name))
+    };
     let (device, cases) = match opened {
         Opened::Cpu(cpu) if precision != Precision::F32 => {
-            (cpu.name(), check::narrowed(&cpu, precision.into(), &kernel))
+            (cpu.name(), check::narrowed(&cpu, precision.into(), &wanted))
         }
-        Opened::Cpu(cpu) => (cpu.name(), check::all(&cpu, Tolerance::F32, &kernel)),
+        Opened::Cpu(cpu) => (cpu.name(), check::all(&cpu, Tolerance::F32, &wanted)),
         #[cfg(feature = "cuda")]
-        Opened::Cuda(cuda) => (cuda.name(), cuda.check(&kernel)),
+        Opened::Cuda(cuda) => (cuda.name(), cuda.check(&wanted)),
     };
-    if let Some(unknown) = kernel.iter().find(|&name| cases.iter().all(|case| case.kernel != name)) {
-        return Err(Error::usage(format!("there is no kernel {unknown:?}")).help("`spanwise check` lists them all"));
+    let known = known.into_inner();
+    if list {
+        return report.print(&Names(known));
+    }
+    if let Some(unknown) = kernel.iter().find(|name| !known.contains(name.as_str())) {
+        return Err(Error::usage(format!("there is no kernel {unknown:?}")).help("--list names them all"));
     }
     let failed = cases.iter().filter(|case| !case.passed()).count();
     report.print(&Checked { device, passed: cases.len() - failed, failed, cases })?;
     if failed > 0 { Err(Error::new(format!("{failed} cases disagree with the reference"))) } else { Ok(()) }
+}
+
+impl Display for Names {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&Vec::from_iter(self.0.iter().copied()).join("\n"))
+    }
 }
 
 impl Display for Checked {

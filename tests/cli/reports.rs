@@ -81,4 +81,8 @@ fn check_passes_on_the_cpu() {
     let report = Scratch::new().run("check --device cpu --json").json();
     assert_eq!(report["failed"], 0);
     assert!(report["passed"].as_u64().unwrap() > 100);
+    let mut checked: Vec<_> = report["cases"].as_array().unwrap().iter().map(|case| case["kernel"].as_str()).collect();
+    checked.sort();
+    checked.dedup();
+    assert_eq!(Scratch::new().run("check --device cpu --list --json").json(), serde_json::json!(checked));
 }

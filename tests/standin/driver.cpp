@@ -260,6 +260,7 @@ void standin::start(const CheckedLaunch& launch) {
     append_line(d.trace, launch.kernel->name);
     note_call("kernel");
     if (d.faulted) return;
+    if ((d.faulted = d.faulty == launch.kernel->name)) return void(refuse(CUDA_SUCCESS, d.faulty + ": a planted fault"));
     const std::string fault = run({launch.kernel, launch.blocks, launch.shared_bytes, launch.arguments.data(), d.order});
     if ((d.faulted = !fault.empty())) refuse(CUDA_SUCCESS, fault);
 }

@@ -46,7 +46,7 @@ struct Driver {
         {"reverse", Order::reverse},
         {"shuffled",
          Order::shuffled}}.at(setting("ORDER", "forward"));
-    const std::string trace = setting("TRACE", ""), calls = setting("CALLS", "");
+    const std::string trace = setting("TRACE", ""), calls = setting("CALLS", ""), faulty = setting("FAULTY", "");
 
     std::mutex lock;
     std::map<std::string, Kernel> kernels;

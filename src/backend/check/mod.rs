@@ -71,17 +71,19 @@ impl Outcome {
     }
 }
 
-/// Checks the operations named in `kernels`, or all if it is empty.
-pub fn all<B: Training>(backend: &B, tolerance: Tolerance, kernels: &[String]) -> Vec<Outcome> {
-    let mut table = Table { backend, tolerance, kernels, outcomes: Vec::new() };
+/// Asked before each case, with the name of its operation, whether to run it.
+pub type Wanted<'a> = &'a dyn Fn(&'static str) -> bool;
+
+pub fn all<B: Training>(backend: &B, tolerance: Tolerance, wanted: Wanted) -> Vec<Outcome> {
+    let mut table = Table { backend, tolerance, wanted, outcomes: Vec::new() };
     forward(&mut table);
     training(&mut table);
     table.outcomes
 }
 
 /// Checks the products of a back end that narrows every prepared weight, in which only they differ from `f32`.
-pub fn narrowed<B: Backend>(backend: &B, tolerance: Tolerance, kernels: &[String]) -> Vec<Outcome> {
-    let mut table = Table { backend, tolerance, kernels, outcomes: Vec::new() };
+pub fn narrowed<B: Backend>(backend: &B, tolerance: Tolerance, wanted: Wanted) -> Vec<Outcome> {
+    let mut table = Table { backend, tolerance, wanted, outcomes: Vec::new() };
     linear::forward(&mut table, tolerance);
     narrowed::cases(&mut table, tolerance);
     table.outcomes
@@ -91,10 +93,10 @@ pub fn narrowed<B: Backend>(backend: &B, tolerance: Tolerance, kernels: &[String
 pub fn tiled_products<B: Training>(
     backend: &B,
     tolerance: Tolerance,
-    kernels: &[String],
+    wanted: Wanted,
     kernel: &'static str,
 ) -> Vec<Outcome> {
-    let mut table = Table { backend, tolerance, kernels, outcomes: Vec::new() };
+    let mut table = Table { backend, tolerance, wanted, outcomes: Vec::new() };
     linear::tiled(&mut table, kernel);
     table.outcomes
 }
@@ -133,7 +135,7 @@ const CANCELLING: f64 = 1e-3;
 struct Table<'a, B: Backend> {
     backend: &'a B,
     tolerance: Tolerance,
-    kernels: &'a [String],
+    wanted: Wanted<'a>,
     outcomes: Vec<Outcome>,
 }
 
@@ -146,7 +148,7 @@ impl<B: Backend> Table<'_, B> {
         on_reference: impl Fn(&mut Rig<Reference>),
         on_backend: impl Fn(&mut Rig<B>),
     ) {
-        if !self.kernels.is_empty() && !self.kernels.iter().any(|wanted| wanted == kernel) {
+        if !(self.wanted)(kernel) {
             return;
         }
         let expected = run(Rig::new(&Reference, &name, Layout::Odd, self.tolerance), on_reference)

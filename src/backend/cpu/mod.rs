@@ -116,7 +116,7 @@ mod tests {
     fn every_kernel_agrees_with_the_reference_on_every_instruction_set() {
         for (isa, threads) in Isa::available().into_iter().zip([2, 3, 1].into_iter().cycle()) {
             let cpu = Cpu::with_isa(isa, Some(threads)).unwrap();
-            let outcomes = check::all(&cpu, Tolerance::F32, &[]);
+            let outcomes = check::all(&cpu, Tolerance::F32, &|_| true);
             let failed: Vec<_> = outcomes.iter().filter(|outcome| !outcome.passed()).collect();
             assert!(!outcomes.is_empty() && failed.is_empty(), "{}: {failed:#?}", cpu.name());
         }
@@ -127,7 +127,7 @@ mod tests {
         for isa in Isa::available() {
             for precision in [Precision::Bf16, Precision::F16, Precision::Int8] {
                 let cpu = Cpu::with_isa(isa, Some(2)).unwrap().in_precision(precision);
-                let outcomes = check::narrowed(&cpu, precision.into(), &[]);
+                let outcomes = check::narrowed(&cpu, precision.into(), &|_| true);
                 let failed: Vec<_> = outcomes.iter().filter(|outcome| !outcome.passed()).collect();
                 assert!(!outcomes.is_empty() && failed.is_empty(), "{}: {failed:#?}", cpu.name());
             }

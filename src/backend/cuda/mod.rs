@@ -34,7 +34,7 @@ use self::format::TensorFormat;
 use self::launch::Kernels;
 use self::tiles::{Tile, Tuner};
 use super::Precision;
-use super::check::{self, Outcome};
+use super::check::{self, Outcome, Wanted};
 use crate::error::{Error, Result};
 
 pub struct Cuda {
@@ -67,15 +67,15 @@ impl Cuda {
         Ok(Self { card, kernels, precision, tensor_format, tuner, failures: Mutex::default() })
     }
 
-    /// Holds the operations named in `kernels`, or all, to the reference, and the products in every tile shape. Each
+    /// Holds the operations that are `wanted` to the reference, and the products in every tile shape. Each
     /// buffer is then an allocation of its own, so that a sanitiser knows its bounds.
-    pub fn check(mut self, kernels: &[String]) -> Vec<Outcome> {
+    pub fn check(mut self, wanted: Wanted) -> Vec<Outcome> {
         self.card.queue().allocate_singly();
         let tolerance = self.precision.into();
-        let mut outcomes = check::all(&self, tolerance, kernels);
+        let mut outcomes = check::all(&self, tolerance, wanted);
         for tile in self.tensor_format.map(|_| Tile::on(&self.card.facts)).unwrap_or_default() {
             self.tuner.forced = Some(tile);
-            outcomes.extend(check::tiled_products(&self, tolerance, kernels, tile.name()));
+            outcomes.extend(check::tiled_products(&self, tolerance, wanted, tile.name()));
         }
         outcomes
     }
