@@ -15,7 +15,7 @@ struct Case {
 }
 
 pub fn cases<B: Training>(table: &mut Table<B>) {
-    let shapes: [(&[usize], usize, usize, usize); 11] = [
+    let shapes: [(&[usize], usize, usize, usize); 13] = [
         (&[], 3, 5, 3),
         (&[0, 0], 3, 5, 7),
         (&[1], 1, 1, 7),
@@ -25,6 +25,8 @@ pub fn cases<B: Training>(table: &mut Table<B>) {
         (&[2, 19], 33, 7, 9),
         (MANY_LENGTHS, 30, 25, 7),
         (&[9, 2], 200, 250, 7),
+        (&[7], 513, 1, 3),
+        (&[250, 513], 1, 7, 3),
         (&[150, 767, 1, 0, 190], 5, 9, 7),
         (&[3, 801, 150], 32, 33, 7),
     ];

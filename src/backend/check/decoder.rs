@@ -97,6 +97,12 @@ fn cases(values: &[Values]) -> Vec<Case> {
     cases
 }
 
+/// Attention's work grows with the square of the length, so each pass has only one such case.
+fn long(lengths: &'static [usize]) -> Case {
+    let (size, values) = (Size { lengths, units: 1, ..SMALL }, Values::Usual);
+    Case { size, direction: Direction::Backward, attention: true, prior: false, prepared: false, values }
+}
+
 pub fn forward<B: Backend>(table: &mut Table<B>) {
     use Values::*;
     for case in cases(&[Large, LargeKeys, Tied, SomeNotFinite, AllNan]) {
@@ -111,10 +117,12 @@ pub fn forward<B: Backend>(table: &mut Table<B>) {
             case!(table, "decoder_beam", format!("{case}, width {width}"), EXACT, |rig| beam(rig, case, width));
         }
     }
+    let case = long(&[513]);
+    case!(table, "decoder", case.to_string(), case.limit(), |rig| decoder(rig, case, Labels::Mixed));
 }
 
 pub fn backward<B: Training>(table: &mut Table<B>) {
-    for case in cases(&[Values::Large, Values::LargeKeys]) {
+    for case in cases(&[Values::Large, Values::LargeKeys]).into_iter().chain([long(&[250])]) {
         case!(table, "decoder_backward", case.to_string(), case.limit(), |rig| decoder_backward(rig, case));
     }
 }

@@ -37,12 +37,13 @@ struct Case {
 }
 
 fn cases(prepared: bool) -> impl Iterator<Item = (String, Case)> {
-    let shapes: [(&[usize], usize, f32); 9] = [
+    let shapes: [(&[usize], usize, f32); 10] = [
         (&[], 7, 2.0),
         (&[0, 0], 7, 2.0),
         (&[1], 1, 2.0),
         (&[7, 0, 1, 33], 7, 2.0),
         (&[163], 33, 2.0),
+        (&[250, 513], 1, 2.0),
         (MANY_LENGTHS, 50, 2.0),
         (&[7, 3], 200, 2.0),
         (&[2, 3], 263, 2.0),

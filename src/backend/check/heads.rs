@@ -27,6 +27,8 @@ pub fn cases<B: Training>(table: &mut Table<B>) {
         (ChainCase { labels: 16, forbids: true, ..USUAL }, SUMMED),
         (ChainCase { labels: 17, lengths: &[130, 50, 0, 90, 163, 3], ..USUAL }, SUMMED),
         (ChainCase { labels: 163, one_in: 9, lengths: &[5, 1, 12, 7], forbids: true, ..USUAL }, SUMMED),
+        (ChainCase { labels: 7, lengths: &[250, 513], ..USUAL }, SUMMED),
+        (ChainCase { labels: 250, one_in: 9, lengths: &[3, 1], ..USUAL }, SUMMED),
         // All paths tie.
         (ChainCase { labels: 33, one_in: 5, scale: 0.0, forbids: true, ..USUAL }, SUMMED),
         (ChainCase { labels: 33, one_in: 5, scale: 30.0, ..USUAL }, CANCELLING),
@@ -44,6 +46,8 @@ pub fn cases<B: Training>(table: &mut Table<B>) {
         (&[7, 0, 1, 33, 0], 5, 33, 3),
         (&[50, 2, 21], 30, 150, 6),
         (&[9], 99, 64, 2),
+        (&[513, 1], 7, 7, 1),
+        (&[7], 33, 513, 7),
     ] {
         let (name, case) = (format!("{lengths:?}×{size}, {classes} classes, {width} wide"), (width, size, classes));
         case!(table, "span_scores", name.clone(), SUMMED, |rig| span_scores(rig, lengths, case, false));

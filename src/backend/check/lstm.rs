@@ -17,7 +17,7 @@ struct Case {
 }
 
 pub fn cases<B: Training>(table: &mut Table<B>) {
-    let shapes: [(&[usize], usize, &[Direction], f32); 8] = [
+    let shapes: [(&[usize], usize, &[Direction], f32); 10] = [
         (&[], 7, BOTH, 2.0),
         (&[0, 0], 7, BOTH, 2.0),
         (&[1], 1, BOTH, 2.0),
@@ -25,6 +25,8 @@ pub fn cases<B: Training>(table: &mut Table<B>) {
         (&[163], 33, &[Forward], 2.0),
         (MANY_LENGTHS, 50, BOTH, 2.0),
         (&[4, 3], 250, BOTH, 2.0),
+        (&[3, 0, 2], 513, &[Backward], 2.0),
+        (&[250, 513], 7, &[Backward], 2.0),
         (&[7, 5], 33, BOTH, 200.0),
     ];
     for (lengths, units, directions, gates) in shapes {
