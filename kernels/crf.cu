@@ -18,6 +18,7 @@ struct Lattice {
     // [kinds · rows, labels], with −∞ for what is ruled out. The kinds of paths are all, then those that agree.
     View emissions;
     // [2 · kinds · rows, labels]: ln α without the row's own emission, then ln β. Each row is lowered by its shift.
+    // Viterbi keeps its backtrace here instead. No room is left between the rows.
     View sweeps;
     // [kinds · rows, 1]: the shifts of ln α, each on top of those of the rows before it.
     View shifts;
@@ -245,6 +246,8 @@ struct CrfViterbiArgs {
     chain::Lattice lattice;
     int* labels;
     Scratch scratch;
+    // The steps of the backtrace for which there is room in scratch memory.
+    int stretch;
 };
 
 // A block for each sequence.
@@ -255,8 +258,8 @@ KERNEL(crf_viterbi, THREADS, CrfViterbiArgs) {
     const int labels = lattice.labels;
     float* scratch = args.scratch.start();
     float* const both = take(scratch, 2 * labels);
-    // [length, labels]: the label before, on the best path to each.
-    int* const origins = reinterpret_cast<int*>(scratch);
+    // For each label of a step, the label before it on the best path there.
+    const auto origins = [&](int step) { return reinterpret_cast<int*>(lattice.swept(0, 0, start + step)); };
 
     for (int step = 0; step < length; ++step) {
         float *before = both + (step + 1) % 2 * labels, *after = both + step % 2 * labels;
@@ -265,16 +268,24 @@ KERNEL(crf_viterbi, THREADS, CrfViterbiArgs) {
             const float shift = step == 0 ? 0.0f : shift_of(before, labels);
             const Best best = step == 0 ? Best{lattice.boundary(0)[label], 0}
                                         : first_highest<LANES>(labels, [&](int i) { return before[i] + scores[i]; });
-            if (writes) after[label] = best.score - shift + emission, origins[step * labels + label] = best.label;
+            if (writes) after[label] = best.score - shift + emission, origins(step)[label] = best.label;
         });
         barrier();
     }
 
-    if (warp_index() != 0 || length == 0) return;
+    if (length == 0) return;
     const float* last = both + (length - 1) % 2 * labels;
     const Best best = first_highest<WARP>(labels, [&](int label) { return last[label] + lattice.boundary(1)[label]; });
-    for (int step = length - 1, label = best.label; step >= 0 && lane_index() == 0; --step) {
-        args.labels[start + step] = best.score == -infinity() ? 0 : label;
-        label = origins[step * labels + label];
+    // Each step back waits for the one before, so all threads first fetch a stretch of them.
+    int* const fetched = reinterpret_cast<int*>(scratch);
+    for (int end = length, label = best.label; end > 0; end -= args.stretch) {
+        const int first = end - smaller(end, args.stretch);
+        for (int i = thread_index(); i < (end - first) * labels; i += THREADS) fetched[i] = origins(first)[i];
+        barrier();
+        for (int step = end - 1; step >= first && thread_index() == 0; --step) {
+            args.labels[start + step] = best.score == -infinity() ? 0 : label;
+            label = fetched[(step - first) * labels + label];
+        }
+        barrier();
     }
 }

@@ -28,10 +28,12 @@ template <class Term>
 DEVICE void reduce_rows(const Crew& crew, int step, const View& matrix, const Vectors& out, Term term) {
     constexpr int LANES = 16, AHEAD = 4;
     const unsigned thread = opaque(thread_index());
+    // The warps take the rows of all slots in one round, so that none idles beside a short sequence.
+    int first = thread / WARP * (WARP / LANES);
     ROLLED for (int slot = 0; slot < crew.slots; ++slot) {
         const int start = crew.starts[slot], length = step < crew.lengths[slot] ? crew.lengths[slot] : 0;
         // Whole warps go round together, since a shuffle needs every lane.
-        ROLLED for (int first = thread / WARP * (WARP / LANES); first < length; first += BLOCK / LANES) {
+        ROLLED for (; first < length; first += BLOCK / LANES) {
             const int j = first + thread % WARP / LANES;
             float sum = 0.0f;
             ROLLED for (int col = thread % LANES * 4; col < matrix.cols && j < length; col += AHEAD * LANES * 4) {
@@ -46,6 +48,7 @@ DEVICE void reduce_rows(const Crew& crew, int step, const View& matrix, const Ve
             sum = sum_lanes<LANES>(sum);
             if (j < length && thread % LANES == 0) out[slot][j] = sum;
         }
+        first -= (length + WARP / LANES - 1) & -(WARP / LANES);
     }
     barrier();
 }

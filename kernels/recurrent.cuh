@@ -24,7 +24,7 @@ struct Unit {
     int slot, k, row;
 };
 
-// The sequences of a block.
+// The sequences of a block, no more than a warp has lanes.
 struct Crew {
     int *starts, *lengths;
     int slots, steps;
@@ -38,12 +38,13 @@ struct Crew {
           slots(batch.slots),
           steps(0),
           backward(runs_backward) {
-        ROLLED for (int slot = 0; slot < slots; ++slot) {
-            const int index = smaller(sequence(slot), batch.count), start = batch.offsets[index];
-            const int length = batch.offsets[smaller(index + 1, batch.count)] - start;
-            if (thread_index() == slot) starts[slot] = start, lengths[slot] = length;
-            steps = length > steps ? length : steps;
-        }
+        // A lane for each slot, in every warp.
+        const int slot = lane_index(), index = slot < slots ? smaller(sequence(slot), batch.count) : batch.count;
+        const int start = batch.offsets[index];
+        steps = batch.offsets[smaller(index + 1, batch.count)] - start;
+        if (thread_index() < slots) starts[slot] = start, lengths[slot] = steps;
+        UNROLL for (int mask = WARP / 2; mask > 0; mask /= 2)
+            if (const int other = shuffle_xor(steps, mask); other > steps) steps = other;
     }
 
     DEVICE int row(int slot, int step) const {

@@ -69,6 +69,9 @@ struct ExactSums {
     }
 };
 
+// The first 8 significant bits, which both 16-bit formats hold.
+DEVICE float leading(float value) { return float_from_bits((bits_of(value) + 0x8000u) & 0xffff0000u); }
+
 // In 16 bits a piece is the `a` of one mma, whose eight columns are slots. The tensor cores have time to spare, so a
 // state goes in as the sum of two terms, and keeps 16 significant bits.
 template <int TILES, class Narrow>
@@ -84,8 +87,6 @@ struct TensorSums {
 
     // Four values as the `b` of two mma.
     static DEVICE float4 split(float4 v) {
-        // The first 8 significant bits, which both formats hold.
-        const auto leading = [](float value) { return float_from_bits((bits_of(value) + 0x8000u) & 0xffff0000u); };
         const auto pair = [](float first, float second) { return float_from_bits(Narrow::pack(first, second)); };
         const float4 top = {leading(v.x), leading(v.y), leading(v.z), leading(v.w)};
         return {pair(top.x, top.y), pair(top.z, top.w), pair(v.x - top.x, v.y - top.y), pair(v.z - top.z, v.w - top.w)};

@@ -8,6 +8,8 @@ use crate::error::Result;
 
 /// The gradient of the scores is summed in so many parts as give about this many threads.
 const COUNTING_THREADS: usize = 1 << 18;
+/// What a block holds of a backtrace at once.
+const BACKTRACE_CELLS: usize = 2048;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -54,6 +56,7 @@ struct ViterbiArgs {
     lattice: LatticeViews,
     labels: Address,
     scratch: Scratch,
+    stretch: i32,
 }
 
 struct Lattice {
@@ -141,8 +144,10 @@ impl Lattice {
 pub fn crf_viterbi(cuda: &Cuda, chain: Chain<Cuda>, emissions: Mat<Cuda>, labels: &mut Buffer<u32>) -> Result<()> {
     assert_eq!(labels.len(), chain.sequences.rows());
     let lattice = Lattice::masked(cuda, &chain, emissions, None)?;
-    let parts = [2, chain.sequences.longest()].map(|rows| rows * emissions.cols());
-    let args = |scratch| Ok(ViterbiArgs { lattice: lattice.views, labels: labels.address()?, scratch });
+    let stretch = BACKTRACE_CELLS.div_ceil(emissions.cols());
+    let parts = [2, stretch].map(|rows| rows * emissions.cols());
+    let (views, labels) = (lattice.views, labels.address()?);
+    let args = |scratch| Ok(ViterbiArgs { lattice: views, labels, scratch, stretch: int(stretch) });
     // SAFETY: the sizes are checked, and `parts` follows the kernel.
     unsafe {
         cuda.kernels.launch_with_scratch(c"crf_viterbi", Grid::new(chain.sequences.count(), THREADS), &parts, args)

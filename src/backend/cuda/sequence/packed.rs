@@ -2,7 +2,7 @@
 //! the sequences that it serves.
 
 use super::super::Cuda;
-use super::super::launch::Grid;
+use super::super::launch::{Grid, WARP};
 use super::super::memory::{Address, Buffer, View, int};
 use super::format_number;
 use crate::backend::{Sequences, Weight};
@@ -163,6 +163,7 @@ impl Plan {
         weight: &PackedWeight,
         needs: Needs,
     ) -> Result<Self> {
+        assert!(slots <= WARP, "{slots} sequences in a block");
         let fitting = needs.spare(cuda, slots).and_then(|spare| spare.checked_div(weight.step_floats()));
         let resident = fitting.unwrap_or(0).min(weight.layout.steps as usize);
         let offsets = sequences.device_offsets().address()?;

@@ -4,10 +4,14 @@ use std::ffi::CStr;
 
 use super::super::Cuda;
 use super::super::launch::{DropoutMask, Scratch};
-use super::super::memory::{View, assert_size, int};
+use super::super::linear::linear;
+use super::super::memory::{Address, View, assert_size, int, temporary};
 use super::packed::{Batch, Needs, Packed, PackedWeight, Pass, Plan};
-use crate::backend::{BiGru, Direction, GRU_SAVED, LSTM_SAVED, Lstm, Mat, MatMut, Sequences, Weight};
+use crate::backend::{BiGru, Direction, Epilogue, GRU_SAVED, LSTM_SAVED, Lstm, Mat, MatMut, Sequences, Weight};
 use crate::error::Result;
+
+/// Beyond this a block would read megabytes of an LSTM's weight at every step, which takes longer than launches do.
+const MOST_UNITS_IN_A_BLOCK: usize = 512;
 
 /// What both kinds of layer start their arguments with.
 #[repr(C)]
@@ -37,15 +41,31 @@ struct BiGruBackwardArgs {
 }
 
 #[repr(C)]
-struct LstmArgs {
-    sides: Sides,
+struct LstmViews {
     gates: View,
     states: View,
     saved: View,
-    scratch: Scratch,
     dropout: DropoutMask,
-    side_count: i32,
+    sides: i32,
     backward: i32,
+}
+
+#[repr(C)]
+struct LstmArgs {
+    sides: Sides,
+    lstm: LstmViews,
+    scratch: Scratch,
+}
+
+#[repr(C)]
+struct LstmStepArgs {
+    lstm: LstmViews,
+    offsets: Address,
+    operand: View,
+    product: View,
+    cells: View,
+    side: i32,
+    step: i32,
 }
 
 /// Launches a kernel whose blocks are each a `Walker` of recurrent.cuh, over weights of `[gates · d, d]`.
@@ -153,19 +173,55 @@ fn lstm_pass(
     assert_size(states, rows, outputs);
     saved.inspect(|&saved| assert_size(saved, rows, LSTM_SAVED * outputs));
     let (directions, weights): (Vec<_>, Vec<_>) = lstm.sides.iter().copied().unzip();
-    let args = |sides, scratch| {
-        Ok(LstmArgs {
-            sides,
+    let views = || {
+        Ok(LstmViews {
             gates: View::of(gates)?,
             states: View::of(states)?,
             saved: View::optional(saved)?,
-            scratch,
             dropout: lstm.dropout.into(),
-            side_count: int(directions.len()),
+            sides: int(directions.len()),
             backward: directions.iter().rfold(0, |bits, &side| 2 * bits + i32::from(side == Direction::Backward)),
         })
     };
+    if pass == Pass::Forward && lstm.units() > MOST_UNITS_IN_A_BLOCK {
+        // SAFETY: the sizes were checked above.
+        return unsafe { lstm_by_steps(cuda, lstm, views) };
+    }
     let kernel = if pass == Pass::Forward { c"lstm" } else { c"lstm_backward" };
+    let args = |sides, scratch| Ok(LstmArgs { sides, lstm: views()?, scratch });
     // SAFETY: the sizes were checked above.
     unsafe { walk(cuda, (kernel, pass), lstm.sequences, (&weights, 4, lstm.units()), args) }
+}
+
+/// The forward pass, with a dense layer's product before each step.
+///
+/// # Safety
+/// The sizes of `views` must suit the layer.
+unsafe fn lstm_by_steps(cuda: &Cuda, lstm: &Lstm<Cuda>, views: impl Fn() -> Result<LstmViews>) -> Result<()> {
+    let (count, d) = (lstm.sequences.count(), lstm.units());
+    // In 16 bits a state goes in as two terms, as it does within a block.
+    let terms = count * if cuda.tensor_format.is_some() { 2 } else { 1 };
+    let (operand, cells) = (temporary(cuda, terms, d)?, temporary(cuda, count, d)?);
+    let mut product = temporary(cuda, terms, 4 * d)?;
+    for (side, &(_, weight)) in lstm.sides.iter().enumerate() {
+        let for_this_pass = Default::default();
+        let weight = Weight { values: weight.values, prepared: weight.prepared.or(Some(&for_this_pass)) };
+        for step in 0..lstm.sequences.longest() {
+            if step > 0 {
+                linear(cuda, operand.view(), weight, Epilogue::Set, product.view_mut())?;
+            }
+            let args = LstmStepArgs {
+                lstm: views()?,
+                offsets: lstm.sequences.device_offsets().address()?,
+                operand: View::of(operand.view())?,
+                product: View::of(product.view())?,
+                cells: View::of(cells.view())?,
+                side: int(side),
+                step: int(step),
+            };
+            // SAFETY: the three matrices have just been made to these sizes, and the caller vouches for the rest.
+            unsafe { cuda.kernels.launch(c"lstm_step", cuda.kernels.cells(count, d), args) }?;
+        }
+    }
+    Ok(())
 }
