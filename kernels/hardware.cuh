@@ -132,13 +132,13 @@ DEVICE void pin_sums(float (&c)[COUNT]) {
     "%112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
 // After the descriptors: add to the sums, negate neither factor, and transpose neither.
 #define WGMMA_128(instruction) \
-    asm volatile("{ .reg .pred add; setp.ne.b32 add, %66, 0; " instruction " {" FIRST_64 "}, " \
-                 "%64, %65, add, 1, 1, 0, 0; }" \
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %66, 0; " instruction " {" FIRST_64 "}, " \
+                 "%64, %65, p, 1, 1, 0, 0; }" \
                  : SUMS_64(0) \
                  : "l"(a), "l"(b), "r"(1))
 #define WGMMA_256(instruction) \
-    asm volatile("{ .reg .pred add; setp.ne.b32 add, %130, 0; " instruction " {" FIRST_64 ", " SECOND_64 "}, " \
-                 "%128, %129, add, 1, 1, 0, 0; }" \
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %130, 0; " instruction " {" FIRST_64 ", " SECOND_64 "}, " \
+                 "%128, %129, p, 1, 1, 0, 0; }" \
                  : SUMS_64(0), SUMS_64(64) \
                  : "l"(a), "l"(b), "r"(1))
 #else

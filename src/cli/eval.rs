@@ -99,7 +99,12 @@ impl System {
 
     fn finish(self, score: &Score) -> Result<()> {
         let tagger = match self {
-            Self::File(predictions) => return predictions.finish(),
+            Self::File(predictions) => {
+                if let Some(only) = predictions.only_type().filter(|only| score.gold_types().any(|gold| gold != only)) {
+                    log::warn!("GENETAG's mentions all have the type {only}, so they match no gold entity of another");
+                }
+                return predictions.finish();
+            }
             Self::Model(tagger) => tagger,
         };
         let unknown: Vec<_> = score.gold_types().filter(|label| !tagger.types().contains(label)).cloned().collect();

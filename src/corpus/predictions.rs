@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::genetag::Mentions;
+use super::genetag::{GENE, Mentions};
 use super::{ReadOptions, Reader};
 use crate::error::{Error, Result};
 use crate::text::{Document, Entity};
@@ -50,6 +50,11 @@ impl Predictions {
             return Err(mismatch(reader, cause));
         }
         Ok(found.entities)
+    }
+
+    /// The one type that every prediction has, if the format allows no other.
+    pub fn only_type(&self) -> Option<&'static str> {
+        matches!(self.source, Source::Mentions(_)).then_some(GENE)
     }
 
     /// Fails unless the file ended with the gold documents.

@@ -126,7 +126,7 @@ impl Features {
             saved.transformer = Some(bert.forward_trained(cx, pieces, handed_over, x.columns_mut(columns.clone())));
         }
         for ((table, columns), symbols) in self.tables.iter().zip(&batch.symbols) {
-            table.forward_into(cx, &symbols.device, Write::Set, x.columns_mut(columns.clone()));
+            table.forward_into(cx, &symbols.device, x.columns_mut(columns.clone()));
         }
         if let (Some((layer, columns)), Some(spellings)) = (&self.characters, &batch.spellings) {
             let out = x.columns_mut(columns.clone());

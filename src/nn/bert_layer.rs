@@ -132,6 +132,8 @@ impl BertLayer {
         let (y, attention_sum) = self.after_attention.forward(cx, attended.view(), residual);
 
         if !cx.training() {
+            // The feed-forward is the peak of a layer's memory.
+            drop((x, qkv, attended, attention_sum, picked));
             let sum = self.widen.feed_forward(cx, &self.output.dense, y.view());
             return (self.output.norm.forward(cx, sum.view()), None);
         }

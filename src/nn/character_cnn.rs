@@ -34,7 +34,7 @@ impl CharacterCnn {
     ) -> Option<CharacterCnnSaved<B>> {
         let sequences = &spellings.sequences;
         let mut embedded = cx.matrix(sequences.rows(), self.embedding.size);
-        self.embedding.forward_into(cx, &spellings.characters, Write::Set, embedded.view_mut());
+        self.embedding.forward_into(cx, &spellings.characters, embedded.view_mut());
         let filtered = self.convolution.forward(cx, embedded.view(), sequences);
         let mut vectors = cx.matrix(sequences.count(), self.outputs());
         cx.backend.max_pool(filtered.view(), sequences, vectors.view_mut());

@@ -57,7 +57,7 @@ impl CharacterEncoder {
     ) -> Option<CharactersSaved<B>> {
         let sequences = &spellings.sequences;
         let mut embedded = cx.matrix(sequences.rows(), self.embedding.size);
-        self.embedding.forward_into(cx, &spellings.characters, Write::Set, embedded.view_mut());
+        self.embedding.forward_into(cx, &spellings.characters, embedded.view_mut());
         let (states, saved) = self.gru.forward(cx, embedded, sequences);
         let mut sums = cx.matrix(sequences.count(), states.cols());
         cx.backend.sum_sequences(states.view(), sequences, sums.view_mut());

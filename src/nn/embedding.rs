@@ -18,8 +18,8 @@ impl Embedding {
         Self { table: layout.add(format!("{name}.weight"), &[symbols, size], init), size }
     }
 
-    pub fn forward_into<B: Backend>(&self, cx: &Context<B>, symbols: &B::Ints, write: Write, out: MatMut<B>) {
-        cx.backend.gather(cx.values(self.table), symbols, write, out);
+    pub fn forward_into<B: Backend>(&self, cx: &Context<B>, symbols: &B::Ints, out: MatMut<B>) {
+        cx.backend.gather(cx.values(self.table), symbols, Write::Set, out);
     }
 
     pub fn backward<B: Training>(&self, cx: &Context<B>, grads: &mut Gradients<B>, symbols: &B::Ints, d_out: Mat<B>) {

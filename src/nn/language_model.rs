@@ -116,7 +116,7 @@ impl LanguageModel {
     /// The last LSTM's state after each symbol.
     pub fn states<B: Backend>(&self, cx: &Context<B>, strings: &Strings<B>) -> (Matrix<B>, LanguageModelSaved<B>) {
         let mut x = cx.matrix(strings.sequences.rows(), self.embedding.size);
-        self.embedding.forward_into(cx, &strings.symbols, Write::Set, x.view_mut());
+        self.embedding.forward_into(cx, &strings.symbols, x.view_mut());
         let mut saved = Vec::new();
         for lstm in &self.lstms {
             let (states, steps) = lstm.forward(cx, x, &strings.sequences);

@@ -228,7 +228,7 @@ fn decoders_with_attention() {
 impl Differentiable for Embedding {
     fn run<B: Training>(&self, cx: &Context<B>, grads: &mut Gradients<B>) -> Matrix<B> {
         let (symbols, mut out) = (cx.backend.upload_ints(&GOLD), cx.matrix(ROWS, self.size));
-        self.forward_into(cx, &symbols, Write::Set, out.view_mut());
+        self.forward_into(cx, &symbols, out.view_mut());
         self.backward(cx, grads, &symbols, slopes(cx.backend, ROWS, self.size).view());
         out
     }

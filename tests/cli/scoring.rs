@@ -66,3 +66,28 @@ fn every_command_reads_genetag() {
     scratch.run("tag a.in.gz --model model --format genetag -o a.GENE.eval").ends(2, &["also an input"]);
     scratch.run("tag test.txt --model model --format genetag").ends(1, &["identifier"]);
 }
+
+#[test]
+fn genetag_alternatives_are_found_under_either_name() {
+    for (genes, alternatives) in [("a.GENE.eval", "ALTGENE.eval"), ("GENE.eval", "a.ALTGENE.eval")] {
+        let scratch = Scratch::new();
+        scratch.write("a.in", "S1 The IL2 kinase rose .\n");
+        scratch.write(genes, "S1|3 11|IL2 kinase\n");
+        scratch.write(alternatives, "S1|3 5|IL2\n");
+        scratch.write("run.eval", "S1|3 5|IL2\n");
+        assert_eq!(scratch.run("eval a.in --predictions run.eval --json").json()["official"]["f1"], 1.0);
+        scratch.write("run.eval", "");
+        assert_eq!(scratch.f1("a.in --predictions run.eval"), 0.0);
+    }
+}
+
+#[test]
+fn mentions_that_cannot_match_say_why() {
+    let scratch = Scratch::new();
+    let document = json!({"id": "A", "text": "p53 fell", "entities": [[0, 3, "protein"]]});
+    scratch.write("run.eval", "A|0 2|p53\n");
+    scratch.write("gold.jsonl", format!("{document}\n"));
+    scratch.run("eval gold.jsonl --predictions run.eval").ends(0, &["all have the type GENE"]);
+    scratch.write("gold.jsonl", format!("{document}\n{document}\n"));
+    scratch.run("eval gold.jsonl --predictions run.eval").ends(1, &["two texts have the identifier"]);
+}

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use super::gru::{MANY_LENGTHS, OwnedWeight, describe, stable_scale};
+use super::gru::{CROWD, MANY_LENGTHS, OwnedWeight, describe, stable_scale};
 use super::{CANCELLING, EXACT, Rig, SUMMED, Table};
 use crate::backend::{
     Attend, AttendGradients, Backend, CHOOSE, Choice, Direction, MAX_BEAM, Matrix, Recurrent, Sweep, SweepGradients,
@@ -20,7 +20,7 @@ struct Size {
 
 const SMALL: Size = Size { lengths: &[7, 0, 1, 12], units: 7, labels: 5, extra: 5 };
 const WIDE: Size = Size { lengths: &[4, 2], units: 33, labels: 50, extra: 57 };
-const SIZES: [Size; 9] = [
+const SIZES: [Size; 10] = [
     Size { lengths: &[], ..SMALL },
     Size { lengths: &[0, 0], ..SMALL },
     Size { lengths: &[1, 2], units: 1, labels: 1, extra: 1 },
@@ -30,6 +30,7 @@ const SIZES: [Size; 9] = [
     Size { lengths: &[7, 3], units: 200, labels: 163, extra: 326 },
     Size { lengths: &[3], units: 263, labels: 7, extra: 7 },
     Size { lengths: &[3, 2], units: 7, labels: 513, extra: 513 },
+    Size { lengths: CROWD, ..SMALL },
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,6 +7,9 @@ use crate::backend::{Backend, BiGru, GRU_SAVED, Matrix, Recurrent, Training, Wei
 pub const MANY_LENGTHS: &[usize] =
     &[3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 0, 2, 7, 1, 3, 2, 3, 4, 4, 6, 2, 6, 4, 3, 3, 0, 3, 2, 7, 1, 5, 1, 2, 2, 1, 4];
 
+/// More sequences than a GPU has multiprocessors, so that its blocks take several each.
+pub const CROWD: &[usize] = [[2, 1, 1]; 100].as_flattened();
+
 /// A weight, and the place for the back end's own form of it if it has one.
 pub struct OwnedWeight<B: Backend> {
     values: Matrix<B>,
@@ -37,7 +40,7 @@ struct Case {
 }
 
 fn cases(prepared: bool) -> impl Iterator<Item = (String, Case)> {
-    let shapes: [(&[usize], usize, f32); 10] = [
+    let shapes: [(&[usize], usize, f32); 11] = [
         (&[], 7, 2.0),
         (&[0, 0], 7, 2.0),
         (&[1], 1, 2.0),
@@ -45,6 +48,7 @@ fn cases(prepared: bool) -> impl Iterator<Item = (String, Case)> {
         (&[163], 33, 2.0),
         (&[250, 513], 1, 2.0),
         (MANY_LENGTHS, 50, 2.0),
+        (CROWD, 7, 2.0),
         (&[7, 3], 200, 2.0),
         (&[2, 3], 263, 2.0),
         (&[7, 5], 33, 200.0),

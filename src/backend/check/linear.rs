@@ -105,7 +105,7 @@ pub fn backward<B: Training>(table: &mut Table<B>) {
 
 /// These cross the edges of the largest tile, go twice round its ring of stages, and are deep enough to be split.
 pub fn tiled<B: Training>(table: &mut Table<B>, kernel: &'static str) {
-    let sizes = [size(1, 1, 1), size(133, 70, 263), size(7, 700, 33), size(33, 1100, 7), size(65, 33, 129)];
+    let sizes = [size(1, 1, 1), size(133, 70, 263), size(70, 700, 133), size(33, 1100, 7), size(65, 33, 129)];
     for (size, finish) in sizes.into_iter().zip(FINISHES) {
         let case = Case { size, finish, prepared: false, format: table.tolerance, bias: 1.0 };
         case!(table, kernel, format!("{size}, {finish:?}"), SUMMED, |rig| linear(rig, case));

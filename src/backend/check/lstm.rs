@@ -1,6 +1,6 @@
 //! Cases for the LSTM.
 
-use super::gru::{MANY_LENGTHS, OwnedWeight, describe, stable_scale};
+use super::gru::{CROWD, MANY_LENGTHS, OwnedWeight, describe, stable_scale};
 use super::{Rig, SUMMED, Table};
 use crate::backend::Direction::{self, Backward, Forward};
 use crate::backend::{LSTM_SAVED, Lstm, Training};
@@ -17,13 +17,14 @@ struct Case {
 }
 
 pub fn cases<B: Training>(table: &mut Table<B>) {
-    let shapes: [(&[usize], usize, &[Direction], f32); 10] = [
+    let shapes: [(&[usize], usize, &[Direction], f32); 11] = [
         (&[], 7, BOTH, 2.0),
         (&[0, 0], 7, BOTH, 2.0),
         (&[1], 1, BOTH, 2.0),
         (&[7, 0, 1, 33], 7, &[Backward], 2.0),
         (&[163], 33, &[Forward], 2.0),
         (MANY_LENGTHS, 50, BOTH, 2.0),
+        (CROWD, 7, BOTH, 2.0),
         (&[4, 3], 250, BOTH, 2.0),
         (&[3, 0, 2], 513, &[Backward], 2.0),
         (&[250, 513], 7, &[Backward], 2.0),

@@ -23,6 +23,7 @@ pub fn forward<B: Backend>(table: &mut Table<B>) {
         case!(table, "dropout", size.clone(), POINTWISE, |rig| dropout(rig, rows, cols, 0.3));
         case!(table, "gelu", size.clone(), POINTWISE, |rig| gelu(rig, rows, cols, 3.0));
     }
+    case!(table, "copy", "chains".into(), SUMMED, |rig| chains(rig));
     case!(table, "adopt", "7×33".into(), EXACT, |rig| adopt(rig, 7, 33));
     case!(table, "dropout", "rate 0".into(), EXACT, |rig| dropout(rig, 7, 33, 0.0));
     for scale in SCALES {
@@ -92,6 +93,17 @@ fn zero<B: Backend>(rig: &mut Rig<B>, rows: usize, cols: usize) {
     let mut out = rig.output(rows, cols);
     rig.backend.zero(out.view_mut());
     rig.compare("out", &out);
+}
+
+/// The same long run of operations several times, which a GPU then launches as a graph, and changes.
+fn chains<B: Backend>(rig: &mut Rig<B>) {
+    let (x, mut out) = (rig.input(7, 33, 1.0), rig.updated(7, 33, 1.0));
+    for (name, last) in [("first", 0.5), ("second", 0.5), ("third", 0.5), ("changed", -3.0)] {
+        for scale in [0.25; 11].into_iter().chain([last]) {
+            rig.backend.copy(x.view(), scale, Write::Add, out.view_mut());
+        }
+        rig.compare_view(name, out.view());
+    }
 }
 
 fn copy<B: Backend>(rig: &mut Rig<B>, rows: usize, cols: usize, write: Write) {

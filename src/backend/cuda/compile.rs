@@ -92,7 +92,8 @@ impl<'a> Build<'a> {
         let package = if self.card.driver == 12 { "nvidia-cuda-nvrtc-cu12" } else { "nvidia-cuda-nvrtc" };
         let install = format!(
             "install NVRTC {} (the CUDA toolkit, or `pip install {package}`) and put the folder that holds libnvrtc \
-             first in LD_LIBRARY_PATH, or use --device cpu",
+             first in LD_LIBRARY_PATH (with a link named libnvrtc.so, if the machine has another), \
+             or use --device cpu",
             self.card.driver
         );
         let refuse = |cause: String| Err(Error::new(cause).help(&install));

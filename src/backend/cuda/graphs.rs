@@ -36,9 +36,10 @@ impl Graphs {
     /// # Safety
     /// As for [`Launch::start`], for each launch.
     pub unsafe fn start(&mut self, run: &[Launch], stream: sys::CUstream) -> Result<(), DriverError> {
-        match self.graph_for(run).map(|graph| graph.map(|graph| graph.executable)) {
-            // SAFETY: the graph has just been made to equal the launches, for which the caller vouches.
-            Ok(Some(graph)) => return unsafe { result::graph::launch(graph, stream) },
+        // SAFETY: the graph has just been made to equal the launches, for which the caller vouches.
+        let launch = |graph: &Graph| unsafe { result::graph::launch(graph.executable, stream) };
+        match self.graph_for(run).and_then(|graph| graph.map(launch).transpose()) {
+            Ok(Some(())) => return Ok(()),
             Ok(None) => {}
             Err(DriverError(code)) => {
                 log::warn!("kernels are launched one by one from now on, since the driver refuses a graph: {code:?}");

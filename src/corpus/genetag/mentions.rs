@@ -1,10 +1,10 @@
 //! Lines such as `P00001606T0076|14 33|alkaline phosphatases`, whose offsets skip white space and include their end.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::Write;
 use std::path::Path;
 
-use super::GENE;
+use super::{GENE, plain_name};
 use crate::corpus::lines::{Line, Lines};
 use crate::corpus::losses::Losses;
 use crate::error::{Error, Result};
@@ -19,6 +19,7 @@ const MENTIONS_PER_MISQUOTE: usize = 100;
 pub struct Mentions {
     lines: Lines,
     unplaced: HashMap<String, Vec<Line>>,
+    placed: HashSet<String>,
     count: usize,
     /// The lines whose text is not what their offsets cover, each with what they do cover.
     misquoted: Vec<(Line, String)>,
@@ -62,17 +63,24 @@ impl Mentions {
             unplaced.entry(mention.id.to_owned()).or_default().push(line);
             count += 1;
         }
-        Ok(Self { lines, unplaced, count, misquoted: Vec::new() })
+        Ok(Self { lines, unplaced, placed: HashSet::new(), count, misquoted: Vec::new() })
     }
 
     /// The mentions in `path`, unless it holds something else or is a pipe, which a look would use up.
     pub fn read_if_any(path: &Path) -> Result<Option<Self>> {
-        (path.is_file() && are_in(&Lines::open(path, true)?.1)).then(|| Self::read(path)).transpose()
+        // A model that finds nothing writes an empty file.
+        let holds = |head: &str| are_in(head) || head.trim().is_empty() && plain_name(path).ends_with(".eval");
+        (path.is_file() && holds(&Lines::open(path, true)?.1)).then(|| Self::read(path)).transpose()
     }
 
     /// The entities of the sentence that has `document`'s identifier.
     pub fn take(&mut self, document: &Document) -> Result<Vec<Entity>> {
-        let Some(lines) = id_of(document).and_then(|id| self.unplaced.remove(&id)) else { return Ok(Vec::new()) };
+        let Some(id) = id_of(document) else { return Ok(Vec::new()) };
+        let lines = self.unplaced.remove(&id).unwrap_or_default();
+        if let Some(id) = self.placed.replace(id) {
+            let cause = format!("two texts have the identifier {id:?}, so these mentions cannot be told apart");
+            return Err(Error::new(cause).within(self.lines.name()));
+        }
         let characters = visible_characters(&document.text);
         let mut entities = Vec::new();
         for line in lines {
@@ -95,7 +103,9 @@ impl Mentions {
     /// Fails if a mention has no sentence in the file `texts`, or if the offsets cannot be trusted.
     pub fn finish(self, texts: &str) -> Result<()> {
         if let Some(line) = self.unplaced.values().flatten().min_by_key(|line| line.number) {
-            return Err(self.lines.blame(line, Error::new(format!("no sentence of {texts} has this identifier"))));
+            let error = Error::new(format!("no sentence of {texts} has this identifier"))
+                .help("if that file is not GENETAG's, name its format with --input-format");
+            return Err(self.lines.blame(line, error));
         }
         let Some((line, covered)) = self.misquoted.iter().min_by_key(|(line, _)| line.number) else { return Ok(()) };
         let (wrong, count) = (self.misquoted.len(), self.count);

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::text::Document;
 
 /// The files name no type, so every entity gets this one.
-const GENE: &str = "GENE";
+pub const GENE: &str = "GENE";
 
 /// The file's name in lower case, without `.gz`.
 fn plain_name(path: &Path) -> String {
@@ -30,7 +30,10 @@ pub fn companions(texts: &Path) -> [Option<PathBuf>; 2] {
     let files: Vec<PathBuf> = folder.flatten().map(|entry| texts.with_file_name(entry.file_name())).collect();
     let find = |name: String| files.iter().filter(|file| plain_name(file) == name).min().cloned();
     let named = |prefix: &str| ["gene", "altgene"].map(|kind| find(format!("{prefix}{kind}.eval")));
-    Some(named(&format!("{stem}."))).filter(|[genes, _]| genes.is_some()).unwrap_or_else(|| named(""))
+    let ([genes, alternatives], [bare_genes, bare_alternatives]) = (named(&format!("{stem}.")), named(""));
+    // Beside its own genes, a file leaves the bare pair to another set.
+    let is_anothers = genes.is_some() && bare_genes.is_some();
+    [genes.or(bare_genes), alternatives.or(bare_alternatives.filter(|_| !is_anothers))]
 }
 
 /// Whether `path`, which starts with `head`, is to be read as GENETAG.

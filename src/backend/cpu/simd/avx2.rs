@@ -69,12 +69,12 @@ impl Vector for Avx2 {
             let two = _mm_max_ps(four, _mm_movehl_ps(four, four));
             _mm_cvtss_f32(_mm_max_ss(two, _mm_movehdup_ps(two)))
         }
-        // Masked stores are slow on AMD's processors.
         fn store_low_bytes(self, bytes: &mut [u8]) {
             let gathered = _mm256_shuffle_epi8(_mm256_castps_si256(self.0), _mm256_set1_epi32(0x0c08_0400));
             let joined = _mm_unpacklo_epi32(_mm256_castsi256_si128(gathered), _mm256_extracti128_si256::<1>(gathered));
             _mm_storel_epi64(bytes[..8].as_mut_ptr().cast(), joined)
         }
+        // Masked stores are slow on AMD's processors.
         fn store_partial(self, values: &mut [f32]) {
             let (mut part, mut target) = (_mm256_castps256_ps128(self.0), values.as_mut_ptr());
             if values.len() & 4 != 0 {

@@ -1,3 +1,5 @@
+use super::codes::block_len;
+use crate::backend::cpu::simd::with_dots;
 use crate::backend::cpu::{Cpu, Isa};
 use crate::backend::random::Random;
 use crate::backend::{Backend, Epilogue, Matrix, Precision, Weight};
@@ -36,10 +38,11 @@ fn the_largest_sums_neither_saturate_nor_wrap() {
 fn an_outlier_coarsens_only_its_own_block() {
     let mut x = [0.01; INPUTS];
     x[3] = 100.0;
-    let beyond_the_first_block: Vec<f32> = (0..32 * INPUTS).map(|index| f32::from(index % INPUTS >= 256)).collect();
     for isa in Isa::available() {
+        let block = with_dots!(isa, block_len());
+        let beyond_the_first_block: Vec<f32> = (0..32 * INPUTS).map(|at| f32::from(at % INPUTS >= block)).collect();
         let got = product(&int8(isa, 1), &x, &beyond_the_first_block)[0];
-        assert!((got / 1.36 - 1.0).abs() < 0.035, "{}: {got}", isa.name());
+        assert!((got / (0.01 * (INPUTS - block) as f32) - 1.0).abs() < 0.035, "{}: {got}", isa.name());
     }
 }
 
