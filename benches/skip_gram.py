@@ -20,7 +20,7 @@ import numpy as np
 from gensim.models import KeyedVectors, Word2Vec
 from gensim.models.word2vec import LineSentence
 
-from harness import cores, option_parser, positive, progress, run
+from harness import cores, option_parser, positive, progress, run, shuffled
 from machine import processor
 
 # Each setting's flag in spanwise, its name in gensim, and its value.
@@ -92,7 +92,9 @@ def main() -> None:
     scores: dict[str, list[float]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         text, out = Path(folder) / "text.txt", Path(folder) / "vectors.bin"
-        text.write_bytes(gzip.decompress((options.data / "unlabelled/biomedical.txt.gz").read_bytes()))
+        lines = gzip.decompress((options.data / "unlabelled/biomedical.txt.gz").read_bytes()).splitlines()
+        # The corpus is in order of source. Unshuffled, only threads that start far apart would see a mixture.
+        text.write_bytes(b"\n".join(shuffled(lines)) + b"\n")
         words = len(text.read_text(encoding="utf-8").split())
         for index in range(options.rounds):
             seconds["spanwise"].append(run_spanwise(options, text, out))
