@@ -87,10 +87,10 @@ def open_torch(folder: str, threads: int, precision: str, way: Mapping[str, Any]
     torch.set_num_threads(threads // way.get("streams", 1))
     model = BertForTokenClassification.from_pretrained(folder, attn_implementation="sdpa")
 
-    @torch.inference_mode()
     def scores(batch: dict[str, Any]) -> Any:
         mask = None if batch["attention_mask"].all() else torch.from_numpy(batch["attention_mask"])
-        return model(torch.from_numpy(batch["input_ids"]), attention_mask=mask).logits.numpy()
+        with torch.inference_mode():
+            return model(torch.from_numpy(batch["input_ids"]), attention_mask=mask).logits.numpy()
 
     return scores
 
