@@ -42,6 +42,23 @@ pub fn write_compressed_by_name(path: &Path, write: impl FnOnce(&mut dyn Write) 
     })
 }
 
+/// Runs `fill` on a temporary folder beside `path`, and renames it into place only if all went well.
+pub fn write_folder_atomically(path: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    if path.exists() && !path.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
+        return Err(Error::new("this already exists, and is not an empty folder").help("name a new folder"))
+            .in_file(path);
+    }
+    let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path)).in_file(path)?;
+    let beside = target.parent().unwrap_or(&target);
+    let temporary = tempfile::Builder::new().prefix(PARTIAL_PREFIX).tempdir_in(beside).in_file(path)?;
+    fill(temporary.path()).in_file(path)?;
+    // Not every system renames over an empty folder.
+    if target.exists() {
+        fs::remove_dir(&target).in_file(path)?;
+    }
+    fs::rename(temporary.path(), &target).in_file(path)
+}
+
 /// How the name of a file still being written starts. A killed process may leave one behind.
 pub const PARTIAL_PREFIX: &str = ".spanwise-partial-";
 

@@ -20,6 +20,7 @@ mod bench;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+#[cfg(feature = "train")]
 mod corpus;
 mod device;
 mod error;
@@ -28,6 +29,7 @@ mod model;
 mod nn;
 #[cfg(feature = "train")]
 mod pretrain;
+#[cfg(feature = "train")]
 mod scoring;
 #[cfg(test)]
 #[path = "../tests/common/skip.rs"]

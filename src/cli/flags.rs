@@ -1,5 +1,6 @@
 //! Flags that several subcommands share.
 
+use std::convert::Infallible;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -9,9 +10,9 @@ use clap::builder::RangedU64ValueParser;
 use serde::Serialize;
 
 use crate::backend::MAX_BEAM;
-use crate::corpus::{InputFormat, Offsets, OutputFormat, Pair, ReadOptions, Writer, genetag_companions};
+use crate::corpus::{InputFormat, Offsets, OutputFormat, Pair, ReadOptions, Writer, genetag_companions, is_part_of};
 use crate::error::{Error, InFile, Result};
-use crate::files::write_compressed_by_name;
+use crate::files::{write_compressed_by_name, write_folder_atomically};
 use crate::model::{Loaded, MODEL_FILE};
 use crate::{Device, Options, Precision, Tagger};
 
@@ -68,14 +69,29 @@ pub struct Input {
     /// The format of the input [default: detected]
     #[arg(long, value_name = "F", value_enum, ignore_case = true)]
     pub input_format: Option<InputFormat>,
-    /// What the offsets in JSON lines count
+    /// What the offsets in JSON and BioC count
     #[arg(long, value_name = "UNIT", value_enum, ignore_case = true, default_value_t)]
     pub offsets: Offsets,
+    /// The column of a table, or the key of a JSON record, that holds the text
+    #[arg(long, alias = "text-column", value_name = "NAME", value_parser = lasting)]
+    text_field: Option<&'static str>,
+    /// What the tags 0, 1, 2… of JSON records stand for, as in O,B-PER,I-PER
+    #[arg(long, value_name = "NAMES", value_parser = lasting)]
+    tag_names: Option<&'static str>,
+    /// Leave out, with a warning, the entities that do not match their text
+    #[arg(long)]
+    skip_misplaced: bool,
+}
+
+/// A flag's value that lives as long as the program, so that options can be copied.
+fn lasting(text: &str) -> Result<&'static str, Infallible> {
+    Ok(text.to_owned().leak())
 }
 
 impl Input {
     pub fn options(&self, labelled: bool) -> ReadOptions {
-        ReadOptions { format: self.input_format, offsets: self.offsets, labelled, strict: None }
+        let Self { input_format: format, offsets, text_field, tag_names, skip_misplaced } = *self;
+        ReadOptions { format, offsets, labelled, text_field, tag_names, skip_misplaced, ..ReadOptions::default() }
     }
 }
 
@@ -119,8 +135,9 @@ pub fn check_distinct<'a>(output: &Path, inputs: impl IntoIterator<Item = &'a Pa
             Pair::found(input).map_or([input.clone(), input.join(MODEL_FILE)], |pair| [pair.texts, pair.entities]);
         files.into_iter().chain(genetag_companions(input).into_iter().flatten())
     };
-    let mut files = inputs.into_iter().flat_map(whole).filter_map(|input| file(&input));
-    if files.any(|file| file == replaced) {
+    let is_lost =
+        |input| whole(input).any(|part| file(&part).as_ref() == Some(&replaced)) || is_part_of(&replaced, input);
+    if inputs.into_iter().any(is_lost) {
         return Err(Error::usage("the output is also an input, which would be lost").help("write to another place"))
             .in_file(output);
     }
@@ -146,6 +163,14 @@ pub fn with_writer(
 ) -> Result<()> {
     let colour = path.is_none() && anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
     let write_all = |mut writer: Writer<&mut dyn Write>| write(&mut writer).and_then(|()| writer.finish());
+    if let Some(path) = path.filter(|path| format.fills_folder(path)) {
+        return write_folder_atomically(path, |folder| {
+            let mut unused = io::sink();
+            let mut writer = Writer::<&mut dyn Write>::new(&mut unused, format, offsets, colour);
+            writer.send_files_to(folder);
+            write_all(writer)
+        });
+    }
     match path.and_then(Pair::named).filter(|_| format == OutputFormat::Bytener) {
         None => with_output(path, |out| write_all(Writer::new(out, format, offsets, colour))),
         Some(pair) => write_compressed_by_name(&pair.texts, |texts| {

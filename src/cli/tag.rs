@@ -15,7 +15,7 @@ const TERMINAL_LINE_BYTES: usize = 4095;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// Raw text or a corpus, gzipped or not [default: standard input]
+    /// Raw text, a table or a corpus, gzipped or not [default: standard input]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Tag this text, as one document
@@ -27,6 +27,9 @@ pub struct Arguments {
     /// Write to this file rather than to standard output
     #[arg(long, short, value_name = "PATH")]
     output: Option<PathBuf>,
+    /// Mark a record that is not valid UTF-8, leave it untagged, and go on
+    #[arg(long)]
+    keep_going: bool,
     #[command(flatten)]
     input: Input,
     #[command(flatten)]
@@ -34,9 +37,11 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { mut files, text, format, output, input, model } = arguments;
+    let Arguments { mut files, text, format, output, keep_going, input, model } = arguments;
+    // Given entities are replaced, so a misplaced one does no harm.
+    let options = ReadOptions { keep_going, skip_misplaced: true, ..input.options(false) };
     check_output(output.as_deref(), files.iter().chain(&model.model))?;
-    files.iter().try_for_each(|file| check_input(file).in_file(file))?;
+    files.iter().try_for_each(|file| check_input(file, options).in_file(file))?;
     let tagger = model.open()?;
     if files.is_empty() && text.is_empty() {
         files.push("-".into());
@@ -47,13 +52,20 @@ pub fn run(arguments: Arguments) -> Result<()> {
     }
     let terminal = output.is_none() && io::stdout().is_terminal();
     let format = format.unwrap_or(if terminal { OutputFormat::Text } else { OutputFormat::Jsonl });
-    let groups = Groups::read_ahead(documents(text, files, input.options(false)));
+    let groups = Groups::read_ahead(documents(text, files, options));
 
     with_writer(output.as_deref(), format, input.offsets, |writer| {
         for group in groups {
             let mut group = group?;
             tagger.tag_documents(&mut group)?;
-            group.iter().try_for_each(|document| writer.write(document))?;
+            for document in &mut group {
+                // Offsets into a text with stand-ins would not be those of the input.
+                if let Some(fault) = &document.fault {
+                    log::warn!("{fault}; the record is left untagged");
+                    document.entities.clear();
+                }
+                writer.write(document)?;
+            }
             writer.flush()?;
             if typed && group.iter().flat_map(|found| found.text.lines()).any(|line| line.len() == TERMINAL_LINE_BYTES)
             {
@@ -65,11 +77,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
 }
 
 /// A mistyped name should not show only after the files before it have been tagged.
-fn check_input(file: &Path) -> Result<()> {
+fn check_input(file: &Path, options: ReadOptions) -> Result<()> {
     match file.metadata() {
         _ if file == Path::new("-") => Ok(()),
-        Ok(found) if found.is_dir() => Err(Error::new("this is a folder")
-            .help(format!("name the files in it, as in {}", file.join("*.txt").display()))),
+        Ok(found) if found.is_dir() => Reader::open(file, options).map(drop),
         Err(error) if file.to_string_lossy().contains(' ') => {
             Err(Error::from(error).help("to tag these words themselves, put --text before them"))
         }

@@ -1,6 +1,6 @@
 //! `spanwise train`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -9,7 +9,7 @@ use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::flags::{Hardware, Input, check_distinct, key_and_value};
-use crate::corpus::read_all;
+use crate::corpus::{like_types, read_all};
 use crate::error::{Error, InFile, Result};
 use crate::model::MODEL_FILE;
 use crate::text::types_in;
@@ -104,15 +104,10 @@ fn read(arguments: &Arguments, paths: &[PathBuf]) -> Result<Vec<Document>> {
     Ok(documents)
 }
 
-/// `Protein` beside `protein` is most likely a slip, which would be learned as a type of its own.
 fn warn_of_like_types<'a>(documents: impl Iterator<Item = &'a Document>) {
     let types: BTreeSet<&str> = documents.flat_map(|document| &document.entities).map(|found| &*found.label).collect();
-    let mut seen = BTreeMap::new();
-    for name in types {
-        let plain = name.trim_end_matches(['.', ',', ';', ':']).replace([' ', '-'], "_").to_lowercase();
-        if let Some(other) = seen.insert(plain, name) {
-            log::warn!("{other:?} and {name:?} are taken for different types");
-        }
+    for [one, other] in like_types(types) {
+        log::warn!("{one:?} and {other:?} are taken for different types");
     }
 }
 

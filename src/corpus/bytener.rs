@@ -114,5 +114,5 @@ pub fn write_entities(out: &mut Vec<u8>, document: &Document, losses: &mut Losse
     };
     out.extend(document.entities.iter().rev().map(triple).collect::<Vec<_>>().join(" ").bytes());
     out.push(b'\n');
-    losses.partial_documents += usize::from(!document.unknown.is_empty() || document.labelled_types.is_some());
+    losses.count_partial(document);
 }

@@ -2,23 +2,40 @@
 
 use std::path::Path;
 
-use super::InputFormat;
 use super::conll::{DOCUMENT_START, cells, has_label, is_label};
+use super::spreadsheet::Header;
+use super::{InputFormat, ReadOptions, pubtator};
 
-/// The format of the file `name`, which starts with `head`. `labelled` says that entities are expected.
-pub fn detect(name: &str, head: &str, labelled: bool) -> InputFormat {
+/// The extension of the file `name`, in lower case and without `.gz`.
+pub fn extension_of(name: &str) -> String {
     let name = name.to_lowercase();
-    let extension = Path::new(name.trim_end_matches(".gz")).extension().and_then(|extension| extension.to_str());
-    let lines = filled_lines(head);
-    if lines.first().is_some_and(|line| starts_json(line)) {
-        return InputFormat::Jsonl;
+    Path::new(name.trim_end_matches(".gz")).extension().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// The format of the file `name`, which starts with `head`.
+pub fn detect(name: &str, head: &str, options: ReadOptions) -> InputFormat {
+    let (lines, labelled) = (filled_lines(head), options.labelled);
+    let first = lines.first().copied().unwrap_or_default();
+    if starts_json(head) {
+        return if is_json_line(first, lines.get(1).copied()) { InputFormat::Jsonl } else { InputFormat::Json };
     }
-    match extension {
+    let is_plainly_table = |header: Header| header.title_lines == 0 && header.columns > 1 && header.is_terse;
+    match &*extension_of(name) {
+        // The root element tells BioC from GENIA.
+        _ if starts_xml(first) => InputFormat::Bioc,
+        _ if pubtator::heading(first, "t").is_some() => InputFormat::Pubtator,
         _ if are_columns(&lines, labelled) => InputFormat::Conll,
-        Some("jsonl" | "ndjson" | "json") => InputFormat::Jsonl,
-        Some("conll" | "iob" | "iob1" | "iob2" | "iobes" | "bio") => InputFormat::Conll,
-        Some("tsv") if labelled => InputFormat::Conll,
+        "jsonl" | "ndjson" => InputFormat::Jsonl,
+        "json" => InputFormat::Json,
+        "xml" | "bioc" => InputFormat::Bioc,
+        "pubtator" => InputFormat::Pubtator,
+        "conll" | "iob" | "iob1" | "iob2" | "iobes" | "bio" => InputFormat::Conll,
+        "tsv" if labelled => InputFormat::Conll,
+        "csv" if !lines.is_empty() => InputFormat::Csv,
+        "tsv" if Header::find(head, options).is_some() => InputFormat::Csv,
         _ if lines.iter().take(3).any(|line| starts_json(line)) && labelled => InputFormat::Jsonl,
+        _ if options.text_field.is_some() && !lines.is_empty() => InputFormat::Csv,
+        _ if Header::find(head, options).is_some_and(is_plainly_table) => InputFormat::Csv,
         _ => InputFormat::Text,
     }
 }
@@ -54,10 +71,32 @@ pub fn unsupported_separator(head: &str) -> Option<&'static str> {
         .map(|(_, name)| name)
 }
 
-/// Whether `line` opens a JSON object, alone or in an array. `{` and `[` are also words in a column file.
-fn starts_json(line: &str) -> bool {
-    let object = line.strip_prefix('[').unwrap_or(line).trim_start();
-    object.strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with('"') && rest.contains(':'))
+/// Whether `text` opens a JSON object or spaCy's pair, alone or in an array. `{` and `[` are also words in columns.
+fn starts_json(text: &str) -> bool {
+    let text = text.trim_start();
+    let element = text.strip_prefix('[').unwrap_or(text).trim_start();
+    let opens = |text: &str, bracket: char, follows: char| {
+        let string = text.strip_prefix(bracket).map(str::trim_start).filter(|rest| rest.starts_with('"'));
+        let mut values = serde_json::Deserializer::from_str(string?).into_iter::<serde::de::IgnoredAny>();
+        values.next()?.ok()?;
+        Some(string?[values.byte_offset()..].trim_start().strip_prefix(follows)?.trim_start().starts_with('{'))
+    };
+    opens(element, '{', ':').is_some() || [text, element].iter().any(|pair| opens(pair, '[', ',') == Some(true))
+}
+
+/// Whether the first line of some JSON is meant as a whole record. It may be broken, or cut off by the end of the head.
+fn is_json_line(first: &str, second: Option<&str>) -> bool {
+    let is_array = first.strip_prefix('[').is_some_and(|rest| !rest.trim_start().starts_with('"'));
+    let goes_on = match second {
+        Some(second) => first.ends_with([',', '[', '{', ':']) || second.starts_with([',', '}']),
+        None => first.contains("\"documents\"") || first.ends_with([',', '[', '{']),
+    };
+    !is_array && !goes_on
+}
+
+fn starts_xml(text: &str) -> bool {
+    let starts = ["<?xml", "<!DOCTYPE collection", "<!DOCTYPE set", "<collection>", "<collection ", "<set>"];
+    starts.iter().any(|start| text.starts_with(start))
 }
 
 fn are_columns(lines: &[&str], labelled: bool) -> bool {
@@ -87,7 +126,7 @@ fn have_one_width(rows: &[Vec<&str>]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use InputFormat::{Conll, Jsonl, Text};
+    use InputFormat::{Bioc, Conll, Csv, Json, Jsonl, Pubtator, Text};
 
     #[test]
     fn content_comes_before_the_name() {
@@ -99,8 +138,17 @@ mod tests {
             ("eng.testa", "-DOCSTART- -X- O O\n", Conll),
             ("A.CONLL.GZ", "words\nalone\n", Conll),
             ("a.jsonl", "broken\n", Jsonl),
+            ("a.txt", "[\"a\", {\"entities\": []}]\n", Jsonl),
+            ("a.jsonl", "[{\"text\": \"a\"}]\n", Json),
+            ("a.txt", "[\n [\n  \"a\",\n  {", Json),
+            ("a.txt", "{\n \"text\": \"a\"\n}", Json),
+            ("a.txt", "\n12|t|IL-2 O\n", Pubtator),
+            ("a.txt", "<?xml version=\"1.0\"?>\n", Bioc),
+            ("a.txt", "id;Text\n1;a\n", Csv),
+            ("a.tsv", "Export\ntext\nIL-2 rose\n", Csv),
+            ("a.tsv", "text\tlabel\nIL\tB-p\nrose\tO\n", Conll),
         ] {
-            assert_eq!(detect(name, head, false), format, "{head:?}");
+            assert_eq!(detect(name, head, ReadOptions::default()), format, "{head:?}");
         }
     }
 
@@ -115,8 +163,11 @@ mod tests {
             "{IL-2} rose\n",
             "[3H]thymidine uptake\n",
             "# A heading\n",
+            "[\"Fast\", they said] and left.\n",
+            "<i>lac</i> operon\n",
+            "a | t | b\n",
         ] {
-            assert_eq!(detect("a.tsv", head, false), Text, "{head:?}");
+            assert_eq!(detect("a.tsv", head, ReadOptions::default()), Text, "{head:?}");
         }
     }
 }

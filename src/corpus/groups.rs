@@ -104,9 +104,10 @@ impl Shared {
 }
 
 /// The size of all that need not be in proportion to the text, and of the text.
-fn bytes_of(Document { text, entities, unknown, labelled_types, id, columns, .. }: &Document) -> usize {
+fn bytes_of(Document { text, entities, unknown, labelled_types, id, columns, sections, .. }: &Document) -> usize {
     let labels = entities.iter().map(|entity| &entity.label).chain(labelled_types.iter().flatten());
-    let strings = [text].into_iter().chain(id).chain(labels).chain(columns.iter().flatten());
+    let properties = sections.iter().flat_map(|section| section.properties.values());
+    let strings = [text].into_iter().chain(id).chain(labels).chain(columns.iter().flatten()).chain(properties);
     strings.map(String::len).sum::<usize>() + entities.len() * size_of::<Entity>() + unknown.len() * size_of::<Span>()
 }
 

@@ -5,11 +5,11 @@ use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read};
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::bufread::MultiGzDecoder;
 
+use super::limits::{Gunzip, RECORD_BYTES, too_long};
 use crate::error::{Error, InFile, Result};
 
-type Bytes = Box<dyn BufRead + Send>;
+pub type Bytes = Box<dyn BufRead + Send>;
 
 /// How many bytes a format is judged by.
 const HEAD_BYTES: usize = 1 << 16;
@@ -19,6 +19,8 @@ pub struct Line {
     /// Counted from 1.
     pub number: usize,
     pub text: String,
+    /// What was wrong with its bytes, if it was marked rather than refused.
+    pub fault: Option<String>,
 }
 
 pub struct Lines {
@@ -29,6 +31,8 @@ pub struct Lines {
     unread: std::vec::IntoIter<Vec<u8>>,
     lines_read: usize,
     is_live: bool,
+    /// Whether [`Self::next_line_or_marked`] marks invalid UTF-8.
+    pub marks_invalid: bool,
 }
 
 /// What ends a line.
@@ -62,7 +66,10 @@ impl Lines {
         let ends = if has_returns_alone { Ends::Returns { after_return: false } } else { Ends::Feeds };
         let head_text = String::from_utf8_lossy(&head).replace('\r', "\n");
         let bytes = Box::new(Cursor::new(head).chain(bytes));
-        Ok((Self { name, bytes, ends, unread: Default::default(), lines_read: 0, is_live }, head_text))
+        Ok((
+            Self { name, bytes, ends, unread: Default::default(), lines_read: 0, is_live, marks_invalid: false },
+            head_text,
+        ))
     }
 
     /// From here on every carriage return ends a line, for a format whose lines cannot hold one.
@@ -92,6 +99,11 @@ impl Lines {
         &mut self.bytes
     }
 
+    /// The name, and all of the input, for a format that is not made of lines.
+    pub fn into_bytes(self) -> (String, Bytes) {
+        (self.name, self.bytes)
+    }
+
     /// Puts the next line in `bytes`, unchecked and without its line end, and returns its number.
     pub fn next_bytes(&mut self, bytes: &mut Vec<u8>) -> Result<Option<usize>> {
         let number = self.lines_read + 1;
@@ -112,7 +124,10 @@ impl Lines {
             *line = next;
             return Ok(true);
         }
-        let length = self.bytes.read_until(b'\n', line)?;
+        let length = self.bytes.by_ref().take(RECORD_BYTES as u64 + 1).read_until(b'\n', line)?;
+        if length > RECORD_BYTES {
+            return Err(too_long());
+        }
         line.pop_if(|byte| *byte == b'\n');
         line.pop_if(|byte| *byte == b'\r');
         if self.ends == Ends::Mixed && line.contains(&b'\r') {
@@ -125,15 +140,19 @@ impl Lines {
     }
 
     pub fn next_line(&mut self) -> Result<Option<Line>> {
+        self.next_decoded(false)
+    }
+
+    /// For a reader that passes a line's fault on to its document.
+    pub fn next_line_or_marked(&mut self) -> Result<Option<Line>> {
+        self.next_decoded(self.marks_invalid)
+    }
+
+    fn next_decoded(&mut self, marks_invalid: bool) -> Result<Option<Line>> {
         let mut bytes = Vec::new();
         let Some(number) = self.next_bytes(&mut bytes)? else { return Ok(None) };
-        let text = String::from_utf8(bytes).map_err(|error| {
-            Error::new(format!("not valid UTF-8 at byte {} of the line", error.utf8_error().valid_up_to() + 1))
-                .at(&self.name, number)
-                .quoting(&String::from_utf8_lossy(error.as_bytes()))
-                .help("save the file as UTF-8")
-        })?;
-        Ok(Some(Line { number, text }))
+        let (text, fault) = decode(bytes, &self.name, number, marks_invalid)?;
+        Ok(Some(Line { number, text, fault }))
     }
 
     /// Places `error` at `line` and quotes the line.
@@ -147,6 +166,31 @@ impl Line {
     pub fn content(&self) -> &str {
         self.text.trim_start_matches('\u{feff}').trim_ascii()
     }
+
+    /// The first fault among the lines of a record.
+    pub fn fault_in(lines: &[Self]) -> Option<String> {
+        lines.iter().find_map(|line| line.fault.clone())
+    }
+}
+
+/// `bytes`, which start on line `first_line` of `file`, as text. With `marks_invalid`, what is not UTF-8 becomes U+FFFD
+/// and is named in a fault.
+pub fn decode(bytes: Vec<u8>, file: &str, first_line: usize, marks_invalid: bool) -> Result<(String, Option<String>)> {
+    let error = match String::from_utf8(bytes) {
+        Ok(text) => return Ok((text, None)),
+        Err(error) => error,
+    };
+    let (bytes, valid) = (error.as_bytes(), error.utf8_error().valid_up_to());
+    let line_start = bytes[..valid].iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
+    let line = first_line + bytes[..line_start].iter().filter(|&&byte| byte == b'\n').count();
+    let fault = Error::new(format!("not valid UTF-8 at byte {} of the line", valid - line_start + 1)).at(file, line);
+    let text = String::from_utf8_lossy(bytes).into_owned();
+    if marks_invalid {
+        return Ok((text, Some(fault.to_string())));
+    }
+    Err(fault
+        .quoting(text[line_start..].lines().next().unwrap_or_default())
+        .help("save the file as UTF-8; `tag --keep-going` marks such a record and goes on"))
 }
 
 /// It does not look past a carriage return, since nothing more may come until the line is answered.
@@ -157,6 +201,7 @@ fn read_to_either_end(bytes: &mut Bytes, after_return: &mut bool, line: &mut Vec
         match byte {
             b'\n' if followed_return => {}
             b'\n' | b'\r' => return Ok(true),
+            _ if line.len() == RECORD_BYTES => return Err(too_long()),
             _ => line.push(byte),
         }
     }
@@ -177,7 +222,7 @@ fn decoded(source: impl Read + Send + 'static) -> io::Result<Bytes> {
         bytes.by_ref().take(2).read_to_end(&mut magic)?;
         let is_gzip = magic == GZIP_MAGIC;
         let whole = Cursor::new(magic).chain(bytes);
-        bytes = if is_gzip { buffered(MultiGzDecoder::new(whole)) } else { Box::new(whole) };
+        bytes = if is_gzip { buffered(Gunzip::new(whole)) } else { Box::new(whole) };
     }
     if matches!(bytes.fill_buf()?.first(), Some(0xef | 0xfe | 0xff)) {
         bytes = buffered(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes));

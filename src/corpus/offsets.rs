@@ -23,6 +23,59 @@ impl Offsets {
             Self::Utf16 => "UTF-16 units",
         }
     }
+
+    pub(super) fn width(self, c: char) -> usize {
+        match self {
+            Self::Chars => 1,
+            Self::Bytes => c.len_utf8(),
+            Self::Utf16 => c.len_utf16(),
+        }
+    }
+}
+
+/// A way in which tools count a text. Some count characters, but of the text as it was before it was saved again.
+#[derive(Clone, Copy)]
+pub enum Counting {
+    Units(Offsets),
+    WithoutMark,
+    WithoutMarkOrReturns,
+    WithReturns,
+}
+
+impl Counting {
+    pub const ALL: [Self; 6] = [
+        Self::Units(Offsets::Chars),
+        Self::Units(Offsets::Utf16),
+        Self::Units(Offsets::Bytes),
+        Self::WithoutMark,
+        Self::WithoutMarkOrReturns,
+        Self::WithReturns,
+    ];
+
+    pub fn unit(self) -> Offsets {
+        if let Self::Units(unit) = self { unit } else { Offsets::Chars }
+    }
+
+    pub fn note(self) -> &'static str {
+        match self {
+            Self::Units(Offsets::Chars) => "documents whose quoted texts show that offsets count characters",
+            Self::Units(Offsets::Bytes) => "documents whose quoted texts show that offsets count bytes",
+            Self::Units(Offsets::Utf16) => "documents whose quoted texts show that offsets count UTF-16 units",
+            Self::WithoutMark => "documents whose quoted texts show that offsets skip the byte-order mark",
+            Self::WithoutMarkOrReturns => "documents whose quoted texts show that offsets count CRLF as one",
+            Self::WithReturns => "documents whose quoted texts show that offsets count a line feed as two",
+        }
+    }
+
+    /// How much `c` counts, after the text `before`.
+    fn width(self, c: char, before: &str) -> usize {
+        match (self, c) {
+            (Self::WithoutMark | Self::WithoutMarkOrReturns, '\u{feff}') if before.is_empty() => 0,
+            (Self::WithoutMarkOrReturns, '\n') if before.ends_with('\r') => 0,
+            (Self::WithReturns, '\n') if !before.ends_with('\r') => 2,
+            _ => self.unit().width(c),
+        }
+    }
 }
 
 /// Converts the offsets of one text.
@@ -35,12 +88,16 @@ pub struct OffsetMap<'a> {
 
 impl<'a> OffsetMap<'a> {
     pub fn new(text: &'a str, offsets: Offsets) -> Self {
-        let starts = (offsets != Offsets::Bytes && !text.is_ascii()).then(|| {
-            let units = |c: char| if offsets == Offsets::Utf16 { c.len_utf16() } else { 1 };
-            let starts = text.char_indices().flat_map(|(start, c)| std::iter::repeat_n(start, units(c)));
-            starts.chain([text.len()]).collect()
+        Self::counting(text, Counting::Units(offsets))
+    }
+
+    pub fn counting(text: &'a str, counting: Counting) -> Self {
+        let are_bytes = matches!(counting, Counting::Units(unit) if unit == Offsets::Bytes || text.is_ascii());
+        let starts = (!are_bytes).then(|| {
+            let units = |(start, c)| std::iter::repeat_n(start, counting.width(c, &text[..start]));
+            text.char_indices().flat_map(units).chain([text.len()]).collect()
         });
-        Self { text, offsets, starts }
+        Self { text, offsets: counting.unit(), starts }
     }
 
     /// The bytes between two offsets, or what is wrong with them.

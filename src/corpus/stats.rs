@@ -7,9 +7,11 @@ use std::fmt::{self, Display};
 use serde::Serialize;
 
 use super::Reader;
+use super::findings::{Finding, Survey};
 use super::table::write_table;
-use crate::error::Result;
-use crate::text::{Document, Splitter, sentences};
+use super::terminal::printable;
+use crate::error::{Error, Result};
+use crate::text::{Document, Span, Splitter, sentences};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct CorpusStats {
@@ -26,19 +28,35 @@ pub struct CorpusStats {
     /// The most entities that cover one character.
     pub depth: usize,
     pub per_type: BTreeMap<String, usize>,
+    pub findings: Vec<Finding>,
 }
 
 impl CorpusStats {
-    pub fn of(reader: Reader) -> Result<Self> {
-        let mut stats = Self::default();
-        for document in reader {
-            stats.add(&document?);
+    /// Also returns the error of the first misplaced entity. `held_out` are the dev and test sets of this corpus.
+    pub fn of(reader: Reader, held_out: Vec<Reader>) -> Result<(Self, Option<Error>)> {
+        let split = |document: &Document| {
+            sentences(document, &|text| Splitter::Fine.words(text), usize::MAX, &document.entities)
+        };
+        let (mut stats, mut survey) = (Self::default(), Survey::default());
+        let notes = reader.visit(|document| {
+            let sentences = split(&document);
+            stats.add(&document, &sentences);
+            survey.add(&document, stats.documents, &sentences);
+        })?;
+        survey.add_notes(&notes);
+        survey.add_types(&stats.per_type);
+        for reader in held_out {
+            let name = reader.name().to_owned();
+            for (index, document) in reader.enumerate() {
+                let document = document?;
+                survey.add_held_out(&document, &name, index + 1, &split(&document), &stats.per_type);
+            }
         }
-        Ok(stats)
+        stats.findings = survey.findings();
+        Ok((stats, notes.misplaced_examples.into_iter().next()))
     }
 
-    fn add(&mut self, document: &Document) {
-        let sentences = sentences(document, &|text| Splitter::Fine.words(text), usize::MAX, &document.entities);
+    fn add(&mut self, document: &Document, sentences: &[Vec<Span>]) {
         self.documents += 1;
         self.sentences += sentences.len();
         self.tokens += sentences.iter().map(Vec::len).sum::<usize>();
@@ -70,6 +88,11 @@ impl Display for CorpusStats {
         rows.push(row("entities", self.entities));
         rows.extend(self.per_type.iter().map(|(label, &count)| row(&format!("  {label}"), count)));
         rows.extend([row("nested entities", self.nested), row("nesting depth", self.depth)]);
-        write_table(f, &rows)
+        write_table(f, &rows)?;
+        for Finding { what, count, examples, .. } in &self.findings {
+            write!(f, "\n\n{what}: {count}")?;
+            examples.iter().try_for_each(|example| write!(f, "\n  {}", printable(example)))?;
+        }
+        Ok(())
     }
 }

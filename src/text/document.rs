@@ -1,8 +1,9 @@
 //! The one currency of readers, models, the scorer and writers: spans over untouched text.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::error::{Error, Result};
 
@@ -28,6 +29,24 @@ pub struct Document {
     pub(crate) sentences: Option<Vec<Vec<Span>>>,
     /// For each given word in order, its other columns, such as its part of speech. Empty if the input has none.
     pub(crate) columns: Vec<Vec<String>>,
+    /// Its title, abstract and the like, in order and with only spaces between. Empty if the input has none.
+    pub(crate) sections: Vec<Section>,
+    /// Why `text` is not exactly what came, for a record that was marked rather than refused.
+    pub(crate) fault: Option<String>,
+}
+
+/// A part of a text that no sentence reaches out of.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Section {
+    pub span: Span,
+    /// What the input says of it, such as that its `type` is `title`.
+    pub properties: Arc<BTreeMap<String, String>>,
+}
+
+impl Section {
+    pub fn of_type(span: Span, kind: &str) -> Self {
+        Self { span, properties: Arc::new([("type".to_owned(), kind.to_owned())].into()) }
+    }
 }
 
 /// A labelled stretch of a text.
@@ -53,6 +72,11 @@ impl Document {
     /// The text of each of `words`.
     pub(crate) fn words(&self, words: &[Span]) -> Vec<&str> {
         words.iter().map(|word| &self.text[word.clone()]).collect()
+    }
+
+    /// The words of all its given sentences.
+    pub(crate) fn given_words(&self) -> Vec<Span> {
+        self.sentences.as_deref().unwrap_or_default().concat()
     }
 
     /// Adds those of `extra` that clash with no entity already here, sorts them all, and counts those added.
@@ -143,5 +167,17 @@ impl Entity {
     /// An entity over the bytes `span`, without a score.
     pub fn new(span: Range<usize>, label: impl Into<String>) -> Self {
         Self { start: span.start, end: span.end, label: label.into(), score: None }
+    }
+
+    /// Whether it starts or ends inside one of the sorted `words`.
+    pub(crate) fn cuts_one_of(&self, words: &[Span]) -> bool {
+        let touched = words.get(self.words_among(words)).unwrap_or_default();
+        touched.first().is_some_and(|word| word.start < self.start)
+            || touched.last().is_some_and(|word| self.end < word.end)
+    }
+
+    /// The indices of those of the sorted `words` that it touches.
+    pub(crate) fn words_among(&self, words: &[Span]) -> Range<usize> {
+        words.partition_point(|word| word.end <= self.start)..words.partition_point(|word| word.start < self.end)
     }
 }

@@ -30,10 +30,9 @@ pub fn word_spans(words: &[Span], entities: &[Entity]) -> Vec<WordSpan> {
         .iter()
         .take_while(|entity| entity.start < last.end)
         .filter(|entity| entity.end <= last.end)
-        .map(|entity| WordSpan {
-            start: words.partition_point(|word| word.end <= entity.start),
-            end: words.partition_point(|word| word.start < entity.end),
-            label: entity.label.clone(),
+        .map(|entity| {
+            let Span { start, end } = entity.words_among(words);
+            WordSpan { start, end, label: entity.label.clone() }
         })
         .filter(|span| span.start < span.end)
         .collect();

@@ -19,7 +19,7 @@ pub mod tags;
 pub mod windows;
 mod words;
 
-pub use document::{Document, Entity, Span, types_in};
+pub use document::{Document, Entity, Section, Span, types_in};
 pub use labels::{LabelSet, Scheme};
 pub use levels::{WordSpan, word_spans};
 pub use sentences::sentences;

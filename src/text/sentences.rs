@@ -15,11 +15,15 @@ pub fn sentences(
 ) -> Vec<Vec<Span>> {
     let text = &document.text;
     let found = document.sentences.clone().unwrap_or_else(|| {
-        let words_of = |sentence: Span| {
-            let shift = |word: Span| sentence.start + word.start..sentence.start + word.end;
-            words(&text[sentence.clone()]).into_iter().map(shift).collect()
+        let within = |outer: Span, split: &dyn Fn(&str) -> Vec<Span>| -> Vec<Span> {
+            let shift = |inner: Span| outer.start + inner.start..outer.start + inner.end;
+            split(&text[outer.clone()]).into_iter().map(shift).collect()
         };
-        sentence_spans(text).into_iter().map(words_of).collect()
+        let spans = match &document.sections[..] {
+            [] => sentence_spans(text),
+            sections => sections.iter().flat_map(|section| within(section.span.clone(), &sentence_spans)).collect(),
+        };
+        spans.into_iter().map(|sentence| within(sentence, words)).collect()
     });
 
     let kept = Kept::new(keep);

@@ -2,6 +2,7 @@
 #![cfg(feature = "cli")]
 
 mod corpus;
+mod formats;
 mod harness;
 #[path = "../common/skip.rs"]
 mod skip;

@@ -14,8 +14,10 @@ fn inspect_counts_a_corpus_alike_in_both_formats() {
         "documents": 40, "sentences": 40, "tokens": 325, "entities": 95, "nested": 30, "depth": 3, "unknown": 0,
         "per_type": {"DNA": 20, "cell": 15, "protein": 60},
     });
-    assert_eq!(scratch.run("inspect test.jsonl --json").json(), expected);
-    assert_eq!(scratch.run("inspect test.conll.gz --json").json(), expected);
+    let mut report = scratch.run("inspect test.jsonl --json").json();
+    assert_eq!(scratch.run("inspect test.conll.gz --json").json(), report);
+    assert_eq!(report.as_object_mut().unwrap().remove("findings").unwrap()[0]["kind"], "repeated_sentences");
+    assert_eq!(report, expected);
     assert!(scratch.run("inspect test.jsonl").succeeds().stdout.contains("325"));
 }
 

@@ -1,21 +1,31 @@
 //! CoNLL columns: a word and its labels on each line, and a blank line after each sentence.
 
+mod irregular;
 mod layout;
 mod read;
 mod strict;
 mod write;
 
+pub use irregular::Irregularities;
 pub use read::ColumnReader;
 pub use strict::Strict;
 pub use write::write;
 
-use crate::text::tags::{Slot, parse_slot};
+use crate::text::tags::{Slot, Tag, parse_slot};
 
 /// The word that marks where a new article starts.
 pub const DOCUMENT_START: &str = "-DOCSTART-";
 
 /// The label of a word that nobody labelled.
 const UNKNOWN: &str = "?";
+
+/// The type of the entities that a plain `B` or `I` marks.
+const UNTYPED: &str = "ENTITY";
+
+pub const BARE_TYPES: &str = "sentences whose labels lack a prefix or a type, read as IO or as the type ENTITY";
+
+/// A word's slot on each level.
+pub type Label<'a> = Vec<Slot<&'a str>>;
 
 /// How spreadsheets and pandas write the word `"`.
 const ESCAPED_QUOTE: &str = r#""""""#;
@@ -51,7 +61,7 @@ pub fn is_label(cell: &str) -> bool {
 /// The levels of a label such as `B-protein+I-DNA`. A `+` or `|` joins levels only where a tag follows it.
 ///
 /// [`UNKNOWN`] has no levels.
-fn parse_label(cell: &str) -> Option<Vec<Slot<&str>>> {
+pub fn parse_label(cell: &str) -> Option<Label<'_>> {
     const JOINERS: [char; 2] = ['+', '|'];
 
     let mut slots = Vec::new();
@@ -69,4 +79,19 @@ fn parse_label(cell: &str) -> Option<Vec<Slot<&str>>> {
     }
     slots.push(parse_slot(&cell[start..])?);
     Some(slots)
+}
+
+/// A label of a file that has only prefixes, such as `B`, or only types, such as `PERSON`, which is the IO scheme.
+pub fn parse_bare_label(cell: &str) -> Option<Label<'_>> {
+    let slot = match cell {
+        "B" => (Tag::Begin, UNTYPED),
+        "I" => (Tag::Inside, UNTYPED),
+        "E" | "L" => (Tag::End, UNTYPED),
+        "S" | "U" => (Tag::Single, UNTYPED),
+        _ if cell.starts_with(char::is_alphabetic) && !cell[cell.ceil_char_boundary(1)..].starts_with(['-', '_']) => {
+            (Tag::Inside, cell)
+        }
+        _ => return None,
+    };
+    Some(vec![Some(slot)])
 }

@@ -2,12 +2,15 @@
 
 use std::collections::VecDeque;
 
+use super::irregular::{Irregularities, Tally};
 use super::layout::{Layout, holds_label};
-use super::{DOCUMENT_START, Strict, UNKNOWN, parse_label};
-use crate::corpus::ReadOptions;
+use super::{BARE_TYPES, DOCUMENT_START, Label, Strict, UNKNOWN, parse_label};
+use crate::corpus::limits::{DEPTH, too_deep};
 use crate::corpus::lines::{Line, Lines};
+use crate::corpus::notes::{Notes, Place};
+use crate::corpus::{ReadOptions, plain};
 use crate::error::{Error, Result};
-use crate::text::tags::{Slot, Tag, read_level};
+use crate::text::tags::read_level;
 use crate::text::{Document, Entity};
 
 /// How many rows the layout is judged by.
@@ -46,7 +49,7 @@ impl ColumnReader {
         }
     }
 
-    pub fn read(&mut self, lines: &mut Lines) -> Result<Option<Document>> {
+    pub fn read(&mut self, lines: &mut Lines, notes: &mut Notes) -> Result<Option<Document>> {
         while let Some(block) = self.next_block(lines)? {
             let layout = match self.layout.take() {
                 Some(layout) => layout,
@@ -54,6 +57,8 @@ impl ColumnReader {
                 None => self.judge_layout(&block, lines)?,
             };
             let document = self.parse(&block, &layout, lines)?;
+            let place = Place { file: lines.name(), line: block[0].number };
+            notes.add(place, BARE_TYPES, usize::from(layout.has_bare_types && !document.entities.is_empty()));
             self.layout = Some(layout);
             if !document.text.is_empty() {
                 return Ok(Some(document));
@@ -64,11 +69,8 @@ impl ColumnReader {
                 "{}:{line}: an entity's labels break the scheme, so it is left out ({count} in all)",
                 lines.name()
             );
-        } else if let Some((count, line)) = self.irregular.summary() {
-            log::warn!(
-                "{}:{line}: a label does not fit the one before it ({count} in all); read as conlleval reads them",
-                lines.name()
-            );
+        } else {
+            self.irregular.warn(lines.name());
         }
         Ok(None)
     }
@@ -95,10 +97,10 @@ impl ColumnReader {
     }
 
     fn parse(&mut self, block: &[Line], layout: &Layout, lines: &Lines) -> Result<Document> {
-        let mut document = Document::default();
+        let mut document = Document { fault: Line::fault_in(block), ..Document::default() };
         let (mut words, mut line_numbers) = (Vec::new(), Vec::new());
         // By column, then word, then the level within a joined label.
-        let mut columns: Vec<Vec<Vec<Slot<&str>>>> = vec![Vec::new(); layout.levels.len()];
+        let mut columns: Vec<Vec<Label>> = vec![Vec::new(); layout.levels.len()];
         for (index, line) in block.iter().enumerate() {
             let mut row = layout.cells(line.content());
             if is_comment(line.content(), &row, layout, words.is_empty()) {
@@ -125,7 +127,11 @@ impl ColumnReader {
             }
             self.check(&row, line, layout).map_err(|error| lines.blame(line, error))?;
             for (labels, &column) in columns.iter_mut().zip(&layout.levels) {
-                labels.push(parse_label(row[column]).ok_or_else(|| lines.blame(line, not_a_label(row[column])))?);
+                let label = layout.label(row[column]).ok_or_else(|| lines.blame(line, not_a_label(row[column])))?;
+                if label.len() > DEPTH {
+                    return Err(lines.blame(line, too_deep("the label's levels")));
+                }
+                labels.push(label);
             }
             if !words.is_empty() {
                 document.text.push(' ');
@@ -190,15 +196,10 @@ fn not_a_label(cell: &str) -> Error {
 
 /// The lines up to the next blank line or article mark.
 fn read_block(lines: &mut Lines) -> Result<Option<Vec<Line>>> {
-    let mut block = Vec::new();
-    while let Some(line) = lines.next_line()? {
-        let content = line.content();
-        if !content.trim().is_empty() && content.split_ascii_whitespace().next() != Some(DOCUMENT_START) {
-            block.push(line);
-        } else if !block.is_empty() {
-            break;
-        }
-    }
+    let is_break = |line: &Line| {
+        line.content().trim().is_empty() || line.content().split_ascii_whitespace().next() == Some(DOCUMENT_START)
+    };
+    let block = plain::read_block(lines, is_break)?;
     Ok((!block.is_empty()).then_some(block))
 }
 
@@ -212,88 +213,5 @@ fn is_comment(line: &str, row: &[&str], layout: &Layout, starts_sentence: bool) 
     } else {
         let has_row_shape = line.contains('\t') && row.len() == layout.columns;
         !layout.fits(row) && !has_row_shape && (is_remark || starts_sentence)
-    }
-}
-
-/// Counts the labels that break the file's scheme, which is known only at its end.
-#[derive(Default)]
-struct Irregularities {
-    /// `I-` with nothing to continue, which is how IOB1 starts an entity.
-    inside_starts: Tally,
-    /// `E-` with nothing to continue.
-    end_starts: Tally,
-    /// An entity that stops without `E-`, which is how BIO ends one.
-    open_stops: Tally,
-    /// `B-` other than straight after its own type, which IOB1 does not need.
-    free_begins: usize,
-    has_end_tags: bool,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Tally {
-    count: usize,
-    first_line: Option<usize>,
-}
-
-impl Tally {
-    fn add(&mut self, line: usize) {
-        self.count += 1;
-        self.first_line.get_or_insert(line);
-    }
-}
-
-impl Irregularities {
-    fn count<'a>(&mut self, slots: impl Iterator<Item = Slot<&'a str>>, line_numbers: &[usize]) {
-        let mut open = None;
-        for (word, slot) in slots.chain([None]).enumerate() {
-            let is_open_type = slot.is_some_and(|(_, kind)| open == Some(kind));
-            let tag = slot.map(|(tag, _)| tag);
-            if open.is_some() && !(is_open_type && tag.is_some_and(Tag::continues)) {
-                self.open_stops.add(line_numbers[word - 1]);
-            }
-            match tag {
-                Some(Tag::Inside) if !is_open_type => self.inside_starts.add(line_numbers[word]),
-                Some(Tag::End) if !is_open_type => self.end_starts.add(line_numbers[word]),
-                Some(Tag::Begin) if !is_open_type => self.free_begins += 1,
-                _ => {}
-            }
-            self.has_end_tags |= tag.is_some_and(|tag| !tag.leaves_open());
-            open = slot.filter(|(tag, _)| tag.leaves_open()).map(|(_, kind)| kind);
-        }
-    }
-
-    /// How many labels are ill-formed, and the line of the first.
-    fn summary(&self) -> Option<(usize, usize)> {
-        // CoNLL-2003 is IOB1, yet has a few such `B-`.
-        let is_iob1 = self.free_begins * 20 < self.inside_starts.count;
-        let faults: &[Tally] = match (self.has_end_tags, is_iob1) {
-            (true, _) => &[self.inside_starts, self.end_starts, self.open_stops],
-            (false, true) => &[],
-            (false, false) => &[self.inside_starts],
-        };
-        let first_line = faults.iter().filter_map(|tally| tally.first_line).min()?;
-        Some((faults.iter().map(|tally| tally.count).sum(), first_line))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::text::tags::parse_slot;
-
-    #[test]
-    fn ill_formed_labels_are_judged_by_the_files_own_scheme() {
-        for (labels, summary) in [
-            ("B-x I-x O B-y", None),
-            ("I-x I-x B-x O I-y", None),
-            (&format!("{}B-y", "I-x O ".repeat(30)), None),
-            ("B-x E-x S-y", None),
-            ("B-x O I-x I-y", Some((2, 3))),
-            ("S-x B-x O E-x", Some((2, 2))),
-        ] {
-            let mut irregular = Irregularities::default();
-            irregular.count(labels.split(' ').map(|label| parse_slot(label).unwrap()), &Vec::from_iter(1..99));
-            assert_eq!(irregular.summary(), summary, "{labels}");
-        }
     }
 }

@@ -13,12 +13,19 @@ pub fn write(out: &mut Vec<u8>, document: &Document, losses: &mut Losses) {
     for entity in &mut entities {
         // An entity that reached into the space around its sentence would belong to no sentence.
         let covered = &text[entity.start..entity.end];
+        losses.moved_entities += usize::from(!["", covered].contains(&covered.trim()));
         entity.start += covered.len() - covered.trim_start().len();
         entity.end = entity.start + covered.trim().len();
     }
     entities.sort_by_key(|entity| entity.start);
 
-    let sentences = sentences(document, &|text| Splitter::Fine.words(text), usize::MAX, &entities);
+    let split = |keep| sentences(document, &|text| Splitter::Fine.words(text), usize::MAX, keep);
+    let uncut = split(&[]).concat();
+    losses.cutting_entities += entities.iter().filter(|entity| entity.cuts_one_of(&uncut)).count();
+    let mut sentences = split(&entities);
+    // A given word may be blank, or hold what would break its row.
+    sentences.iter_mut().for_each(|words| words.retain(|word| !text[word.clone()].trim_ascii().is_empty()));
+    sentences.retain(|words| !words.is_empty());
     let unknown = document.unknown_stretches();
     let mut written = 0;
     for words in &sentences {
@@ -26,7 +33,8 @@ pub fn write(out: &mut Vec<u8>, document: &Document, losses: &mut Losses) {
         written += spans.len();
         for (word, label) in words.iter().zip(levels(words.len(), &spans)) {
             let label = if label.is_empty() && unknown.touch(word) { UNKNOWN.to_owned() } else { joint_name(label) };
-            out.extend([&text[word.clone()], "\t", &label, "\n"].into_iter().flat_map(str::bytes));
+            let cell = text[word.clone()].replace(['\t', '\n', '\r'], " ");
+            out.extend([cell.trim_ascii(), "\t", &label, "\n"].into_iter().flat_map(str::bytes));
         }
         out.push(b'\n');
     }
@@ -58,6 +66,6 @@ mod tests {
         write(&mut out, &document, &mut losses);
         write(&mut out, &Document::new(" "), &mut losses);
         assert_eq!(out, b"a\tB-x\nb\tO\n\n");
-        assert_eq!(losses, Losses { entities: 3, documents: 1, ..Losses::default() });
+        assert_eq!(losses, Losses { entities: 3, documents: 1, moved_entities: 1, ..Losses::default() });
     }
 }

@@ -33,6 +33,10 @@ fn layouts_and_schemes_all_give_the_same_sentences() {
         "IL NN B-NP\tB-p\n2 CD I-NP\tI-p\nrose VBD B-VP\tO\n\nIt PRP B-NP\tO\n",
         "IL\tB-p\t0.9\n2\tI-p\t0.8\nrose\tO\t1\n\nIt\tO\t1\n",
         "1\tIL\tB-p\tO\n2\t2\tI-p\tO\n3\trose\tO\tO\n\n#\tsource\n1\tIt\tO\tO\n",
+        "s1 1 IL B-p\ns1 2 2 I-p\ns1 3 rose O\n\ns2 1 It O\n",
+        "tag\tpos\tword\nB-p\tNN\tIL\nI-p\tCD\t2\nO\tVB\trose\n\nO\tPRP\tIt\n",
+        "lemma\tword\ttag\nil\tIL\tB-p\n2\t2\tI-p\nrise\trose\tO\n\nit\tIt\tO\n",
+        "B-p N IL\nI-p N 2\nO V rose\n\nO N It\n",
         "B-p\tIL\nI-p\t2\nO\trose\n\nO\tIt\n",
         "\"IL\" \"B-p\"\n\"2\" \"I-p\"\n\"rose\" \"O\"\n\n\"It\" \"O\"\n",
         "Token\tLabel\nIL\tB-p\n2\tI-p\nrose\tO\n\nIt\tO\n",
@@ -51,6 +55,14 @@ fn levels_come_from_columns_or_from_joined_labels() {
         assert_eq!(shown(file, LABELLED), "[[a|x] b|y]\n", "{file:?}");
     }
     assert_eq!(shown("a\tB-CD4++B-T cell\nb\tO+I-T cell\n", LABELLED), "[[a|CD4+] b|T cell]\n");
+}
+
+#[test]
+fn labels_may_be_types_alone_or_prefixes_alone() {
+    assert_eq!(shown("a\tPER\n#\tPER\nb\tLOC\nc\tO\nd\tO\ne\tO\n", LABELLED), "[a #|PER] [b|LOC] c d e\n");
+    let file = "a B\nb I\nc B\nd O\ne O\nf O\n";
+    assert_eq!(shown(file, LABELLED), "[a b|ENTITY] [c|ENTITY] d e f\n");
+    assert!(noted(file, LABELLED)[0].contains("lack a prefix or a type"));
 }
 
 #[test]
@@ -104,14 +116,14 @@ fn a_broken_row_is_named() {
         ("a O\nb O\n\nc\n", "in:4: expected 2 columns, found 1"),
         ("a O\nb O\n#tag\n", "in:3: expected 2 columns, found 1"),
         ("a\tO\nb\tO\n\n#tag\tX-y\n", "in:4: \"X-y\" is not a label"),
-        ("a O O\nb protein O\nc O O\n", "in:2: \"protein\" is not a label"),
+        ("a B-x O\nb protein O\nc O O\n", "in:2: \"protein\" is not a label"),
         ("a O\nb B-\nc O\n", "in:2: \"B-\" is not a label"),
         ("a,O\nb,B-p\nc,O\n", "in: the columns are separated by commas"),
         ("a O\nMy corpus, part 1\nb O\n", "in:2: expected 2 columns, found 4"),
         ("IL 2 B-p\na O\nb O\n", "in:1: expected 2 columns, found 3"),
         ("IL\na O\nb O\n", "in:1: expected 2 columns, found 1"),
         ("Table 1\n\na O\nb O\n", "in:1: \"1\" is not a label"),
-        ("New York\tplace\na\tO\nb\tO\n", "in:1: \"place\" is not a label"),
+        ("New York\tplace\na\tB-x\nb\tO\n", "in:1: \"place\" is not a label"),
         (&("a b c\n".repeat(5) + &"a O\n".repeat(9)), "in:5: expected 2 columns, found 3"),
     ] {
         assert_refused(file, LABELLED, message);

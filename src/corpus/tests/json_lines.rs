@@ -49,7 +49,7 @@ fn a_broken_line_is_named() {
     for (line, message) in [
         (r#"{"text": "a""#, "not valid JSON: EOF while parsing an object at column 12"),
         (r#"{"txt": "a"}"#, "missing field `text`"),
-        (r#"{"text": "a"}"#, "the line has no `entities`"),
+        (r#"{"text": "a"}"#, "the record has no `entities`"),
         (r#"{"text": "a", "entities": [[-1, 1, "x"]]}"#, "-1 is not an offset"),
         (r#"[{"text": "a"}]"#, "expected a JSON object, found an array"),
     ] {

@@ -32,6 +32,8 @@ fn every_corpus_gives_its_published_counts() {
         ("bc2gm/*.tsv.gz", SPLITS, [12_500, 2_500, 5_000], [15_197, 3_061, 6_325]),
         ("conll2003/eng.*.gz", &["train", "testa", "testb"], [14_041, 3_250, 3_453], [23_499, 5_942, 5_648]),
         ("ncbi-disease/*.tsv.gz", SPLITS, [5_424, 923, 940], [5_134, 787, 960]),
+        ("ncbi-disease/*.pubtator.gz", SPLITS, [593, 100, 100], [5_145, 787, 960]),
+        ("jnlpba/*-brat.tar.gz", &["test"], [404; 3], [8_662; 3]),
         ("bc5cdr/*.tsv.gz", SPLITS, [4_560, 4_581, 4_797], [9_385, 9_593, 9_809]),
         ("wnut17/*.conll.gz", SPLITS, [3_394, 1_009, 1_287], [1_975, 836, 1_079]),
     ] {
@@ -41,6 +43,21 @@ fn every_corpus_gives_its_published_counts() {
             let found_entities: usize = found.iter().map(|document| document.entities.len()).sum();
             assert_eq!((found.len(), found_entities), (documents[index], entities[index]), "{name}");
         }
+    }
+}
+
+#[test]
+fn the_makers_own_files_hold_what_was_derived_from_them() {
+    let spans = |documents: Vec<Document>| {
+        documents.into_iter().map(|found| (found.text.trim_end().to_owned(), found.entities))
+    };
+    for (original, derived) in [
+        ("genia/GENIAcorpus3.02.xml.gz", &["genia/train", "genia/dev", "genia/test"][..]),
+        ("jnlpba/test-brat.tar.gz", &["jnlpba/test"]),
+    ] {
+        let Some(documents) = corpus(original) else { return };
+        let expected = derived.iter().flat_map(|name| corpus(&format!("{name}.jsonl.gz")).unwrap()).collect();
+        assert!(spans(documents).eq(spans(expected)), "{original}");
     }
 }
 

@@ -14,7 +14,7 @@ pub fn predicted(gold: &Path, predictions: &Path, options: ReadOptions) -> Resul
 fn unknown_tokens_are_counted() {
     let line = r#"{"text": "a b c d", "entities": [[2, 3, "x"]], "unknown": [[4, 5], [2, 3]], "types": ["x"]}"#;
     let (lines, head) = Lines::new("in".to_owned(), line.as_bytes(), false).unwrap();
-    assert_eq!(CorpusStats::of(Reader::new(lines, &head, LABELLED).unwrap()).unwrap().unknown, 2);
+    assert_eq!(CorpusStats::of(Reader::new(lines, &head, LABELLED).unwrap(), Vec::new()).unwrap().0.unknown, 2);
 }
 
 #[test]
@@ -41,10 +41,10 @@ fn predictions_for_other_texts_are_refused() {
 
 #[test]
 fn the_samples_are_counted() {
-    let stats = |name| CorpusStats::of(Reader::open(&sample(name), UNLABELLED).unwrap()).unwrap();
+    let stats = |name| CorpusStats::of(Reader::open(&sample(name), UNLABELLED).unwrap(), Vec::new()).unwrap().0;
     let expected = json!({
         "documents": 3, "sentences": 3, "tokens": 29, "unknown": 0, "entities": 7, "nested": 3, "depth": 2,
-        "per_type": {"DNA": 2, "cell_line": 1, "cell_type": 1, "protein": 3},
+        "per_type": {"DNA": 2, "cell_line": 1, "cell_type": 1, "protein": 3}, "findings": [],
     });
     assert_eq!(serde_json::to_value(stats("nested.conll")).unwrap(), expected);
     let raw = stats("abstracts.txt");
