@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use clap::builder::RangedU64ValueParser;
 
-use super::flags::{Input, ModelChoice, Report};
+use super::flags::{Input, ModelChoice, Report, check_output, with_output};
 use crate::corpus::{Groups, Predictions, ReadOptions, Reader, Strict};
 use crate::error::{Error, InFile, Result};
-use crate::scoring::{Resampling, Score, ScoreReport};
+use crate::scoring::{ErrorPage, Resampling, Score, ScoreReport};
 use crate::{Document, Entity, Tagger};
 
 #[derive(Args)]
@@ -27,6 +27,9 @@ pub struct Arguments {
     /// In columns, leave out the entities whose labels break this scheme, as seqeval's strict mode does
     #[arg(long, value_name = "SCHEME", value_enum, ignore_case = true)]
     strict: Option<Strict>,
+    /// Also write an HTML page of the errors, with a confusion table
+    #[arg(long, value_name = "PAGE")]
+    errors: Option<PathBuf>,
     /// Random samples for the intervals and the test; 0 for none
     #[arg(long, value_name = "N", default_value_t = 2000)]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(0..=1_000_000))]
@@ -45,7 +48,9 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { gold, predictions, against_model, against_predictions, model, report, .. } = &arguments;
     let files = || [gold].into_iter().chain(predictions).chain(against_predictions);
-    report.check(files().chain(&model.model).chain(against_model))?;
+    let inputs = || files().chain(&model.model).chain(against_model);
+    report.check(inputs())?;
+    check_output(arguments.errors.as_deref(), inputs())?;
     if files().filter(|file| *file == Path::new("-")).count() > 1 {
         return Err(Error::usage("the gold data and the predictions cannot both come from standard input"));
     }
@@ -62,11 +67,13 @@ pub fn run(arguments: Arguments) -> Result<()> {
         systems.push((open(against_predictions, against_model)?, Score::default()));
     }
 
+    let mut page = arguments.errors.as_ref().map(|_| ErrorPage::default());
     for group in Groups::read_ahead(reader) {
         let group = group?;
-        for (system, score) in &mut systems {
+        for ((system, score), mut page) in systems.iter_mut().zip([page.as_mut(), None]) {
             for (document, predicted) in group.iter().zip(system.answer(&group)?) {
                 score.add_document(document, &predicted);
+                page.iter_mut().for_each(|page| page.add_document(document, &predicted));
             }
         }
     }
@@ -75,6 +82,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
     }
     let scores = systems.into_iter().map(|(system, score)| system.finish(&score).map(|()| score));
     let scores = scores.collect::<Result<Vec<_>>>()?;
+    if let Some(page) = page {
+        with_output(arguments.errors.as_deref(), |out| Ok(write!(out, "{page}")?))?;
+    }
     let resampling = Resampling { samples: arguments.samples, seed: arguments.seed };
     report.print(&ScoreReport::new(&scores[0], scores.get(1), resampling))
 }

@@ -3,6 +3,7 @@
 mod bench;
 mod check;
 mod convert;
+mod curves;
 mod eval;
 mod flags;
 mod inspect;

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::curves::Curves;
 use super::flags::{Hardware, Input, check_distinct, key_and_value};
 use crate::corpus::read_all;
 use crate::error::{Error, InFile, Result};
@@ -74,7 +75,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let (train, dev) = (read(&arguments, &arguments.train)?, read(&arguments, &arguments.dev)?);
     warn_of_like_types(train.iter().chain(&dev));
     let mut display = Display { bar: None, last_line: Instant::now() };
-    let outcome = trainer.train(train, dev, &arguments.out, |progress| display.show(progress));
+    let mut curves = Curves::new(&arguments.out);
+    let outcome = trainer.train(train, dev, &arguments.out, |progress| {
+        curves.add(progress);
+        display.show(progress);
+    });
     display.clear();
     let trained = outcome?;
     let score = trained.dev_f1.map(|f1| format!(" (dev F1 {:.2})", 100.0 * f1)).unwrap_or_default();

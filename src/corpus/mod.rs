@@ -6,6 +6,7 @@ mod conll;
 mod detect;
 mod genetag;
 mod groups;
+pub mod html;
 mod jsonl;
 mod lines;
 mod losses;

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use super::html::{self, Marker};
 use super::losses::Losses;
 use super::terminal::{self, Palette};
 use super::{Offsets, bytener, conll, genetag, jsonl};
@@ -22,15 +23,29 @@ pub enum OutputFormat {
     Bytener,
     /// GENETAG's lines of mentions, as its official scorer reads them
     Genetag,
+    /// One page that needs no other file, with nested entities as boxes within boxes
+    Html,
+}
+
+impl OutputFormat {
+    /// What comes before the first document, and after the last.
+    fn frame(self) -> [&'static str; 2] {
+        match self {
+            Self::Html => [html::PAGE_START, ""],
+            _ => ["", ""],
+        }
+    }
 }
 
 /// Writes documents one after another, each in a single write.
 pub struct Writer<W: Write> {
     out: W,
     texts: Option<W>,
+    documents: usize,
     format: OutputFormat,
     offsets: Offsets,
     palette: Option<Palette>,
+    marker: Marker,
     losses: Losses,
     buffer: Vec<u8>,
 }
@@ -39,7 +54,17 @@ impl<W: Write> Writer<W> {
     /// `offsets` applies to JSON lines, and `colour` to text.
     pub fn new(out: W, format: OutputFormat, offsets: Offsets, colour: bool) -> Self {
         let palette = colour.then(Palette::default);
-        Self { out, texts: None, format, offsets, palette, losses: Losses::default(), buffer: Vec::new() }
+        Self {
+            out,
+            texts: None,
+            documents: 0,
+            format,
+            offsets,
+            palette,
+            marker: Marker::default(),
+            losses: Losses::default(),
+            buffer: Vec::new(),
+        }
     }
 
     /// Also writes each text to `texts`, as the line of a byteNER `.src` file.
@@ -54,11 +79,16 @@ impl<W: Write> Writer<W> {
             texts.write_all(&self.buffer)?;
         }
         self.buffer.clear();
+        self.documents += 1;
+        if self.documents == 1 {
+            self.buffer.extend(self.format.frame()[0].bytes());
+        }
         match self.format {
             OutputFormat::Text => terminal::write(&mut self.buffer, document, self.palette.as_mut()),
             OutputFormat::Jsonl => jsonl::write(&mut self.buffer, document, self.offsets)?,
             OutputFormat::Conll => conll::write(&mut self.buffer, document, &mut self.losses),
             OutputFormat::Bytener => bytener::write_entities(&mut self.buffer, document, &mut self.losses),
+            OutputFormat::Html => self.buffer.extend(html::section(document, &mut self.marker).bytes()),
             OutputFormat::Genetag => genetag::write(&mut self.buffer, document, &mut self.losses)?,
         }
         self.losses.alternatives += document.alternatives.len();
@@ -72,6 +102,8 @@ impl<W: Write> Writer<W> {
 
     /// Flushes, and warns of whatever the format could not hold.
     pub fn finish(mut self) -> Result<()> {
+        let [start, end] = self.format.frame();
+        write!(self.out, "{}{end}", if self.documents == 0 { start } else { "" })?;
         self.losses.warn();
         self.flush()
     }

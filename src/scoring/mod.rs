@@ -1,11 +1,14 @@
 //! Scoring predictions against gold entities, and saying how sure a score is.
 
+mod confusion;
 mod counts;
+mod error_page;
 mod nesting;
 mod report;
 mod resampling;
 mod score;
 
+pub use error_page::ErrorPage;
 pub use report::ScoreReport;
 pub use resampling::Resampling;
 pub use score::Score;

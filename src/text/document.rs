@@ -75,6 +75,11 @@ impl Document {
         added
     }
 
+    /// Its identifier as text: a string's contents, or another JSON value as it was written.
+    pub(crate) fn name(&self) -> Option<String> {
+        self.id.as_ref().map(|json| serde_json::from_str(json).unwrap_or_else(|_| json.clone()))
+    }
+
     /// Fails on an entity that has no label or is not a stretch of the text, and on such an unknown stretch.
     pub(crate) fn check_entities(&self) -> Result<()> {
         for Entity { start, end, label, .. } in &self.entities {

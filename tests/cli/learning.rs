@@ -82,7 +82,7 @@ fn assert_learns(format: &str, arguments: &str) {
     }
     scratch.run(&training(&format!("--train train.{format} --out model {arguments}"))).succeeds();
 
-    assert_eq!(scratch.list("model"), ["model.safetensors"]);
+    assert_eq!(scratch.list("model"), ["curves.html", "curves.json", "model.safetensors"]);
     fs::rename(scratch.path("model"), scratch.path("moved")).unwrap();
     fs::remove_dir_all(scratch.path("tiny-bert")).unwrap();
     let f1 = scratch.f1(&format!("test.{format} --model moved"));

@@ -59,7 +59,7 @@ fn assert_resumes_to_the_same_bytes(scratch: &Scratch, run: &str) {
 
     let resume = training(&format!("{run} --out model --resume"));
     scratch.run(&resume).ends(0, &[&format!("resuming after step {saved}")]);
-    assert_eq!(scratch.list("model"), ["model.safetensors"]);
+    assert_eq!(scratch.list("model"), ["curves.html", "curves.json", "model.safetensors"]);
     assert!(scratch.read(WEIGHTS) == scratch.read("unbroken/model.safetensors"));
     scratch.run(&resume).ends(0, &["already finished"]);
     assert!(scratch.read(WEIGHTS) == scratch.read("unbroken/model.safetensors"));

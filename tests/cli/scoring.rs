@@ -66,3 +66,19 @@ fn every_command_reads_genetag() {
     scratch.run("tag a.in.gz --model model --format genetag -o a.GENE.eval").ends(2, &["also an input"]);
     scratch.run("tag test.txt --model model --format genetag").ends(1, &["identifier"]);
 }
+
+#[test]
+fn pages_are_written_and_replace_no_input() {
+    let scratch = Scratch::new();
+    scratch.write("outer.jsonl", Corpus::test().outermost().json_lines());
+    let page = scratch.run("convert test.jsonl --format html").succeeds().stdout.clone();
+    assert_eq!(["<!DOCTYPE", "<section>", "<mark "].map(|tag| page.matches(tag).count()), [1, 40, 95]);
+
+    scratch
+        .run("eval test.jsonl --predictions outer.jsonl --against-predictions test.jsonl --errors e.html")
+        .succeeds();
+    let page = String::from_utf8(scratch.read("e.html")).unwrap();
+    assert_eq!(page.matches("<mark class=\"wrong\"").count(), 30);
+    assert!(page.contains("Documents with an error: 20 of 40."));
+    scratch.run("eval test.jsonl --predictions outer.jsonl --errors outer.jsonl").ends(2, &["also an input"]);
+}

@@ -72,7 +72,7 @@ impl Mentions {
 
     /// The entities of the sentence that has `document`'s identifier.
     pub fn take(&mut self, document: &Document) -> Result<Vec<Entity>> {
-        let Some(lines) = id_of(document).and_then(|id| self.unplaced.remove(&id)) else { return Ok(Vec::new()) };
+        let Some(lines) = document.name().and_then(|id| self.unplaced.remove(&id)) else { return Ok(Vec::new()) };
         let characters = visible_characters(&document.text);
         let mut entities = Vec::new();
         for line in lines {
@@ -113,14 +113,9 @@ fn visible_characters(text: &str) -> Vec<Span> {
     text.char_indices().filter(|(_, c)| !c.is_whitespace()).map(|(start, c)| start..start + c.len_utf8()).collect()
 }
 
-/// A string's contents, or another JSON value as it was written.
-fn id_of(document: &Document) -> Option<String> {
-    document.id.as_ref().map(|json| serde_json::from_str(json).unwrap_or_else(|_| json.clone()))
-}
-
 pub fn write(out: &mut Vec<u8>, document: &Document, losses: &mut Losses) -> Result<()> {
     let is_sound = |id: &String| !id.is_empty() && !id.contains(|c: char| c == '|' || c.is_whitespace());
-    let Some(id) = id_of(document).filter(is_sound) else {
+    let Some(id) = document.name().filter(is_sound) else {
         return Err(Error::new("GENETAG's mentions need each text's identifier, with no space or `|` in it")
             .quoting(&document.text)
             .help("read a GENETAG .in file, or JSON lines with an `id`"));
