@@ -9,6 +9,7 @@ mod findings;
 mod genetag;
 mod genia;
 mod groups;
+pub mod html;
 mod json;
 mod limits;
 mod lines;

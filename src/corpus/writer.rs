@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
+use super::html::{self, Marker};
 use super::losses::Losses;
 use super::standoff::{FolderWriter, Standoff, brat, i2b2};
 use super::terminal::{self, Palette};
@@ -35,6 +36,8 @@ pub enum OutputFormat {
     Bytener,
     /// GENETAG's lines of mentions, as its official scorer reads them
     Genetag,
+    /// One page that needs no other file, with nested entities as boxes within boxes
+    Html,
 }
 
 impl OutputFormat {
@@ -56,6 +59,7 @@ impl OutputFormat {
         match self {
             Self::Bioc => [bioc::XML_START, bioc::XML_END],
             Self::BiocJson => [bioc::JSON_START, bioc::JSON_END],
+            Self::Html => [html::PAGE_START, ""],
             _ => ["", ""],
         }
     }
@@ -70,6 +74,7 @@ pub struct Writer<W: Write> {
     format: OutputFormat,
     offsets: Offsets,
     palette: Option<Palette>,
+    marker: Marker,
     losses: Losses,
     buffer: Vec<u8>,
 }
@@ -86,6 +91,7 @@ impl<W: Write> Writer<W> {
             format,
             offsets,
             palette,
+            marker: Marker::default(),
             losses: Losses::default(),
             buffer: Vec::new(),
         }
@@ -128,6 +134,7 @@ impl<W: Write> Writer<W> {
             }
             OutputFormat::I2b2 => i2b2::write(&mut self.buffer, document, &mut self.losses)?,
             OutputFormat::Bytener => bytener::write_entities(&mut self.buffer, document, &mut self.losses),
+            OutputFormat::Html => self.buffer.extend(html::section(document, &mut self.marker).bytes()),
             OutputFormat::Genetag => genetag::write(&mut self.buffer, document, &mut self.losses)?,
         }
         self.losses.alternatives += document.alternatives.len();

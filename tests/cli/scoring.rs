@@ -91,3 +91,19 @@ fn mentions_that_cannot_match_say_why() {
     scratch.write("gold.jsonl", format!("{document}\n{document}\n"));
     scratch.run("eval gold.jsonl --predictions run.eval").ends(1, &["two texts have the identifier"]);
 }
+
+#[test]
+fn pages_are_written_and_replace_no_input() {
+    let scratch = Scratch::new();
+    scratch.write("outer.jsonl", Corpus::test().outermost().json_lines());
+    let page = scratch.run("convert test.jsonl --format html").succeeds().stdout.clone();
+    assert_eq!(["<!DOCTYPE", "<section>", "<mark "].map(|tag| page.matches(tag).count()), [1, 40, 95]);
+
+    scratch
+        .run("eval test.jsonl --predictions outer.jsonl --against-predictions test.jsonl --errors e.html")
+        .succeeds();
+    let page = String::from_utf8(scratch.read("e.html")).unwrap();
+    assert_eq!(page.matches("<mark class=\"wrong\"").count(), 30);
+    assert!(page.contains("Documents with an error: 20 of 40."));
+    scratch.run("eval test.jsonl --predictions outer.jsonl --errors outer.jsonl").ends(2, &["also an input"]);
+}
