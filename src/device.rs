@@ -8,6 +8,9 @@ use crate::backend::cpu::Cpu;
 #[cfg(feature = "cuda")]
 use crate::backend::cuda::Cuda;
 use crate::error::{Error, Result};
+use crate::model::settings::require;
+
+pub(crate) const MOST_THREADS: usize = 4096;
 
 /// The hardware to run on. It parses from `auto`, `cpu`, `cuda` and `cuda:N`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -31,6 +34,7 @@ pub(crate) enum Opened {
 
 impl Device {
     pub(crate) fn open(self, precision: Precision, threads: Option<usize>) -> Result<Opened> {
+        threads.map(|threads| require("threads", threads, 1..=MOST_THREADS)).transpose()?;
         match self {
             #[cfg(feature = "cuda")]
             Self::Cuda(ordinal) => Cuda::open(ordinal, precision).map(Opened::Cuda),

@@ -36,6 +36,13 @@ impl Error {
         error
     }
 
+    /// The caller asked for the work to end.
+    pub(crate) fn stopped(cause: impl Display) -> Self {
+        let mut error = Self::new(cause);
+        error.0.io_kind = Some(io::ErrorKind::Interrupted);
+        error
+    }
+
     /// A device has too little memory, so less work at a time may succeed.
     #[cfg(feature = "cuda")]
     pub(crate) fn out_of_memory(cause: impl Display) -> Self {
@@ -79,7 +86,8 @@ impl Error {
         self.0.wrong_call
     }
 
-    /// The kind of the input or output failure behind this error, if there is one.
+    /// The kind of the input or output failure behind this error, if there is one. Work that the caller stopped is
+    /// `Interrupted`.
     pub fn io_kind(&self) -> Option<io::ErrorKind> {
         self.0.io_kind
     }

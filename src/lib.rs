@@ -9,10 +9,23 @@
 //! assert!(entities.iter().any(|entity| &text[entity.start..entity.end] == "IL-4 promoter" && entity.label == "DNA"));
 //! # Ok::<(), spanwise::Error>(())
 //! ```
+//!
+//! [`Tagger`] finds entities, and `Trainer` makes a model from `Document`s, which `read_corpus` reads and `Scores` judges.
+//!
+//! All cargo features are on by default. With none, the crate tags on the CPU with a model that has no transformer.
+//!
+//! | feature | adds |
+//! |---|---|
+//! | `embedded` | the GENIA model, 4.6 MB |
+//! | `transformers` | models with BERT, DistilBERT, RoBERTa or XLM-RoBERTa |
+//! | `download` | models by their Hugging Face names |
+//! | `cuda` | NVIDIA GPUs, whose driver is loaded at run time |
+//! | `train` | training, corpora and scores |
+//! | `cli`, `serve` | the binary, and its HTTP server |
 #![deny(unsafe_code)]
 #![warn(missing_docs)]
 // Smaller builds leave out the callers of some inner parts; the full build is the one held to this lint.
-#![cfg_attr(not(all(feature = "cli", feature = "cuda", feature = "download")), allow(dead_code, unused_imports))]
+#![cfg_attr(not(all(feature = "serve", feature = "cuda", feature = "download")), allow(dead_code, unused_imports))]
 
 mod backend;
 #[cfg(feature = "cli")]
@@ -24,13 +37,19 @@ pub mod cli;
 mod corpus;
 mod device;
 mod error;
+#[cfg(any(feature = "cuda", feature = "train", feature = "transformers"))]
 mod files;
+#[cfg(all(any(fuzzing, test), feature = "train", feature = "transformers"))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod model;
 mod nn;
 #[cfg(feature = "train")]
 mod pretrain;
 #[cfg(feature = "train")]
 mod scoring;
+#[cfg(feature = "serve")]
+mod server;
 #[cfg(test)]
 #[path = "../tests/common/skip.rs"]
 mod skip;
@@ -40,8 +59,12 @@ mod text;
 mod train;
 
 pub use backend::Precision;
+#[cfg(feature = "train")]
+pub use corpus::{parse_corpus, read_corpus};
 pub use device::Device;
 pub use error::{Error, Result};
+#[cfg(feature = "train")]
+pub use scoring::Scores;
 pub use tagger::{Options, Tagger};
 pub use text::{Document, Entity};
 #[cfg(feature = "train")]

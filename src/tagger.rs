@@ -1,10 +1,12 @@
 //! The way in to tagging.
 
+use std::fmt::Display;
 use std::path::Path;
+use std::str::FromStr;
 
 use crate::backend::{Backend, Precision};
 use crate::device::{Device, Opened};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::settings::{HeadKind, require};
 use crate::model::{Loaded, Model, Predict, Predictor};
 use crate::text::{Document, Entity};
@@ -29,6 +31,28 @@ pub struct Options {
     pub threshold: Option<f32>,
 }
 
+impl Options {
+    /// Sets the field `name` from text, as in `set("device", "cuda:1")`: for a configuration file or another language.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        fn parsed<T: FromStr<Err: Display>>(name: &str, value: &str) -> Result<T> {
+            value.parse().map_err(|cause| Error::usage(format!("{name} cannot be {value:?}: {cause}")))
+        }
+        match name {
+            "device" => self.device = parsed(name, value)?,
+            "precision" => self.precision = Some(parsed(name, value)?),
+            "threads" => self.threads = Some(parsed(name, value)?),
+            "beam" => self.beam = Some(parsed(name, value)?),
+            "combine" => self.combine = Some(parsed(name, &value.to_lowercase())?),
+            "threshold" => self.threshold = Some(parsed(name, value)?),
+            _ => {
+                return Err(Error::usage(format!("there is no option {name:?}"))
+                    .help("the options are device, precision, threads, beam, combine and threshold"));
+            }
+        }
+        Ok(())
+    }
+}
+
 /// A model ready to find entities. Threads may share one.
 pub struct Tagger {
     pub(crate) model: Box<dyn Predict + Send + Sync>,
@@ -37,6 +61,7 @@ pub struct Tagger {
 
 impl Tagger {
     /// The model inside the library, trained on GENIA.
+    #[cfg(feature = "embedded")]
     pub fn embedded(options: &Options) -> Result<Self> {
         Self::new(Loaded::open(None)?, options)
     }
@@ -44,6 +69,11 @@ impl Tagger {
     /// A model from a folder, a file, or a Hugging Face name such as `dslim/bert-base-NER`.
     pub fn open(model: impl AsRef<Path>, options: &Options) -> Result<Self> {
         Self::new(Loaded::open(Some(model.as_ref()))?, options)
+    }
+
+    /// A model from the contents of its `model.safetensors`, as where there is no file system.
+    pub fn from_bytes(model: Vec<u8>, options: &Options) -> Result<Self> {
+        Self::new(Loaded::from_bytes(model)?, options)
     }
 
     pub(crate) fn new(mut loaded: Loaded, options: &Options) -> Result<Self> {
@@ -77,7 +107,12 @@ impl Tagger {
 
     /// Replaces each document's entities by those found. It is faster than one call for each, with the same answers.
     pub fn tag_documents(&self, documents: &mut [Document]) -> Result<()> {
-        self.model.tag(documents, self.threshold)?;
+        self.tag_documents_while(documents, &|| true)
+    }
+
+    /// The same, but it asks `goes_on` before each batch. At a no it fails, and the documents are as they were.
+    pub fn tag_documents_while(&self, documents: &mut [Document], goes_on: &dyn Fn() -> bool) -> Result<()> {
+        self.model.tag_while(documents, self.threshold, goes_on)?;
         // A model leaves nothing unlabelled.
         for document in documents {
             (document.unknown, document.labelled_types, document.alternatives) = Default::default();
@@ -90,6 +125,11 @@ impl Tagger {
         self.model.blueprint().labels.types()
     }
 }
+
+const _: () = {
+    const fn is_shareable<T: Send + Sync>() {}
+    is_shareable::<Tagger>();
+};
 
 /// Warns of options that a model accepts but has no use for.
 fn warn_of_idle_options(options: &Options, head: HeadKind, is_imported: bool) {

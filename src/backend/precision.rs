@@ -1,6 +1,9 @@
 //! How exactly matrix products are computed.
 
 use std::fmt::{self, Display};
+use std::str::FromStr;
+
+use crate::error::{Error, Result};
 
 /// The number format of the weights in matrix products. Everything between those products stays in 32 bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -25,6 +28,16 @@ impl Precision {
             Self::Bf16 | Self::F16 => 2,
             Self::Int8 => 1,
         }
+    }
+}
+
+impl FromStr for Precision {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let mut all = [Self::F32, Self::Bf16, Self::F16, Self::Int8].into_iter();
+        all.find(|precision| name.eq_ignore_ascii_case(&precision.to_string()))
+            .ok_or_else(|| Error::usage("the precisions are f32, bf16, f16 and int8"))
     }
 }
 

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use clap::builder::RangedU64ValueParser;
 
-use super::flags::{Input, ModelChoice, Report, check_output, with_output};
+use super::flags::{Input, ModelChoice, Report, check_outputs, with_output};
 use crate::corpus::{Groups, Predictions, ReadOptions, Reader, Strict};
 use crate::error::{Error, InFile, Result};
-use crate::scoring::{ErrorPage, Resampling, Score, ScoreReport};
+use crate::scoring::{ErrorPage, Resampling, Score, Scores};
 use crate::{Document, Entity, Tagger};
 
 #[derive(Args)]
@@ -31,11 +31,11 @@ pub struct Arguments {
     #[arg(long, value_name = "PAGE")]
     errors: Option<PathBuf>,
     /// Random samples for the intervals and the test; 0 for none
-    #[arg(long, value_name = "N", default_value_t = 2000)]
+    #[arg(long, value_name = "N", default_value_t = Resampling::DEFAULT.samples)]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(0..=1_000_000))]
     samples: usize,
     /// The seed of those samples
-    #[arg(long, value_name = "N", default_value_t = 1)]
+    #[arg(long, value_name = "N", default_value_t = Resampling::DEFAULT.seed)]
     seed: u64,
     #[command(flatten)]
     input: Input,
@@ -48,9 +48,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { gold, predictions, against_model, against_predictions, model, report, .. } = &arguments;
     let files = || [gold].into_iter().chain(predictions).chain(against_predictions);
-    let inputs = || files().chain(&model.model).chain(against_model);
-    report.check(inputs())?;
-    check_output(arguments.errors.as_deref(), inputs())?;
+    check_outputs([&report.output, &arguments.errors], files().chain(&model.model).chain(against_model))?;
     if files().filter(|file| *file == Path::new("-")).count() > 1 {
         return Err(Error::usage("the gold data and the predictions cannot both come from standard input"));
     }
@@ -86,7 +84,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         with_output(arguments.errors.as_deref(), |out| Ok(write!(out, "{page}")?))?;
     }
     let resampling = Resampling { samples: arguments.samples, seed: arguments.seed };
-    report.print(&ScoreReport::new(&scores[0], scores.get(1), resampling))
+    report.print(&Scores::new(&scores[0], scores.get(1), resampling))
 }
 
 /// Where predictions come from.

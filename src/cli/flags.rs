@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use crate::backend::MAX_BEAM;
 use crate::corpus::{InputFormat, Offsets, OutputFormat, Pair, ReadOptions, Writer, genetag_companions, is_part_of};
+use crate::device::MOST_THREADS;
 use crate::error::{Error, InFile, Result};
 use crate::files::{write_compressed_by_name, write_folder_atomically};
 use crate::model::{Loaded, MODEL_FILE};
@@ -26,7 +27,7 @@ pub struct Hardware {
     #[arg(long, value_enum, ignore_case = true)]
     pub precision: Option<Precision>,
     /// CPU threads [default: one for each core]
-    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=4096))]
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=MOST_THREADS as u64))]
     pub threads: Option<usize>,
 }
 
@@ -103,7 +104,7 @@ pub struct Report {
     json: bool,
     /// Write to this file rather than to standard output
     #[arg(long, short, value_name = "PATH")]
-    output: Option<PathBuf>,
+    pub output: Option<PathBuf>,
 }
 
 impl Report {
@@ -124,6 +125,18 @@ pub fn check_output<'a>(output: Option<&Path>, inputs: impl IntoIterator<Item = 
         return Err(Error::new(format!("there is no folder {}", folder.display()))).in_file(output);
     }
     check_distinct(output, inputs)
+}
+
+/// The same for a result and a page beside it, which must not replace each other either.
+pub fn check_outputs<'a>(
+    [result, page]: [&Option<PathBuf>; 2],
+    inputs: impl IntoIterator<Item = &'a PathBuf> + Clone,
+) -> Result<()> {
+    let place = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    if page.as_deref().is_some_and(|page| place(page) == place(result.as_deref().unwrap_or(Path::new("-")))) {
+        return Err(Error::usage("the page needs a file of its own, apart from the output"));
+    }
+    [result, page].into_iter().try_for_each(|output| check_output(output.as_deref(), inputs.clone()))
 }
 
 /// Fails if `output` is one of the files in `inputs`, the other half of one, or the model in one of the folders.

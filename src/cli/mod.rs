@@ -1,26 +1,32 @@
 //! The command line: parsing and printing only.
 
+mod attention;
 mod bench;
 mod check;
 mod convert;
 mod curves;
 mod eval;
+mod examples;
+#[cfg(feature = "transformers")]
+mod export;
 mod flags;
 mod inspect;
 mod messages;
 mod pretrain;
 mod quantize;
+#[cfg(feature = "serve")]
+mod serve;
 mod tag;
 mod train;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// Finds flat and nested entities in text, and trains the models that do.
 #[derive(Parser)]
-#[command(name = "spanwise", version, after_help = EXAMPLES)]
+#[command(name = "spanwise", version)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -28,11 +34,6 @@ struct Arguments {
     #[arg(long, short, global = true, display_order = 100)]
     quiet: bool,
 }
-
-const EXAMPLES: &str = "Examples:
-  spanwise tag --text 'GATA-3 binds the IL-4 promoter in human T cells.'
-  spanwise train --preset attn-seq2biseq --train train.jsonl --dev dev.jsonl --out my-model
-  spanwise eval test.jsonl --model my-model";
 
 #[derive(Subcommand)]
 enum Command {
@@ -50,14 +51,23 @@ enum Command {
     Pretrain(pretrain::Arguments),
     /// Store a model in int8, a quarter of its size, or in 16 bits
     Quantize(quantize::Arguments),
+    /// Write a model of the bert preset as a folder that transformers opens
+    #[cfg(feature = "transformers")]
+    Export(export::Arguments),
+    /// Tag over HTTP
+    #[cfg(feature = "serve")]
+    Serve(serve::Arguments),
     /// Measure latency, throughput and training speed, with time by kernel
     Bench(bench::Arguments),
     /// Run every kernel of a device against its reference
     Check(check::Arguments),
+    /// Print a script that completes commands and flags in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 pub fn run() -> ExitCode {
-    let Arguments { command, quiet } = Arguments::parse();
+    let matches = examples::with_examples(Arguments::command()).get_matches();
+    let Arguments { command, quiet } = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     messages::install(quiet);
     let result = match command {
         Command::Tag(arguments) => tag::run(arguments),
@@ -67,8 +77,18 @@ pub fn run() -> ExitCode {
         Command::Inspect(arguments) => inspect::run(arguments),
         Command::Pretrain(arguments) => pretrain::run(arguments),
         Command::Quantize(arguments) => quantize::run(arguments),
+        #[cfg(feature = "transformers")]
+        Command::Export(arguments) => export::run(arguments),
+        #[cfg(feature = "serve")]
+        Command::Serve(arguments) => serve::run(arguments),
         Command::Bench(arguments) => bench::run(arguments),
         Command::Check(arguments) => check::run(arguments),
+        Command::Completions { shell } => flags::with_output(None, |out| {
+            // The library panics at a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "spanwise", &mut script);
+            Ok(out.write_all(&script)?)
+        }),
     };
     match result {
         Err(error) if error.io_kind() != Some(ErrorKind::BrokenPipe) => {

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::flags::{Input, ModelChoice, check_output, with_writer};
+use super::attention::AttentionPage;
+use super::flags::{Input, ModelChoice, check_outputs, with_output, with_writer};
 use crate::corpus::{Groups, OutputFormat, ReadOptions, Reader};
 use crate::error::{Error, InFile, Result};
 use crate::text::Document;
@@ -30,6 +31,9 @@ pub struct Arguments {
     /// Mark a record that is not valid UTF-8, leave it untagged, and go on
     #[arg(long)]
     keep_going: bool,
+    /// Also write an HTML page of heat maps of the decoders' attention
+    #[arg(long, value_name = "PAGE")]
+    attention: Option<PathBuf>,
     #[command(flatten)]
     input: Input,
     #[command(flatten)]
@@ -37,12 +41,13 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { mut files, text, format, output, keep_going, input, model } = arguments;
+    let Arguments { mut files, text, format, output, keep_going, attention, input, model } = arguments;
     // Given entities are replaced, so a misplaced one does no harm.
     let options = ReadOptions { keep_going, skip_misplaced: true, ..input.options(false) };
-    check_output(output.as_deref(), files.iter().chain(&model.model))?;
+    check_outputs([&output, &attention], files.iter().chain(&model.model))?;
     files.iter().try_for_each(|file| check_input(file, options).in_file(file))?;
     let tagger = model.open()?;
+    let mut page = attention.as_ref().map(|_| AttentionPage::new(&tagger)).transpose()?;
     if files.is_empty() && text.is_empty() {
         files.push("-".into());
     }
@@ -65,6 +70,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
                     document.entities.clear();
                 }
                 writer.write(document)?;
+                page.iter_mut().try_for_each(|page| page.add(document))?;
             }
             writer.flush()?;
             if typed && group.iter().flat_map(|found| found.text.lines()).any(|line| line.len() == TERMINAL_LINE_BYTES)
@@ -73,7 +79,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
             }
         }
         Ok(())
-    })
+    })?;
+    page.map_or(Ok(()), |page| with_output(attention.as_deref(), |out| Ok(write!(out, "{page}")?)))
 }
 
 /// A mistyped name should not show only after the files before it have been tagged.

@@ -41,7 +41,7 @@ pub struct Arguments {
     /// A TOML file of settings, laid over the preset
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// A BERT model to build on: a folder or a Hugging Face name
+    /// A transformer to build on: a folder or a Hugging Face name
     #[arg(long, value_name = "M")]
     transformer: Option<String>,
     /// Short for --set train.epochs=N

@@ -1,5 +1,6 @@
 //! Reading documents from a file in any input format.
 
+use std::io::Cursor;
 use std::path::Path;
 
 use super::bytener::{self, Pair};
@@ -107,6 +108,12 @@ impl Reader {
             Some(pair) => Self::of_pair(&pair, options).in_file(path),
             None => Self::new(lines, &head, options),
         }
+    }
+
+    /// Reads what is already in memory. Messages call it `name`.
+    pub fn of_bytes(name: &str, bytes: Vec<u8>, options: ReadOptions) -> Result<Self> {
+        let (lines, head) = Lines::new(name.to_owned(), Cursor::new(bytes), false)?;
+        Self::new(lines, &head, options)
     }
 
     fn of_pair(pair: &Pair, options: ReadOptions) -> Result<Self> {
@@ -278,4 +285,14 @@ fn refuse_unreadable(name: &str, head: &str, format: InputFormat, options: ReadO
 /// All the documents of `path`.
 pub fn read_all(path: &Path, options: ReadOptions) -> Result<Vec<Document>> {
     Reader::open(path, options)?.collect()
+}
+
+/// The documents of a labelled corpus: a file or a folder, in any format that `spanwise train` detects.
+pub fn read_corpus(path: impl AsRef<Path>) -> Result<Vec<Document>> {
+    read_all(path.as_ref(), ReadOptions { labelled: true, ..ReadOptions::default() })
+}
+
+/// The same for the contents of a file, which errors call `name`.
+pub fn parse_corpus(name: &str, contents: Vec<u8>) -> Result<Vec<Document>> {
+    Reader::of_bytes(name, contents, ReadOptions { labelled: true, ..ReadOptions::default() })?.collect()
 }

@@ -38,8 +38,11 @@ impl<B: Backend> Batch<B> {
             }
             Symbols::new(backend, numbers)
         });
-        let (pieces, piece_counts) =
-            blueprint.transformer.as_ref().map(|parts| pieces(backend, parts, &sentences)).unzip();
+        let (pieces, piece_counts) = blueprint
+            .transformer
+            .as_ref()
+            .map(|parts| pieces(backend, parts, passages, blueprint.is_imported()))
+            .unzip();
         Self {
             sequences: Sequences::new(backend, passages.iter().map(|passage| passage.rows())),
             symbols: symbols.collect(),
@@ -73,24 +76,28 @@ fn spellings<B: Backend>(backend: &B, alphabet: &Alphabet, words: &[&str]) -> Sp
     Spellings::new(backend, &spellings, &of_words)
 }
 
+/// Our own models read every word as if a space came before it, since a corpus in columns cannot say otherwise.
 fn pieces<B: Backend>(
     backend: &B,
     transformer: &TransformerParts,
-    sentences: &[&[&str]],
+    passages: &[&Passage],
+    keeps_spacing: bool,
 ) -> (BertInput<B>, Vec<usize>) {
     let TransformerParts { config, pieces } = transformer;
     let (mut all_windows, mut word_rows, mut counts, mut rows) = (Vec::new(), Vec::new(), Vec::new(), 0);
-    for sentence in sentences {
-        let (encoded, rows_before) = (pieces.encode(sentence), rows);
+    let [opening, closing] = pieces.frame();
+    for passage in passages {
+        let attached = if keeps_spacing { passage.attached() } else { &[] };
+        let (encoded, rows_before) = (pieces.encode_attached(passage.words(), attached), rows);
         let mut firsts = encoded.first.iter().map(|&first| first as usize).peekable();
-        for window in windows(encoded.ids.len(), config.positions - 2) {
+        for window in windows(encoded.ids.len(), config.positions - config.first_position - 2) {
             while let Some(first) = firsts.next_if(|first| window.owned.contains(first)) {
                 word_rows.push((rows + 1 + first - window.pieces.start) as u32);
             }
             rows += window.pieces.len() + 2;
-            all_windows.push([&[pieces.start_id()], &encoded.ids[window.pieces], &[pieces.end_id()]].concat());
+            all_windows.push([&[opening], &encoded.ids[window.pieces], &[closing]].concat());
         }
         counts.push(rows - rows_before);
     }
-    (BertInput::new(backend, &all_windows, &word_rows), counts)
+    (BertInput::new(backend, &all_windows, config.first_position as u32, &word_rows), counts)
 }

@@ -5,7 +5,7 @@ use std::{panic, thread};
 
 use super::{Batch, Blueprint, Passage, split_by_rows};
 use crate::backend::Backend;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// How many of the CPU's batches it takes to fill a GPU.
 const DEVICE_BATCHES: usize = 8;
@@ -19,6 +19,7 @@ pub fn in_batches<B: Backend>(
     blueprint: &Blueprint,
     passages: &[&Passage],
     budget: usize,
+    goes_on: &dyn Fn() -> bool,
     mut run: impl FnMut(Range<usize>, &Batch<B>) -> Result<()>,
 ) -> Result<()> {
     let prepare = |passages| Batch::new(backend, blueprint, passages, None);
@@ -27,6 +28,9 @@ pub fn in_batches<B: Backend>(
     loop {
         let mut batches = split_by_rows(&passages[start..], |passage| passage.rows(), budget);
         let Some(now) = batches.next() else { return Ok(()) };
+        if !goes_on() {
+            return Err(Error::stopped("tagging was stopped"));
+        }
         let batch = prepared.take().unwrap_or_else(|| prepare(now));
         let outcome = match batches.next().filter(|_| B::QUEUES_WORK) {
             None => run(start..start + now.len(), &batch),

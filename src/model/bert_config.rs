@@ -15,8 +15,11 @@ pub struct BertConfig {
     pub heads: usize,
     /// The inner width of each feed-forward block.
     pub feed_forward: usize,
-    /// The longest sequence, `[CLS]` and `[SEP]` included.
+    /// Rows of the position table.
     pub positions: usize,
+    /// The row that a sequence starts at. RoBERTa keeps those before it for padding.
+    #[serde(default)]
+    pub first_position: usize,
     pub token_types: usize,
     /// Added to the variance in each LayerNorm.
     pub epsilon: f32,
@@ -35,7 +38,7 @@ impl BertConfig {
             ("number of layers", self.layers, 1..=MAX_LAYERS),
             ("number of heads", self.heads, 1..=MAX_SIZE),
             ("feed-forward width", self.feed_forward, 1..=MAX_SIZE),
-            ("number of positions", self.positions, 3..=MAX_SIZE),
+            ("number of positions", self.positions, self.first_position.saturating_add(3)..=MAX_SIZE),
             ("number of token types", self.token_types, 1..=MAX_SIZE),
         ];
         if let Some((what, size, allowed)) = sizes.into_iter().find(|(_, size, allowed)| !allowed.contains(size)) {

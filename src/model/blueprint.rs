@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::bert_config::BertConfig;
 use super::language_model::LanguageModelDescription;
-use super::settings::ModelSettings;
+use super::settings::{HeadKind, ModelSettings};
 use super::{Alphabet, BpeUnits, Lexicon, SparseFeatures};
 use crate::error::{Error, Result};
 use crate::text::pieces::WordPieces;
@@ -54,6 +54,9 @@ fn damaged(cause: impl std::fmt::Display) -> Error {
     Error::new(format!("the description in the file is damaged: {cause}"))
 }
 
+/// For the heads that hold a table of every pair of labels.
+const MOST_PAIRED_LABELS: usize = 8192;
+
 impl Blueprint {
     pub const FORMAT: u32 = 1;
 
@@ -90,9 +93,12 @@ impl Blueprint {
         serde_json::to_string(self).expect("a blueprint has only string keys")
     }
 
-    fn validate(&self) -> Result<()> {
-        let settings = &self.settings;
+    pub fn validate(&self) -> Result<()> {
+        let (settings, labels) = (&self.settings, self.labels.len());
         settings.validate()?;
+        if labels > MOST_PAIRED_LABELS && matches!(settings.head.kind, HeadKind::Crf | HeadKind::Decoders) {
+            return Err(Error::new(format!("{labels} labels are more than this head's limit of {MOST_PAIRED_LABELS}")));
+        }
         let parts = [
             (settings.has_words(), self.lexicon.is_some()),
             (settings.has_characters(), self.alphabet.is_some()),

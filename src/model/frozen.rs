@@ -68,5 +68,5 @@ impl FrozenCache {
 
 /// A word may hold any character, so the words are quoted.
 fn key(passage: &Passage) -> String {
-    format!("{:?}", passage.words())
+    format!("{:?}{:?}", passage.words(), passage.attached())
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 #[cfg(feature = "transformers")]
 use super::import::Pretrained;
-use super::store::{Storage, Tensor, TensorFile, write_tensors};
+use super::store::{Storage, Tensor, TensorFile};
 use super::{Blueprint, Network};
 use crate::backend::SharedFloats;
 use crate::error::{Error, InFile, Result};
@@ -14,7 +14,10 @@ use crate::nn::ParamSpec;
 pub const MODEL_FILE: &str = "model.safetensors";
 
 const EMBEDDED_NAME: &str = "the embedded model";
-static EMBEDDED: &[u8] = include_bytes!("../../weights/genia.safetensors");
+#[cfg(feature = "embedded")]
+static EMBEDDED: Option<&[u8]> = Some(include_bytes!("../../weights/genia.safetensors"));
+#[cfg(not(feature = "embedded"))]
+static EMBEDDED: Option<&[u8]> = None;
 
 pub struct Loaded {
     pub blueprint: Blueprint,
@@ -33,7 +36,9 @@ impl Loaded {
     /// A folder, a file or a Hugging Face name; or with none, or the name `embedded`, the embedded model.
     pub fn open(name: Option<&Path>) -> Result<Self> {
         let Some(name) = name.filter(|name| *name != Path::new("embedded") || name.exists()) else {
-            return Self::own(TensorFile::from_static(EMBEDDED_NAME, EMBEDDED)?);
+            let bytes =
+                EMBEDDED.ok_or_else(|| Error::usage("this build lacks the `embedded` feature, so name a model"))?;
+            return Self::own(TensorFile::from_static(EMBEDDED_NAME, bytes)?);
         };
         let path = if name.is_dir() { name.join(MODEL_FILE) } else { name.to_owned() };
         let published = path.with_file_name("config.json").is_file();
@@ -49,6 +54,10 @@ impl Loaded {
             Err(error) if !published => Err(error),
             _ => Self::import(name),
         }
+    }
+
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
+        Self::own(TensorFile::from_bytes("the model's bytes", bytes)?)
     }
 
     fn own(file: TensorFile) -> Result<Self> {
@@ -100,12 +109,17 @@ impl Loaded {
         }
     }
 
-    pub fn save(&self, path: &Path, storage: Storage) -> Result<()> {
+    /// All that the network reads, by name.
+    pub fn tensors(&self) -> Result<Vec<(String, Tensor)>> {
         let tensor = |spec: &ParamSpec| {
             Ok((spec.name.clone(), Tensor { shape: spec.shape.clone(), values: self.values(spec)? }))
         };
-        let tensors = Network::new(&self.blueprint).layout.specs().iter().map(tensor).collect::<Result<Vec<_>>>()?;
-        write_tensors(path, &self.blueprint.to_json(), &tensors, storage)
+        Network::new(&self.blueprint).layout.specs().iter().map(tensor).collect()
+    }
+
+    #[cfg(feature = "train")]
+    pub fn save(&self, path: &Path, storage: Storage) -> Result<()> {
+        super::store::write_tensors(path, &self.blueprint.to_json(), &self.tensors()?, storage)
     }
 }
 

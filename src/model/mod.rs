@@ -7,6 +7,8 @@ mod blueprint;
 #[cfg(all(test, feature = "train"))]
 mod byte_parity_tests;
 mod encoder;
+#[cfg(all(feature = "cli", feature = "transformers"))]
+pub mod export;
 mod features;
 mod frozen;
 #[cfg(all(test, feature = "train"))]
@@ -38,7 +40,7 @@ pub use frozen::{Frozen, FrozenCache};
 pub use loaded::{Loaded, MODEL_FILE, checked_values};
 pub use network::{Answers, Network, Search};
 pub use passage::Passage;
-pub use predictor::{Model, Predict, Predictor, split_by_rows};
+pub use predictor::{Attention, Model, Predict, Predictor, split_by_rows};
 pub use sparse::SparseFeatures;
 #[cfg(feature = "cli")]
 pub use summary::Summary;

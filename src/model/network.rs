@@ -177,6 +177,20 @@ impl Network {
         })
     }
 
+    /// The labels of a batch of one sequence, and the two decoders' attention if they have any.
+    pub fn attend<B: Backend>(
+        &self,
+        cx: &Context<B>,
+        tables: Option<&DecoderTables<B>>,
+        batch: &Batch<B>,
+        search: Search,
+    ) -> Result<Option<(Vec<u32>, [Matrix<B>; 2])>> {
+        let (Head::Decoders(decoders, _), Some(tables)) = (&self.head, tables) else { return Ok(None) };
+        let labels = self.predict(cx, Some(tables), batch, search)?.labels;
+        let weights = decoders.attention(cx, tables, &batch.sequences, self.encode(cx, batch).0.view(), &labels);
+        Ok(weights.map(|weights| (labels, weights)))
+    }
+
     pub fn find<B: Backend>(
         &self,
         cx: &Context<B>,

@@ -8,6 +8,8 @@ pub enum Passage<'a> {
         words: Vec<&'a str>,
         /// Each word's extra columns, or nothing if the document has none.
         columns: Vec<&'a [String]>,
+        /// Whether each word follows the one before it with no space.
+        attached: Vec<bool>,
     },
     /// The range may start or end inside a character.
     Bytes { text: &'a str, range: Span },
@@ -27,6 +29,7 @@ impl<'a> Passage<'a> {
         let passage = |words: &Vec<Span>| Self::Words {
             words: document.words(words),
             columns: words.iter().map_while(&mut columns_of).collect(),
+            attached: (0..words.len()).map(|index| index > 0 && words[index - 1].end == words[index].start).collect(),
         };
         sentences.iter().map(passage).collect()
     }
@@ -54,6 +57,13 @@ impl<'a> Passage<'a> {
         }
     }
 
+    pub fn attached(&self) -> &[bool] {
+        match self {
+            Self::Words { attached, .. } => attached,
+            Self::Bytes { .. } => &[],
+        }
+    }
+
     /// The whole words that bytes belong to, split at white space only, each with the part of it that lies in the
     /// window. A run of white space comes as the word " ", whatever its length.
     pub fn spaced_words(text: &'a str, range: &Span) -> Vec<(&'a str, Span)> {
@@ -75,7 +85,7 @@ impl<'a> Passage<'a> {
 #[cfg(test)]
 impl<'a> From<&[&'a str]> for Passage<'a> {
     fn from(words: &[&'a str]) -> Self {
-        Self::Words { words: words.to_vec(), columns: Vec::new() }
+        Self::Words { words: words.to_vec(), columns: Vec::new(), attached: Vec::new() }
     }
 }
 

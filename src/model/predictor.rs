@@ -5,11 +5,11 @@ use std::sync::Once;
 
 use super::batching::in_batches;
 use super::settings::Unit;
-use super::{Blueprint, Loaded, Network, Passage, Search, stitch};
+use super::{Batch, Blueprint, Loaded, Network, Passage, Search, stitch};
 use crate::backend::{Backend, Timings};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::nn::{Context, DecoderTables, Weights};
-use crate::text::{Document, Entity};
+use crate::text::{Document, Entity, Span};
 
 /// Words in a batch: enough to fill the kernels, few enough that activations stay in the cache.
 const BATCH_WORDS: usize = 1024;
@@ -26,7 +26,23 @@ pub trait Predict {
     ///
     /// A `threshold` drops those that score less. Below one half it also adds the entities of a second search, which
     /// takes one whose odds are as low as the threshold's.
-    fn tag(&self, documents: &mut [Document], threshold: Option<f32>) -> Result<()>;
+    fn tag(&self, documents: &mut [Document], threshold: Option<f32>) -> Result<()> {
+        self.tag_while(documents, threshold, &|| true)
+    }
+
+    /// Fails, having changed nothing, if `goes_on` says no before a batch.
+    fn tag_while(&self, documents: &mut [Document], threshold: Option<f32>, goes_on: &dyn Fn() -> bool) -> Result<()>;
+
+    /// Where the decoders look in one sentence of `document`.
+    fn attention(&self, document: &Document, words: &[Span]) -> Result<Attention>;
+}
+
+/// The attention over a sentence of n words.
+pub struct Attention {
+    /// The answer's label for each word.
+    pub labels: Vec<String>,
+    /// The backward decoder's weights and the forward one's: n rows, each of which sums to 1.
+    pub weights: [Vec<f32>; 2],
 }
 
 /// Cuts `items` into runs of at most `budget` rows; a longer item is a run of its own.
@@ -72,11 +88,11 @@ impl<B: Backend, M: Deref<Target = Model<B>>> Predictor<B, M> {
         Ok(Self { tables, model, missing_columns: Once::new() })
     }
 
-    fn find(&self, documents: &[Document], bonus: f32) -> Result<Vec<Vec<Entity>>> {
+    fn find(&self, documents: &[Document], bonus: f32, goes_on: &dyn Fn() -> bool) -> Result<Vec<Vec<Entity>>> {
         let Model { backend, blueprint, network, weights } = &*self.model;
         let search = Search { decoding: blueprint.settings.decoding, bonus };
         if blueprint.settings.text.unit == Unit::Byte {
-            return stitch::find(&self.model, documents, search);
+            return stitch::find(&self.model, documents, search, goes_on);
         }
         let mut sentences = Vec::new();
         for (index, document) in documents.iter().enumerate() {
@@ -98,7 +114,7 @@ impl<B: Backend, M: Deref<Target = Model<B>>> Predictor<B, M> {
 
         let (cx, mut found) = (Context::inference(backend, weights), vec![Vec::new(); documents.len()]);
         let passages: Vec<&Passage> = sentences.iter().map(|(_, passage, _)| passage).collect();
-        in_batches(backend, blueprint, &passages, BATCH_WORDS, |numbers, batch| {
+        in_batches(backend, blueprint, &passages, BATCH_WORDS, goes_on, |numbers, batch| {
             let spans = network.find(&cx, self.tables.as_ref(), batch, search)?;
             for ((index, _, words), spans) in sentences[numbers].iter().zip(spans) {
                 found[*index].extend(spans.into_iter().map(|(span, score)| Entity {
@@ -116,7 +132,7 @@ impl<B: Backend, M: Deref<Target = Model<B>>> Predictor<B, M> {
     pub fn predict(&self, sentences: &[&[&str]]) -> Result<super::network::Prediction> {
         let Model { backend, blueprint, network, weights } = &*self.model;
         let passages: Vec<Passage> = sentences.iter().map(|&words| words.into()).collect();
-        let batch = super::Batch::new(backend, blueprint, &passages.iter().collect::<Vec<_>>(), None);
+        let batch = Batch::new(backend, blueprint, &passages.iter().collect::<Vec<_>>(), None);
         let search = Search { decoding: blueprint.settings.decoding, bonus: 0.0 };
         network.predict(&Context::inference(backend, weights), self.tables.as_ref(), &batch, search)
     }
@@ -135,10 +151,23 @@ impl<B: Backend, M: Deref<Target = Model<B>>> Predict for Predictor<B, M> {
         self.model.backend.timings()
     }
 
-    fn tag(&self, documents: &mut [Document], threshold: Option<f32>) -> Result<()> {
-        let likely = self.find(documents, 0.0)?;
+    fn attention(&self, document: &Document, words: &[Span]) -> Result<Attention> {
+        let Model { backend, blueprint, network, weights } = &*self.model;
+        let batch = Batch::new(backend, blueprint, &[&Passage::of_sentences(document, &[words.to_vec()])[0]], None);
+        let search = Search { decoding: blueprint.settings.decoding, bonus: 0.0 };
+        let found = network.attend(&Context::inference(backend, weights), self.tables.as_ref(), &batch, search)?;
+        let (labels, [backward, forward]) =
+            found.ok_or_else(|| Error::usage("this model has no attending decoders"))?;
+        Ok(Attention {
+            labels: labels.into_iter().map(|label| blueprint.labels.name(label)).collect(),
+            weights: [backend.download(backward.view())?, backend.download(forward.view())?],
+        })
+    }
+
+    fn tag_while(&self, documents: &mut [Document], threshold: Option<f32>, goes_on: &dyn Fn() -> bool) -> Result<()> {
+        let likely = self.find(documents, 0.0, goes_on)?;
         let bonus = threshold.filter(|&p| p < 0.5).map(|p| (1.0 / p.max(MOST_EAGER) - 1.0).ln());
-        let mut eager = bonus.map(|bonus| self.find(documents, bonus)).transpose()?.into_iter().flatten();
+        let mut eager = bonus.map(|bonus| self.find(documents, bonus, goes_on)).transpose()?.into_iter().flatten();
         let nested = self.model.blueprint.settings.labels.scheme.is_nested();
         for (document, entities) in documents.iter_mut().zip(likely) {
             document.entities = entities;

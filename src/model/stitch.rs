@@ -24,7 +24,12 @@ struct Stretch {
     rows: Range<usize>,
 }
 
-pub fn find<B: Backend>(model: &Model<B>, documents: &[Document], search: Search) -> Result<Vec<Vec<Entity>>> {
+pub fn find<B: Backend>(
+    model: &Model<B>,
+    documents: &[Document],
+    search: Search,
+    goes_on: &dyn Fn() -> bool,
+) -> Result<Vec<Vec<Entity>>> {
     let Model { backend, blueprint, network, weights } = model;
     let (cx, count) = (Context::inference(backend, weights), blueprint.labels.len());
     let masks = Matrix::from_host(backend, 4, count, &masks(&blueprint.labels));
@@ -40,7 +45,7 @@ pub fn find<B: Backend>(model: &Model<B>, documents: &[Document], search: Search
     // The stretch that the last batch left unfinished, with that batch's stitched scores.
     let mut carried: Option<(Stretch, Matrix<B>)> = None;
     let passages: Vec<&Passage> = all_windows.iter().map(|(_, passage, _)| passage).collect();
-    in_batches(backend, blueprint, &passages, BATCH_BYTES, |numbers, batch| {
+    in_batches(backend, blueprint, &passages, BATCH_BYTES, goes_on, |numbers, batch| {
         let (windows, mut owned, mut places) = (&all_windows[numbers], Vec::new(), Vec::new());
         for ((document, _, window), rows) in windows.iter().zip(batch.sequences.ranges()) {
             owned.extend(window.owned.clone().map(|byte| (rows.start + byte - window.pieces.start) as u32));

@@ -53,8 +53,8 @@ pub struct BertInput<B: Backend> {
 }
 
 impl<B: Backend> BertInput<B> {
-    pub fn new(backend: &B, windows: &[Vec<u32>], word_rows: &[u32]) -> Self {
-        let positions: Vec<u32> = windows.iter().flat_map(|window| 0..window.len() as u32).collect();
+    pub fn new(backend: &B, windows: &[Vec<u32>], first_position: u32, word_rows: &[u32]) -> Self {
+        let positions: Vec<u32> = windows.iter().flat_map(|window| (first_position..).take(window.len())).collect();
         Self {
             symbols: [&windows.concat(), &positions, &vec![0; positions.len()]].map(|ints| backend.upload_ints(ints)),
             windows: Sequences::new(backend, windows.iter().map(Vec::len)),

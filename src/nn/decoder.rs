@@ -144,7 +144,7 @@ impl<B: Backend> Primed<'_, B> {
     /// Sweeps with the `given` labels fed back, choosing greedily where one is [`CHOOSE`].
     pub fn run(&self, given: &[u32], prior: Option<Mat<B>>, dropout: &DropoutLayer) -> Run<B> {
         let choice = given.contains(&CHOOSE).then(|| self.choice(prior));
-        let mut run = self.run_with(self.cx.backend.upload_ints(given), choice);
+        let mut run = self.run_with(self.cx.backend.upload_ints(given), choice, self.cx.training());
         dropout.apply(self.cx, run.states.view_mut());
         run
     }
@@ -153,12 +153,21 @@ impl<B: Backend> Primed<'_, B> {
     pub fn search(&self, width: usize, prior: Option<Mat<B>>) -> Run<B> {
         let mut labels = self.cx.backend.upload_ints(&vec![CHOOSE; self.sequences.rows()]);
         self.cx.backend.decoder_beam(self.sweep(), self.choice(prior), width, &mut labels);
-        self.run_with(labels, None)
+        self.run_with(labels, None, self.cx.training())
     }
 
-    fn run_with(&self, labels: B::Ints, choice: Option<Choice<B>>) -> Run<B> {
+    /// Each row's weights over its sequence, in a sweep that is fed `given`. A row is as long as the longest sequence.
+    pub fn attention(&self, given: &[u32]) -> Option<Matrix<B>> {
+        self.decoder.attention.as_ref()?;
+        let choice = given.contains(&CHOOSE).then(|| self.choice(None));
+        let steps = self.run_with(self.cx.backend.upload_ints(given), choice, true).steps?;
+        let weights = steps.cols() - self.sequences.longest()..steps.cols();
+        Some(Matrix { shape: steps.shape.columns(weights), data: steps.data })
+    }
+
+    fn run_with(&self, labels: B::Ints, choice: Option<Choice<B>>, saves: bool) -> Run<B> {
         let (cx, sweep, rows) = (self.cx, self.sweep(), self.sequences.rows());
-        let steps = cx.training().then(|| cx.matrix(rows, sweep.saved_cols()));
+        let steps = saves.then(|| cx.matrix(rows, sweep.saved_cols()));
         let mixed = self.mixed_cols().map(|cols| cx.matrix(rows, cols));
         let mut run = Run { states: cx.matrix(rows, self.decoder.units), mixed, labels, steps };
         let out = SweepOutput {

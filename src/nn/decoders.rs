@@ -130,6 +130,19 @@ impl Decoders {
         (run.labels, mean)
     }
 
+    /// The backward decoder's attention, and the forward one's on its way to `answer`.
+    pub fn attention<B: Backend>(
+        &self,
+        cx: &Context<B>,
+        tables: &DecoderTables<B>,
+        sequences: &Sequences<B>,
+        h: Mat<B>,
+        answer: &[u32],
+    ) -> Option<[Matrix<B>; 2]> {
+        let backward = self.backward.prime(cx, &tables.backward, sequences, h).attention(&vec![CHOOSE; h.rows()])?;
+        Some([backward, self.forward.prime(cx, &tables.forward, sequences, h).attention(answer)?])
+    }
+
     /// Forward and backward: adds `scale` times the mean of the two decoders' negative log-likelihoods to `loss`, and
     /// returns the gradient of `h`. Where the lesson has a set, each decoder is fed its own choice.
     #[expect(clippy::too_many_arguments, reason = "each is a different kind of thing")]

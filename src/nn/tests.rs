@@ -257,7 +257,8 @@ fn character_bigru() {
 impl Differentiable for Bert {
     fn run<B: Training>(&self, cx: &Context<B>, grads: &mut Gradients<B>) -> Matrix<B> {
         let word_rows = [1, 2, 4, 4, 7, 10, 11];
-        let input = BertInput::new(cx.backend, &[vec![0, 3, 4, 3, 6, 1], vec![0, 5, 1], vec![0, 2, 4, 1]], &word_rows);
+        let input =
+            BertInput::new(cx.backend, &[vec![0, 3, 4, 3, 6, 1], vec![0, 5, 1], vec![0, 2, 4, 1]], 0, &word_rows);
         let mut out = cx.matrix(word_rows.len(), self.outputs());
         let saved = self.forward_into(cx, &input, out.view_mut());
         self.backward(cx, grads, saved, &input, slopes(cx.backend, out.rows(), out.cols()).view());

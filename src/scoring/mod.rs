@@ -9,7 +9,7 @@ mod resampling;
 mod score;
 
 pub use error_page::ErrorPage;
-pub use report::ScoreReport;
+pub use report::Scores;
 pub use resampling::Resampling;
 pub use score::Score;
 

@@ -10,9 +10,13 @@ use super::nesting::Nesting;
 use super::resampling::{Interval, Resampling};
 use super::score::{LENGTHS, Score};
 use crate::corpus::write_table;
+use crate::error::{Error, Result};
+use crate::text::Document;
 
+/// How well predictions match gold entities on exact spans. It prints as `spanwise eval` does, and serialises as
+/// `spanwise eval --json`.
 #[derive(Debug, Serialize)]
-pub struct ScoreReport {
+pub struct Scores {
     #[serde(flatten)]
     exact: Measure,
     per_type: BTreeMap<String, Counts>,
@@ -47,9 +51,37 @@ struct Comparison {
     p_value: Option<f64>,
 }
 
-impl ScoreReport {
+impl Scores {
+    /// Scores the entities of `predicted`, which must hold the texts of `gold` in the same order.
+    pub fn of(gold: &[Document], predicted: &[Document]) -> Result<Self> {
+        if !gold.iter().map(|document| &document.text).eq(predicted.iter().map(|document| &document.text)) {
+            return Err(Error::usage("the predictions are not of the gold documents' texts"));
+        }
+        let mut score = Score::default();
+        for (gold, predicted) in gold.iter().zip(predicted) {
+            gold.check_entities().and(predicted.check_entities())?;
+            score.add_document(gold, &predicted.entities);
+        }
+        Ok(Self::new(&score, None, Resampling::DEFAULT))
+    }
+
+    /// The share of the predictions that are right, from 0 to 1.
+    pub fn precision(&self) -> f64 {
+        self.exact.counts.ratios().precision
+    }
+
+    /// The share of the gold entities that are found.
+    pub fn recall(&self) -> f64 {
+        self.exact.counts.ratios().recall
+    }
+
+    /// The harmonic mean of those two.
+    pub fn f1(&self) -> f64 {
+        self.exact.counts.f1()
+    }
+
     /// `against` is another system's score on the same documents.
-    pub fn new(score: &Score, against: Option<&Score>, resampling: Resampling) -> Self {
+    pub(crate) fn new(score: &Score, against: Option<&Score>, resampling: Resampling) -> Self {
         let measure = |part: fn(&Score) -> &[Counts]| Measure::new(part(score), against.map(part), resampling);
         Self {
             exact: measure(|score| &score.per_document),
@@ -110,7 +142,7 @@ fn row(name: &str, counts: Counts) -> Row {
     row_of(name, counts.ratios(), [counts.gold, counts.predicted, counts.correct].map(|count| count.to_string()))
 }
 
-impl Display for ScoreReport {
+impl Display for Scores {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut rows = vec![heading("type")];
         rows.extend(self.per_type.iter().map(|(label, &counts)| row(label, counts)));

@@ -15,6 +15,8 @@ pub struct Resampling {
 pub type Interval = [f64; 2];
 
 impl Resampling {
+    pub const DEFAULT: Self = Self { samples: 2000, seed: 1 };
+
     /// The percentile bootstrap interval of F1.
     pub(super) fn interval(self, documents: &[Counts]) -> Option<Interval> {
         self.bootstrap(documents.len(), |drawn| f1_of(documents, drawn))

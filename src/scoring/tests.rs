@@ -13,10 +13,10 @@ fn entities(list: &[(Span, &str)]) -> Vec<Entity> {
     list.iter().map(|(span, label)| Entity::new(span.clone(), *label)).collect()
 }
 
-fn scored(gold: &Document, predicted: &[(Span, &str)]) -> ScoreReport {
+fn scored(gold: &Document, predicted: &[(Span, &str)]) -> Scores {
     let mut score = Score::default();
     score.add_document(gold, &entities(predicted));
-    ScoreReport::new(&score, None, RESAMPLING)
+    Scores::new(&score, None, RESAMPLING)
 }
 
 fn gold(list: &[(Span, &str)]) -> Document {

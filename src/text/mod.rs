@@ -7,11 +7,9 @@ mod document;
 mod labels;
 pub mod levels;
 #[cfg(feature = "transformers")]
-mod piece_index;
-#[cfg(feature = "transformers")]
 pub mod pieces;
 #[cfg(not(feature = "transformers"))]
-#[path = "no_pieces.rs"]
+#[path = "pieces/absent.rs"]
 pub mod pieces;
 mod sentences;
 mod strings;

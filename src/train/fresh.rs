@@ -134,7 +134,7 @@ pub fn study(settings: ModelSettings, documents: &[Document]) -> Result<(Bluepri
         blueprint.pretrained_bpe =
             Some(BpeUnits { units: seeds.adopt("pretrained_bpe", &learned, vectors), merges, size });
     }
-    blueprint.settings.validate()?;
+    blueprint.validate()?;
     Ok((blueprint, marked, seeds))
 }
 

@@ -1,5 +1,6 @@
 //! The loop over epochs and steps. All that a step does follows from its number, so a resumed run is the same run.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use super::folder::{Folder, Position};
@@ -20,6 +21,7 @@ pub struct Run<'a, B: Training> {
     /// Without a dev set, tagging this shows whether an epoch's last step left a model that still works.
     pub probe: &'a Document,
     pub checkpoint_interval: Duration,
+    pub stop: &'a AtomicBool,
 }
 
 impl<B: Training> Run<'_, B> {
@@ -63,12 +65,18 @@ impl<B: Training> Run<'_, B> {
                 if progress.epoch_ended {
                     self.end_epoch(&mut progress).map_err(|error| self.stopped(error))?;
                 }
+                let stops = self.stop.load(Ordering::Relaxed);
                 // After the model: a kill between the two then repeats the epoch's end, and writes the same model.
-                if step < steps && (progress.epoch_ended || last_checkpoint.elapsed() >= self.checkpoint_interval) {
+                if step < steps
+                    && (stops || progress.epoch_ended || last_checkpoint.elapsed() >= self.checkpoint_interval)
+                {
                     self.folder.save_checkpoint(&mut self.learner, &self.position)?;
                     last_checkpoint = Instant::now();
                 }
                 report(&progress);
+                if stops && step < steps {
+                    return Err(Error::stopped(format!("training was stopped after step {step}, and can be resumed")));
+                }
             }
         }
         let best = self.position.best.ok_or_else(|| Error::new("the checkpoint lies past the end of the run"))?;

@@ -1,6 +1,8 @@
 //! The way in to training.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -39,6 +41,7 @@ pub struct Trainer {
     precision: Precision,
     threads: Option<usize>,
     checkpoint_interval: Duration,
+    stop: Arc<AtomicBool>,
 }
 
 impl Trainer {
@@ -53,6 +56,7 @@ impl Trainer {
             precision: Precision::default(),
             threads: None,
             checkpoint_interval: Duration::from_secs(300),
+            stop: Arc::default(),
         })
     }
 
@@ -105,6 +109,11 @@ impl Trainer {
     /// Saves a checkpoint this often, rather than every five minutes, besides the one after each epoch.
     pub fn checkpoint_every(self, checkpoint_interval: Duration) -> Self {
         Self { checkpoint_interval, ..self }
+    }
+
+    /// Once `stop` is set, the run saves a checkpoint after its next step and fails. [`Self::resume`] goes on from there.
+    pub fn stop_on(self, stop: Arc<AtomicBool>) -> Self {
+        Self { stop, ..self }
     }
 
     /// Leaves in the folder `out` the model that scores best on `dev`, or the last if `dev` is empty.
@@ -165,6 +174,7 @@ impl Trainer {
             settings.rate *= settings.init_rate_factor;
             settings.transformer_rate *= settings.init_rate_factor;
             let (blueprint, marked) = grow(&old, model_settings, &train)?;
+            blueprint.validate()?;
             let transfer = Transfer::new(&old, &blueprint);
             (Learner::new(backend, blueprint, settings, |spec| transfer.values(spec, random))?, marked)
         } else {
@@ -206,8 +216,9 @@ impl Trainer {
             model.blueprint.labels.len(),
             model.backend.name()
         );
-        let checkpoint_interval = self.checkpoint_interval;
-        Run { learner, folder, position, examples: &examples, dev: &dev, probe, checkpoint_interval }.finish(report)
+        let (checkpoint_interval, stop) = (self.checkpoint_interval, &*self.stop);
+        Run { learner, folder, position, examples: &examples, dev: &dev, probe, checkpoint_interval, stop }
+            .finish(report)
     }
 }
 

@@ -9,23 +9,65 @@ use super::source::read_json;
 use crate::error::{Error, Result};
 use crate::model::bert_config::BertConfig;
 
-/// The settings that matter here. All are optional, so that another architecture is refused by its name rather than
-/// for a setting that it lacks.
+/// The encoders that are BERT but for their names, positions and tokeniser.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Family {
+    Bert,
+    DistilBert,
+    /// XLM-RoBERTa too.
+    Roberta,
+}
+
+/// Each model type, and how its classes' names start.
+const FAMILIES: [(&str, &str, Family); 4] = [
+    ("bert", "Bert", Family::Bert),
+    ("distilbert", "DistilBert", Family::DistilBert),
+    ("roberta", "Roberta", Family::Roberta),
+    ("xlm-roberta", "XLMRoberta", Family::Roberta),
+];
+
+/// Read by itself first, so that another architecture is refused by its name rather than for one of its settings.
 #[derive(Deserialize)]
-pub struct Published {
+struct Names {
     model_type: Option<String>,
     architectures: Option<Vec<String>>,
+}
+
+impl Family {
+    pub fn read(path: &Path) -> Result<Self> {
+        let Names { model_type, architectures } = read_json(path)?;
+        let class = architectures.into_iter().flatten().next();
+        let (what, name, found) = match (&model_type, &class) {
+            (Some(name), _) => ("model type", name, FAMILIES.iter().find(|(kind, ..)| kind == name)),
+            (None, Some(name)) => ("architecture", name, FAMILIES.iter().find(|(_, start, _)| name.starts_with(start))),
+            (None, None) => return Ok(Self::Bert),
+        };
+        let refusal = || format!("the {what} {name:?} is not supported; BERT, DistilBERT, RoBERTa and XLM-RoBERTa are");
+        found.map(|&(.., family)| family).ok_or_else(|| Error::new(refusal()).within(path.display()))
+    }
+}
+
+/// The settings that matter here. The aliases are DistilBERT's.
+#[derive(Deserialize)]
+pub struct Published {
+    architectures: Option<Vec<String>>,
+    #[serde(alias = "activation")]
     hidden_act: Option<String>,
     position_embedding_type: Option<String>,
     is_decoder: Option<bool>,
     vocab_size: Option<usize>,
+    #[serde(alias = "dim")]
     hidden_size: Option<usize>,
+    #[serde(alias = "n_layers")]
     num_hidden_layers: Option<usize>,
+    #[serde(alias = "n_heads")]
     num_attention_heads: Option<usize>,
+    #[serde(alias = "hidden_dim")]
     intermediate_size: Option<usize>,
     max_position_embeddings: Option<usize>,
     type_vocab_size: Option<usize>,
     layer_norm_eps: Option<f32>,
+    pad_token_id: Option<usize>,
     id2label: Option<BTreeMap<usize, String>>,
 }
 
@@ -35,7 +77,7 @@ impl Published {
     }
 
     /// The encoder's sizes, if it is the BERT that we implement.
-    pub fn encoder(&self) -> Result<BertConfig> {
+    pub fn encoder(&self, family: Family) -> Result<BertConfig> {
         self.refuse_variants()?;
         let size = |name, size: Option<usize>| size.ok_or_else(|| Error::new(format!("`{name}` is missing")));
         let config = BertConfig {
@@ -45,7 +87,12 @@ impl Published {
             heads: size("num_attention_heads", self.num_attention_heads)?,
             feed_forward: size("intermediate_size", self.intermediate_size)?,
             positions: size("max_position_embeddings", self.max_position_embeddings)?,
-            token_types: self.type_vocab_size.unwrap_or(2),
+            first_position: if family == Family::Roberta {
+                self.pad_token_id.unwrap_or(1).saturating_add(1)
+            } else {
+                0
+            },
+            token_types: if family == Family::DistilBert { 1 } else { self.type_vocab_size.unwrap_or(2) },
             epsilon: self.layer_norm_eps.unwrap_or(1e-12),
         };
         config.validate()?;
@@ -56,11 +103,6 @@ impl Published {
         let refuse = |what: &str, found: &str, supported: &str| {
             Err(Error::new(format!("the {what} {found:?} is not supported; only {supported} is")))
         };
-        match (self.model_type.as_deref(), self.architecture()) {
-            (Some(kind), _) if kind != "bert" => return refuse("model type", kind, "BERT"),
-            (None, Some(class)) if !class.starts_with("Bert") => return refuse("architecture", class, "BERT"),
-            _ => {}
-        }
         if let Some(activation) = self.hidden_act.as_deref().filter(|&name| !matches!(name, "gelu" | "gelu_python")) {
             return refuse("activation", activation, "the exact \"gelu\"");
         }

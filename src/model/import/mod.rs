@@ -1,11 +1,12 @@
-//! BERT models as Hugging Face publishes them, from a folder or by name; and Flair's language models.
+//! BERT and its kin as Hugging Face publishes them, from a folder or by name; and Flair's language models.
 
 mod config;
 pub mod flair;
 #[cfg(feature = "download")]
 mod hub;
 mod pickle;
-mod pytorch;
+pub mod pytorch;
+mod roberta;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -14,7 +15,7 @@ mod weights;
 
 use std::path::{Path, PathBuf};
 
-use self::config::Published;
+use self::config::{Family, Published};
 use self::source::Source;
 pub use self::weights::Weights;
 use super::bert_config::BertConfig;
@@ -42,12 +43,13 @@ impl Pretrained {
     }
 
     /// The weights come last, so that a model we cannot run is refused before they are downloaded.
-    fn read(source: &Source, cache: impl FnOnce() -> Result<PathBuf>) -> Result<Self> {
+    fn read(source: &Source, cache: impl Fn() -> Result<PathBuf>) -> Result<Self> {
         let config_path = source.required(&["config.json"])?;
-        let published = Published::read(&config_path)?;
-        let config = published.encoder().in_file(&config_path)?;
+        let (family, published) = (Family::read(&config_path)?, Published::read(&config_path)?);
+        let config = published.encoder(family).in_file(&config_path)?;
 
-        let (pieces, vocabulary_path) = tokenizer::read(source)?;
+        let (pieces, vocabulary_path) =
+            if family == Family::Roberta { roberta::read(source) } else { tokenizer::read(source) }?;
         let (listed, rows) = (pieces.len(), config.vocabulary);
         let counts = format!("the vocabulary has {listed} pieces, but the model's embedding table has {rows} rows");
         if listed > rows {
@@ -57,7 +59,10 @@ impl Pretrained {
             log::warn!("{}: {counts}; it may be cut short or belong to another model", vocabulary_path.display());
         }
 
-        let weights = Weights::open(&source.weights()?, cache)?;
+        let mut weights = Weights::open(source.weights()?, cache)?;
+        if family == Family::DistilBert {
+            weights.add_zero_token_type(&config)?;
+        }
         weights.check_encoder(&config)?;
         let mut labels = None;
         if published.is_token_classifier(weights.has_classifier()) {

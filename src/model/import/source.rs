@@ -1,16 +1,32 @@
 //! Where a published model's files are, and reading the small ones.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 #[cfg(feature = "download")]
 use super::hub::{Repository, Settings};
 use crate::error::{Error, InFile, Result};
 
-const WEIGHT_FILES: [&str; 2] = ["model.safetensors", "pytorch_model.bin"];
+const WEIGHT_FILES: [&str; 4] =
+    ["model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json"];
+
+/// The index of weights that are split over several files.
+#[derive(Deserialize)]
+struct Shards {
+    /// The file of each tensor.
+    weight_map: BTreeMap<String, String>,
+}
+
+pub struct WeightFiles {
+    /// The one file, or the index of several.
+    pub named: PathBuf,
+    pub parts: Vec<PathBuf>,
+}
 
 pub enum Source {
     Folder {
@@ -60,7 +76,7 @@ impl Source {
         };
         found.ok_or_else(|| {
             Error::new(format!("found no {}", names.join(" or ")))
-                .help("a transformer needs config.json, vocab.txt or tokenizer.json, and its weights in one file")
+                .help("a transformer needs its config.json, its vocabulary and all of its weights")
                 .within(place)
         })
     }
@@ -73,11 +89,21 @@ impl Source {
         }
     }
 
-    pub fn weights(&self) -> Result<PathBuf> {
-        match self {
-            Self::Folder { weights: Some(path), .. } => Ok(path.clone()),
-            _ => self.required(&WEIGHT_FILES),
+    pub fn weights(&self) -> Result<WeightFiles> {
+        let named = match self {
+            Self::Folder { weights: Some(path), .. } => path.clone(),
+            _ => self.required(&WEIGHT_FILES)?,
+        };
+        if named.extension().is_none_or(|extension| extension != "json") {
+            return Ok(WeightFiles { parts: vec![named.clone()], named });
         }
+        // A name is joined to a folder and to an address, so it must lead out of neither.
+        let shard = |name: String| match is_plain_name(&name) {
+            true => self.required(&[&name]),
+            false => Err(Error::new(format!("{name:?} is not the name of a file beside the index"))).in_file(&named),
+        };
+        let names: BTreeSet<String> = read_json::<Shards>(&named)?.weight_map.into_values().collect();
+        Ok(WeightFiles { parts: names.into_iter().map(shard).collect::<Result<_>>()?, named })
     }
 }
 
@@ -86,17 +112,18 @@ pub fn first_in(folder: &Path, names: &[&str]) -> Option<PathBuf> {
     names.iter().map(|name| folder.join(name)).find(|path| path.is_file())
 }
 
+fn is_plain_name(name: &str) -> bool {
+    (1..=96).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+        && !name.starts_with(['-', '.'])
+        && !name.ends_with(['-', '.'])
+}
+
 /// Whether the hub would allow this as `model` or `owner/model`, and it does not end like a file.
 fn is_hub_name(name: &str) -> bool {
-    let is_part = |part: &str| {
-        (1..=96).contains(&part.len())
-            && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
-            && !part.starts_with(['-', '.'])
-            && !part.ends_with(['-', '.'])
-    };
     let file_endings = [".safetensors", ".bin", ".pt", ".pth", ".json", ".toml", ".txt", ".gz", ".zip"];
     name.split('/').count() <= 2
-        && name.split('/').all(is_part)
+        && name.split('/').all(is_plain_name)
         && !name.contains("--")
         && !name.contains("..")
         && !file_endings.iter().any(|ending| name.ends_with(ending))

@@ -1,4 +1,4 @@
-//! A published model's vocabulary and casing, from whichever files it has.
+//! A published BERT model's vocabulary and casing, from whichever files it has.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -67,7 +67,7 @@ pub fn read(source: &Source) -> Result<(WordPieces, PathBuf)> {
         strip_accents: stated.strip_accents.or(settings.strip_accents).unwrap_or(lowercase),
         split_ideographs: stated.tokenize_chinese_chars.or(settings.tokenize_chinese_chars).unwrap_or(true),
     };
-    Ok((WordPieces::new(pieces, normalisation).in_file(&path)?, path))
+    Ok((WordPieces::bert(pieces, normalisation).in_file(&path)?, path))
 }
 
 fn read_settings(path: &Path) -> Result<Settings> {

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::pytorch;
+use super::source::WeightFiles;
 use crate::error::{Error, InFile, Result};
 use crate::model::bert_config::BertConfig;
 use crate::model::store::{Bytes, Storage, Tensor, TensorFile, write_tensors};
@@ -12,27 +13,58 @@ use crate::model::store::{Bytes, Storage, Tensor, TensorFile, write_tensors};
 pub struct Weights {
     /// The file as published, which errors name even if its conversion is the one mapped.
     path: PathBuf,
-    file: TensorFile,
-    /// From canonical names to the file's.
-    names: BTreeMap<String, String>,
+    files: Vec<TensorFile>,
+    /// From each canonical name to its file and its name there.
+    names: BTreeMap<String, (usize, String)>,
+    /// Stands for a table of token types, where the model has none.
+    zero_token_type: Option<Tensor>,
 }
 
+const TOKEN_TYPES: &str = "bert.embeddings.token_type_embeddings.weight";
+
+/// DistilBERT's name for each of BERT's modules.
+const DISTILLED_NAMES: [(&str, &str); 9] = [
+    (".transformer.layer.", ".encoder.layer."),
+    (".attention.q_lin.", ".attention.self.query."),
+    (".attention.k_lin.", ".attention.self.key."),
+    (".attention.v_lin.", ".attention.self.value."),
+    (".attention.out_lin.", ".attention.output.dense."),
+    (".sa_layer_norm.", ".attention.output.LayerNorm."),
+    (".ffn.lin1.", ".intermediate.dense."),
+    (".ffn.lin2.", ".output.dense."),
+    (".output_layer_norm.", ".output.LayerNorm."),
+];
+
 impl Weights {
-    pub fn open(path: &Path, cache: impl FnOnce() -> Result<PathBuf>) -> Result<Self> {
-        let bytes = Bytes::map(path)?;
-        let file =
-            if pytorch::recognises(&bytes) { converted(path, &bytes, &cache()?)? } else { TensorFile::open(path)? };
-        let mut names = BTreeMap::new();
-        for name in file.names() {
-            if let Some(other) = canonical_name(name).and_then(|canonical| names.insert(canonical, name.to_owned())) {
-                return Err(Error::new(format!("{other:?} and {name:?} are both the same tensor"))).in_file(path);
+    pub fn open(WeightFiles { named, parts }: WeightFiles, cache: impl Fn() -> Result<PathBuf>) -> Result<Self> {
+        let (mut files, mut names) = (Vec::new(), BTreeMap::new());
+        for path in &parts {
+            let bytes = Bytes::map(path)?;
+            let file =
+                if pytorch::recognises(&bytes) { converted(path, &bytes, &cache()?)? } else { TensorFile::open(path)? };
+            for (canonical, name) in file.names().filter_map(|name| Some((canonical_name(name)?, name))) {
+                if let Some((_, other)) = names.insert(canonical, (files.len(), name.to_owned())) {
+                    return Err(Error::new(format!("{other:?} and {name:?} are both the same tensor"))).in_file(path);
+                }
             }
+            files.push(file);
         }
-        Ok(Self { path: path.to_owned(), file, names })
+        Ok(Self { path: named, files, names, zero_token_type: None })
+    }
+
+    /// With it DistilBERT is a BERT.
+    pub fn add_zero_token_type(&mut self, config: &BertConfig) -> Result<()> {
+        // The width is first seen to be real.
+        self.check_module("bert.embeddings.LayerNorm", &[config.width])?;
+        self.zero_token_type = Some(Tensor::new(vec![1, config.width], vec![0.0; config.width]));
+        Ok(())
     }
 
     pub fn tensor(&self, name: &str) -> Result<Tensor> {
-        self.file.tensor(self.name_in_file(name)?)
+        match &self.zero_token_type {
+            Some(zeros) if name == TOKEN_TYPES => Ok(zeros.clone()),
+            _ => self.find(name).and_then(|(file, name)| file.tensor(name)),
+        }
     }
 
     #[cfg(test)]
@@ -96,18 +128,21 @@ impl Weights {
     }
 
     fn shape(&self, name: &str) -> Result<&[usize]> {
-        Ok(self.file.shape(self.name_in_file(name)?).unwrap_or_default())
+        match &self.zero_token_type {
+            Some(zeros) if name == TOKEN_TYPES => Ok(&zeros.shape),
+            _ => self.find(name).map(|(file, name)| file.shape(name).unwrap_or_default()),
+        }
     }
 
-    fn name_in_file(&self, name: &str) -> Result<&str> {
+    fn find(&self, name: &str) -> Result<(&TensorFile, &str)> {
         let missing = || Error::new(format!("the tensor `{name}` is missing")).within(self.path.display());
-        self.names.get(name).map(String::as_str).ok_or_else(missing)
+        self.names.get(name).map(|(file, name)| (&self.files[*file], name.as_str())).ok_or_else(missing)
     }
 }
 
 /// `None` for what tagging never uses, such as the pooler and the pretraining heads.
 fn canonical_name(name: &str) -> Option<String> {
-    let dotted = format!(".{name}");
+    let dotted = DISTILLED_NAMES.iter().fold(format!(".{name}"), |name, (distilled, own)| name.replace(distilled, own));
     let roots = [(".embeddings.", "bert."), (".encoder.layer.", "bert."), (".classifier.", "")];
     let (start, prefix) = roots.iter().find_map(|(root, prefix)| Some((dotted.find(root)? + 1, prefix)))?;
     let (module, parameter) = dotted[start..].rsplit_once('.')?;

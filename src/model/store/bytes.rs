@@ -18,6 +18,7 @@ use crate::error::{Error, InFile, Result};
 pub enum Bytes {
     Mapped(Arc<Mmap>),
     Static(&'static [u8]),
+    Owned(Arc<Vec<u8>>),
 }
 
 impl Bytes {
@@ -42,6 +43,8 @@ impl Bytes {
 
     /// Lets the system take back the memory of `range`, which it reads from the file again if it is needed.
     pub fn release(&self, range: Range<usize>) {
+        #[cfg(not(unix))]
+        let _ = range;
         #[cfg(unix)]
         if let Self::Mapped(mapping) = self {
             // SAFETY: the mapping is of a file and is never written, so it holds the same bytes afterwards.
@@ -69,6 +72,7 @@ impl Deref for Bytes {
         match self {
             Self::Mapped(mapping) => mapping,
             Self::Static(bytes) => bytes,
+            Self::Owned(bytes) => bytes,
         }
     }
 }

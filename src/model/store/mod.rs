@@ -6,6 +6,7 @@ mod read;
 #[cfg(test)]
 mod tests;
 mod values;
+#[cfg(any(feature = "train", feature = "transformers"))]
 mod write;
 
 use std::fmt::{self, Debug};
@@ -14,7 +15,8 @@ use std::sync::Arc;
 #[cfg(feature = "transformers")]
 pub use bytes::Bytes;
 pub use read::TensorFile;
-pub use write::write_tensors;
+#[cfg(any(feature = "train", feature = "transformers"))]
+pub use write::{write_published, write_tensors};
 
 use crate::backend::SharedFloats;
 

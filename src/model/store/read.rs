@@ -39,6 +39,10 @@ impl TensorFile {
         Self::parse(name.to_owned(), Bytes::Static(bytes))
     }
 
+    pub fn from_bytes(name: &str, bytes: Vec<u8>) -> Result<Self> {
+        Self::parse(name.to_owned(), Bytes::Owned(bytes.into()))
+    }
+
     fn parse(name: String, bytes: Bytes) -> Result<Self> {
         let (header_len, header) =
             SafeTensors::read_metadata(&bytes).map_err(|failure| explain(&failure, &bytes).within(&name))?;

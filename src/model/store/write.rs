@@ -27,8 +27,17 @@ struct Stored {
 
 /// Writes the file atomically. The same tensors, in any order, give the same bytes. Their names must differ.
 pub fn write_tensors(path: &Path, description: &str, tensors: &[(String, Tensor)], storage: Storage) -> Result<()> {
+    write_noted(path, [DESCRIPTION_KEY, description], tensors, storage)
+}
+
+/// As transformers writes its own.
+pub fn write_published(path: &Path, tensors: &[(String, Tensor)]) -> Result<()> {
+    write_noted(path, ["format", "pt"], tensors, Storage::F32)
+}
+
+fn write_noted(path: &Path, note: [&str; 2], tensors: &[(String, Tensor)], storage: Storage) -> Result<()> {
     let stored = lay_out(tensors, storage).in_file(path)?;
-    let header = header(description, &stored).in_file(path)?;
+    let header = header(note, &stored).in_file(path)?;
     write_atomically(path, |out| {
         out.write_all(&(header.len() as u64).to_le_bytes())?;
         out.write_all(&header)?;
@@ -63,7 +72,7 @@ fn lay_out(tensors: &[(String, Tensor)], storage: Storage) -> Result<Vec<Stored>
     Ok(stored)
 }
 
-fn header(description: &str, stored: &[Stored]) -> Result<Vec<u8>> {
+fn header([key, value]: [&str; 2], stored: &[Stored]) -> Result<Vec<u8>> {
     let mut end = 0;
     let entries = stored.iter().map(|Stored { name, tensor, storage }| {
         let dtype = match storage {
@@ -76,7 +85,7 @@ fn header(description: &str, stored: &[Stored]) -> Result<Vec<u8>> {
         end += tensor.as_slice().len() * storage.bytes();
         (name.clone(), TensorInfo { dtype, shape: tensor.shape.clone(), data_offsets: (start, end) })
     });
-    let metadata = HashMap::from([(DESCRIPTION_KEY.to_owned(), description.to_owned())]);
+    let metadata = HashMap::from([(key.to_owned(), value.to_owned())]);
     let header = Metadata::new(Some(metadata), entries.collect()).map_err(Error::new)?;
     let mut json = serde_json::to_vec(&header).map_err(Error::new)?;
     json.resize((size_of::<u64>() + json.len()).next_multiple_of(DATA_ALIGNMENT) - size_of::<u64>(), b' ');

@@ -53,6 +53,8 @@ macro_rules! with_dots {
             }
             #[cfg(target_arch = "aarch64")]
             simd::Kind::Neon => $function::<simd::neon::ShortSums>($($argument),*),
+            #[cfg(target_feature = "simd128")]
+            simd::Kind::Simd128 => $function::<simd::wasm::WideDots>($($argument),*),
             simd::Kind::Portable => $function::<simd::portable::PortableDots<4>>($($argument),*),
             #[cfg(test)]
             simd::Kind::PortableWide => $function::<simd::portable::PortableDots<16>>($($argument),*),

@@ -10,6 +10,8 @@ pub mod math;
 #[cfg(target_arch = "aarch64")]
 pub mod neon;
 pub mod portable;
+#[cfg(target_feature = "simd128")]
+pub mod wasm;
 
 pub use dots::Dots;
 pub(super) use dots::with_dots;
@@ -148,6 +150,8 @@ pub enum Kind {
     NeonDot,
     #[cfg(target_arch = "aarch64")]
     Neon,
+    #[cfg(target_feature = "simd128")]
+    Simd128,
     Portable,
     /// AVX-512's tile shapes in plain code, so that they are tested on any machine.
     #[cfg(test)]
@@ -175,6 +179,8 @@ impl Isa {
             (Kind::NeonDot, std::arch::is_aarch64_feature_detected!("dotprod")),
             #[cfg(target_arch = "aarch64")]
             (Kind::Neon, true),
+            #[cfg(target_feature = "simd128")]
+            (Kind::Simd128, true),
             (Kind::Portable, true),
             #[cfg(test)]
             (Kind::PortableWide, true),
@@ -213,6 +219,8 @@ impl Isa {
             Kind::NeonDot => "neon-dot",
             #[cfg(target_arch = "aarch64")]
             Kind::Neon => "neon",
+            #[cfg(target_feature = "simd128")]
+            Kind::Simd128 => "simd128",
             Kind::Portable => "portable",
             #[cfg(test)]
             Kind::PortableWide => "portable-wide",
@@ -235,6 +243,8 @@ macro_rules! with_simd {
             }
             #[cfg(target_arch = "aarch64")]
             simd::Kind::Neon | simd::Kind::NeonDot => $function::<simd::neon::Neon $(, $size)?>($($argument),*),
+            #[cfg(target_feature = "simd128")]
+            simd::Kind::Simd128 => $function::<simd::wasm::Simd128 $(, $size)?>($($argument),*),
             simd::Kind::Portable => $function::<simd::portable::Portable<4> $(, $size)?>($($argument),*),
             #[cfg(test)]
             simd::Kind::PortableWide => $function::<simd::portable::Portable<16> $(, $size)?>($($argument),*),

@@ -69,7 +69,7 @@ fn only_a_token_classifier_has_labels() {
 #[test]
 fn other_models_and_mismatched_settings_are_refused_by_name() {
     let cases = [
-        ("model_type", json!("roberta"), "config.json: the model type \"roberta\""),
+        ("model_type", json!("deberta-v2"), "config.json: the model type \"deberta-v2\""),
         ("architectures", json!(["XLNetModel"]), "config.json: the architecture \"XLNetModel\""),
         ("hidden_act", json!("gelu_new"), "config.json: the activation \"gelu_new\""),
         ("position_embedding_type", json!("relative_key"), "config.json: the position embedding \"relative_key\""),
@@ -90,7 +90,7 @@ fn other_models_and_mismatched_settings_are_refused_by_name() {
 #[test]
 fn missing_files_are_named() {
     let scratch = Scratch::of("tiny-bert").without("model.safetensors");
-    assert_refused(scratch.open(), &["found no model.safetensors or pytorch_model.bin"]);
+    assert_refused(scratch.open(), &["found no model.safetensors or ", "pytorch_model.bin"]);
     assert_refused(Pretrained::open(&scratch.path("absent")), &["absent: no such file or folder"]);
     assert_refused(scratch.without("config.json").open(), &["found no config.json"]);
 }

@@ -3,6 +3,7 @@
 mod folders;
 #[cfg(feature = "download")]
 mod hub;
+mod kin;
 mod logits;
 mod pieces;
 #[cfg(feature = "download")]

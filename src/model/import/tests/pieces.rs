@@ -47,8 +47,8 @@ fn given_words_get_the_pieces_of_transformers_and_at_least_one() {
         let own: Vec<_> = ids.iter().zip(&word_ids).filter(|(_, of)| **of == word).map(|(&id, _)| id).collect();
         assert_eq!(found.ids[start as usize..end], if own.is_empty() { vec![1] } else { own }, "{}", words[word]);
     }
-    assert_eq!((found.first.len(), pieces.start_id(), pieces.end_id()), (words.len(), 2, 3));
-    assert!(!found.ids.contains(&pieces.end_id()));
+    assert_eq!((found.first.len(), pieces.frame()), (words.len(), [2, 3]));
+    assert!(!found.ids.contains(&3));
 }
 
 #[test]

@@ -5,10 +5,10 @@ use crate::files::path_variable;
 use crate::skip::skip;
 
 /// A file that the peer wrote, unless it has not been run.
-fn peer_output(name: &str) -> Option<PathBuf> {
+pub fn peer_output(name: &str) -> Option<PathBuf> {
     let path = path_variable("SPANWISE_PEER_OUTPUTS").and_then(|folder| folder.join(name).canonicalize().ok());
     if path.is_none() {
-        skip(&format!("SPANWISE_PEER_OUTPUTS names no folder with {name}: run tests/peers/bert_full.py"));
+        skip(&format!("SPANWISE_PEER_OUTPUTS names no folder with {name}: run .ci/full transformers"));
     }
     path
 }

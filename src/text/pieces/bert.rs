@@ -1,25 +1,21 @@
 //! BERT's word pieces, as Hugging Face's tokeniser makes them.
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
 use tokenizers::normalizers::BertNormalizer;
 use tokenizers::pre_tokenizers::bert::BertPreTokenizer;
 use tokenizers::{Normalizer, OffsetReferential, OffsetType, PreTokenizedString, PreTokenizer};
 
-use super::piece_index::PieceIndex;
-use super::{Span, Strings};
+use super::Pieces;
+use super::index::PieceIndex;
 use crate::error::{Error, Result};
+use crate::text::{Span, Strings};
 
 /// A vocabulary of word pieces and the rules for cutting text into them.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(try_from = "Definition", into = "Definition")]
-pub struct WordPieces {
-    normalisation: Normalisation,
-    index: Arc<PieceIndex>,
+pub struct BertPieces {
+    pub normalisation: Normalisation,
+    index: PieceIndex,
     unknown_id: u32,
-    start_id: u32,
-    end_id: u32,
+    pub frame: [u32; 2],
 }
 
 /// What is done to text before it is cut. Control characters are always dropped.
@@ -31,31 +27,15 @@ pub struct Normalisation {
     pub split_ideographs: bool,
 }
 
-/// The pieces of some words, without `[CLS]` and `[SEP]`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Pieces {
-    pub ids: Vec<u32>,
-    /// For each word, the index in `ids` of its first piece.
-    pub first: Vec<u32>,
-}
-
-/// The form in a model file.
-#[derive(Serialize, Deserialize)]
-struct Definition {
-    normalisation: Normalisation,
-    vocabulary: Strings,
-}
-
-impl WordPieces {
+impl BertPieces {
     /// A piece's id is its index in `vocabulary`: the last, if it is listed twice.
     pub fn new(vocabulary: Strings, normalisation: Normalisation) -> Result<Self> {
-        let index = Arc::new(PieceIndex::new(vocabulary));
+        let index = PieceIndex::new(vocabulary);
         let id = |piece| index.id(piece).ok_or_else(|| Error::new(format!("the vocabulary has no {piece}")));
-        let (unknown_id, start_id, end_id) = (id("[UNK]")?, id("[CLS]")?, id("[SEP]")?);
-        Ok(Self { normalisation, index, unknown_id, start_id, end_id })
+        let (unknown_id, frame) = (id("[UNK]")?, [id("[CLS]")?, id("[SEP]")?]);
+        Ok(Self { normalisation, index, unknown_id, frame })
     }
 
-    /// Every word gets at least one piece. A word that spells `[SEP]` is text like any other.
     pub fn encode(&self, words: &[&str]) -> Pieces {
         let mut pieces = Pieces { ids: Vec::with_capacity(2 * words.len()), first: Vec::with_capacity(words.len()) };
         for word in words {
@@ -81,19 +61,8 @@ impl WordPieces {
         words
     }
 
-    /// The id of `[CLS]`.
-    pub fn start_id(&self) -> u32 {
-        self.start_id
-    }
-
-    /// The id of `[SEP]`.
-    pub fn end_id(&self) -> u32 {
-        self.end_id
-    }
-
-    /// One more than the highest id.
-    pub fn len(&self) -> usize {
-        self.index.pieces().len()
+    pub fn vocabulary(&self) -> &Strings {
+        self.index.pieces()
     }
 
     /// Visits the normalised form of each of BERT's words in `text`, with its place there.
@@ -113,19 +82,5 @@ impl WordPieces {
         for (part, (start, end), _) in parts.get_splits(OffsetReferential::Original, OffsetType::Byte) {
             visit(part, start..end);
         }
-    }
-}
-
-impl TryFrom<Definition> for WordPieces {
-    type Error = Error;
-
-    fn try_from(definition: Definition) -> Result<Self> {
-        Self::new(definition.vocabulary, definition.normalisation)
-    }
-}
-
-impl From<WordPieces> for Definition {
-    fn from(pieces: WordPieces) -> Self {
-        Self { normalisation: pieces.normalisation, vocabulary: pieces.index.pieces().clone() }
     }
 }

@@ -6,12 +6,11 @@ use std::hash::BuildHasher;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 
-use super::Strings;
+use super::LONGEST_WORD_CHARS;
+use crate::text::Strings;
 
 /// What marks a piece that goes on from another.
 const CONTINUES: &str = "##";
-/// A longer word has no pieces.
-const LONGEST_WORD_CHARS: usize = 100;
 
 #[derive(Debug)]
 pub struct PieceIndex {

@@ -19,7 +19,7 @@ impl<'de> Deserialize<'de> for WordPieces {
 }
 
 impl WordPieces {
-    pub fn encode(&self, _: &[&str]) -> Pieces {
+    pub fn encode_attached(&self, _: &[&str], _: &[bool]) -> Pieces {
         match *self {}
     }
 
@@ -27,11 +27,7 @@ impl WordPieces {
         match *self {}
     }
 
-    pub fn start_id(&self) -> u32 {
-        match *self {}
-    }
-
-    pub fn end_id(&self) -> u32 {
+    pub fn frame(&self) -> [u32; 2] {
         match *self {}
     }
 

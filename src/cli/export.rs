@@ -1,0 +1,24 @@
+//! `spanwise export`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use crate::error::Result;
+use crate::model::Loaded;
+use crate::model::export::export;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A model that was trained with the bert preset
+    model: PathBuf,
+    /// A new or empty folder
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+}
+
+pub fn run(Arguments { model, out }: Arguments) -> Result<()> {
+    export(&Loaded::open(Some(&model))?, &out)?;
+    log::info!("wrote {}", out.display());
+    Ok(())
+}
