@@ -26,3 +26,9 @@ install_python() {
 install_nvidia_tools() {
     install_python "$tools" --no-deps -r tests/standin/requirements.txt
 }
+
+# Needs root.
+install_debian() {
+    show apt-get update -qq
+    show apt-get install -qq --no-install-recommends "$@"
+}

@@ -38,6 +38,9 @@ pub struct Prediction {
 /// Each sequence's entities, with their scores.
 pub type Found = Vec<Vec<(WordSpan, f32)>>;
 
+/// A sequence's labels, and the attention of the backward decoder and of the forward one.
+type Attended<B> = (Vec<u32>, [Matrix<B>; 2]);
+
 /// How to choose labels.
 #[derive(Clone, Copy)]
 pub struct Search {
@@ -184,7 +187,7 @@ impl Network {
         tables: Option<&DecoderTables<B>>,
         batch: &Batch<B>,
         search: Search,
-    ) -> Result<Option<(Vec<u32>, [Matrix<B>; 2])>> {
+    ) -> Result<Option<Attended<B>>> {
         let (Head::Decoders(decoders, _), Some(tables)) = (&self.head, tables) else { return Ok(None) };
         let labels = self.predict(cx, Some(tables), batch, search)?.labels;
         let weights = decoders.attention(cx, tables, &batch.sequences, self.encode(cx, batch).0.view(), &labels);

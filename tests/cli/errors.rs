@@ -105,10 +105,11 @@ fn training_and_scoring_need_labels() {
     }
 }
 
-/// The model's file with a phrase of its header changed for another of the same length.
-fn edited(model: &[u8], from: &str, to: &str) -> Vec<u8> {
+/// The model's file with a phrase of its header changed for another.
+pub fn edited(model: &[u8], from: &str, to: &str) -> Vec<u8> {
     let start = model.windows(from.len()).position(|window| window == from.as_bytes()).unwrap();
-    [&model[..start], to.as_bytes(), &model[start + from.len()..]].concat()
+    let length = u64::from_le_bytes(model[..8].try_into().unwrap()) + to.len() as u64 - from.len() as u64;
+    [&length.to_le_bytes(), &model[8..start], to.as_bytes(), &model[start + from.len()..]].concat()
 }
 
 #[test]

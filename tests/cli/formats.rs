@@ -75,7 +75,7 @@ fn given_words_are_tagged_as_given_and_answered_by_index() {
 
 #[test]
 fn an_entitys_text_is_the_input_between_its_offsets_whatever_the_text() {
-    let scratch = Scratch::with_model().and_transformer();
+    let scratch = Scratch::with_model().and_transformer().and_fixture("tiny-roberta").and_fixture("tiny-xlm-roberta");
     let odd = [
         "\u{a0}",
         "\u{200b}",
@@ -88,12 +88,17 @@ fn an_entitys_text_is_the_input_between_its_offsets_whatever_the_text() {
         "👩‍🔬",
         "\0\u{7f}",
         "[SEP]",
+        "</s>",
     ];
     let mut lines =
         odd.map(|odd| format!("{odd} CD28{odd}binds the Iκ{odd}B promoter in T {odd} cells.{odd}")).to_vec();
     lines.extend(odd.map(str::to_owned));
     lines.extend([String::new(), format!("CD4 {} binds CD28.", "ACGT".repeat(12_500))]);
-    let models: &[&str] = if cfg!(feature = "transformers") { &["model", "tiny-bert"] } else { &["model"] };
+    let models: &[&str] = if cfg!(feature = "transformers") {
+        &["model", "tiny-bert", "tiny-roberta", "tiny-xlm-roberta"]
+    } else {
+        &["model"]
+    };
     for model in models {
         let answers = scratch.pipe(&lines.join("\n"), &format!("tag --model {model}")).json_lines();
         assert_eq!(answers.iter().map(|answer| answer["text"].as_str().unwrap()).collect::<Vec<_>>(), lines);

@@ -69,11 +69,19 @@ impl Scratch {
 
     /// Adds `tiny-bert`, a transformer with two layers of random weights.
     pub fn and_transformer(self) -> Self {
-        for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/tiny-bert")).unwrap() {
-            let entry = entry.unwrap();
-            self.write(&format!("tiny-bert/{}", entry.file_name().display()), fs::read(entry.path()).unwrap());
+        self.and_fixture("tiny-bert")
+    }
+
+    /// Adds a copy of a file or a folder in `tests/fixtures`.
+    pub fn and_fixture(self, name: &str) -> Self {
+        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name);
+        if source.is_file() {
+            self.write(name, fs::read(source).unwrap());
+            return self;
         }
-        self
+        let names =
+            fs::read_dir(source).unwrap().map(|entry| format!("{name}/{}", entry.unwrap().file_name().display()));
+        names.fold(self, |scratch, name| scratch.and_fixture(&name))
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -111,7 +119,18 @@ impl Scratch {
 
     /// `spanwise` with the words of `line` as its arguments. It has no network, and no cache but its own.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_spanwise"));
+        self.isolated(Command::new(env!("CARGO_BIN_EXE_spanwise")), line)
+    }
+
+    /// Runs after the shell's `limits`, such as a `ulimit`.
+    #[cfg(unix)]
+    pub fn run_under(&self, limits: &str, line: &str) -> Ran {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!(r#"{limits} && exec "$0" "$@""#), env!("CARGO_BIN_EXE_spanwise")]);
+        Ran::new(line, self.isolated(shell, line).output().unwrap())
+    }
+
+    fn isolated(&self, mut command: Command, line: &str) -> Command {
         command.args(line.split_whitespace()).current_dir(self.0.path()).env_remove("CLICOLOR_FORCE");
         command.env("HF_HUB_OFFLINE", "1").env("HF_HUB_CACHE", self.path("hub"));
         command.env("SPANWISE_CACHE", self.path("cache")).env("CUDA_VISIBLE_DEVICES", "");

@@ -2,7 +2,6 @@
 #![cfg(feature = "cli")]
 
 mod corpus;
-mod formats;
 mod harness;
 #[path = "../common/skip.rs"]
 mod skip;
@@ -11,7 +10,10 @@ mod bytes;
 mod combinations;
 mod embedded;
 mod errors;
+mod exporting;
+mod formats;
 mod learning;
+mod limits;
 mod partial;
 mod precision;
 mod pretraining;
@@ -19,5 +21,8 @@ mod reports;
 mod resuming;
 mod scoring;
 mod seqeval;
+#[cfg(feature = "serve")]
+mod serving;
+mod stored;
 mod streaming;
 mod tagging;

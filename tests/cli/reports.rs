@@ -88,3 +88,13 @@ fn check_passes_on_the_cpu() {
     checked.dedup();
     assert_eq!(Scratch::new().run("check --device cpu --list --json").json(), serde_json::json!(checked));
 }
+
+#[test]
+fn completions_know_the_commands_and_their_flags() {
+    let scratch = Scratch::new();
+    for shell in ["bash", "zsh", "fish", "powershell", "elvish"] {
+        let ran = scratch.run(&format!("completions {shell}"));
+        assert!(["quantize", "input-format"].iter().all(|word| ran.succeeds().stdout.contains(word)), "{shell}");
+    }
+    assert!(scratch.run("train --help").succeeds().stdout.contains("Examples:\n  spanwise train"));
+}

@@ -157,3 +157,45 @@ fn a_loss_that_is_not_finite_does_not_cost_the_model_being_replaced() {
     scratch.run(&run).ends(1, &["the loss is not finite at step"]);
     assert!(scratch.read(WEIGHTS) == model);
 }
+
+#[test]
+fn a_run_killed_at_twenty_random_moments_ends_as_an_unbroken_one() {
+    let (scratch, run) = (Scratch::new(), RUN.replace("--epochs 3", "--epochs 6"));
+    scratch.run(&training(&format!("{run} --out unbroken"))).succeeds();
+    let mut state = 1_u64;
+    for kill in 0..20 {
+        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        let mut child = start(&scratch, &run);
+        // Every fourth comes while the program starts, and the others within a step or the save that follows it.
+        if kill % 4 != 0 {
+            wait_for_step(&scratch, &mut child, saved_step(&scratch).unwrap_or(0) + 1 + (state >> 20) % 8);
+        }
+        std::thread::sleep(Duration::from_micros((state >> 33) % 10_000));
+        child.kill().unwrap();
+        assert_eq!(child.wait().unwrap().code().filter(|_| cfg!(unix)), None, "the run had ended");
+        if scratch.path(WEIGHTS).exists() {
+            scratch.run("inspect model").succeeds();
+        }
+    }
+    scratch.run(&training(&format!("{run} --out model --resume"))).ends(0, &["resuming after step"]);
+    assert_eq!(scratch.list("model"), scratch.list("unbroken"));
+    assert!(scratch.read(WEIGHTS) == scratch.read("unbroken/model.safetensors"));
+}
+
+#[test]
+#[cfg(unix)]
+fn a_save_that_finds_no_room_costs_nothing_that_was_saved() {
+    let scratch = Scratch::new();
+    scratch.run(&training(&format!("{RUN} --out unbroken"))).succeeds();
+    kill_after(&scratch, RUN, EPOCH_STEPS + 3);
+    let (checkpoint, model) = (scratch.read(CHECKPOINT), scratch.read(WEIGHTS));
+    let resume = training(&format!("{RUN} --out model --resume"));
+    // A limit on a file's size fails a write halfway, as a full disk does, and needs no privilege.
+    for (flags, failing) in [("--checkpoint-every 0", CHECKPOINT), ("", WEIGHTS)] {
+        scratch.run_under("trap '' XFSZ; ulimit -f 16", &format!("{resume} {flags}")).ends(1, &[failing, "too large"]);
+        assert!(scratch.read(CHECKPOINT) == checkpoint && scratch.read(WEIGHTS) == model);
+        assert!(scratch.list("model").iter().all(|name| !name.starts_with('.')));
+    }
+    scratch.run(&resume).succeeds();
+    assert!(scratch.read(WEIGHTS) == scratch.read("unbroken/model.safetensors"));
+}

@@ -155,3 +155,24 @@ fn an_output_file_appears_only_when_it_is_whole() {
     scratch.run(&format!("{TAG} train.jsonl bad.txt --output out.jsonl")).ends(1, &["bad.txt:2: "]);
     assert_eq!((scratch.read("out.jsonl"), scratch.list(".")), (expected.into_bytes(), files));
 }
+
+#[test]
+fn each_row_of_a_heat_map_sums_to_one_and_ends_in_the_answers_label() {
+    let scratch = Scratch::with_model();
+    let tag = "tag --model model --attention page.html";
+    let text = "The p53 gene was silent.\n\n<b>\n";
+    assert_eq!(scratch.pipe(text, tag).json_lines(), scratch.pipe(text, "tag --model model").json_lines());
+    let page = String::from_utf8(scratch.read("page.html")).unwrap();
+    let rows: Vec<&str> = page.split("<tr><th>").skip(1).collect();
+    let weights =
+        |row: &str| -> Vec<f32> { row.split("title=\"").skip(1).map(|cell| cell[..5].parse().unwrap()).collect() };
+    assert_eq!(rows.iter().map(|row| weights(row).len()).collect::<Vec<_>>(), [vec![6; 12], vec![3; 6]].concat());
+    assert!(rows.iter().all(|row| (weights(row).iter().sum::<f32>() - 1.0).abs() < 0.004));
+    assert!(rows[1].starts_with("p53") && rows[1].contains("<td>B-protein+B-DNA</td>") && !page.contains("<b>"));
+    // The decoders start from opposite ends, so they do not look alike.
+    assert_ne!(weights(rows[0]), weights(rows[6]));
+
+    scratch.run(&format!("{tag} test.txt -o page.html")).ends(2, &["a file of its own"]);
+    scratch.run("train --preset word-crf --train train.jsonl --epochs 1 --out crf").succeeds();
+    scratch.run("tag test.txt --model crf --attention page.html").ends(2, &["attending decoders"]);
+}

@@ -9,7 +9,9 @@ import unittest
 from pathlib import Path
 from typing import Any
 
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Page, expect, sync_playwright
+
+from serving import serving
 
 SAMPLE = Path(__file__).parents[1] / "samples/nested.jsonl"
 MARKUP = "\"'></mark></p></style><script>document.title='ran'</script><img src=x.png><!-- &amp; κ🧬"
@@ -88,6 +90,37 @@ class Pages(unittest.TestCase):
         is_filled = "mark => getComputedStyle(mark).backgroundColor != 'rgba(0, 0, 0, 0)'"
         coloured = [mark.text_content() for mark in page.locator("mark").all() if mark.evaluate(is_filled)]
         self.assertEqual((page.locator("section").count(), coloured), (1, ["b", "c d", "b", "c", "e"]))
+
+    def test_attention_is_a_grid_that_is_darkest_where_it_is_greatest(self) -> None:
+        self.spanwise("tag --attention page.html -o found --text", "GATA-3 binds the IL-4 promoter.", "--text", MARKUP)
+        page = self.opened("page.html")
+        table = page.locator("table").first
+        words = ["GATA", "-", "3", "binds", "the", "IL", "-", "4", "promoter", "."]
+        self.assertEqual(table.locator("th").all_text_contents(), words * 2)
+        cells = table.locator("td[title]").evaluate_all(
+            "cells => cells.map(cell => [+cell.title, +getComputedStyle(cell).backgroundColor.split(' ')[1]])"
+        )
+        self.assertEqual(len(cells), len(words) ** 2)
+        self.assertLess(max(cells)[1], min(cells)[1])
+
+    def test_the_servers_page_shows_nested_entities_and_keeps_markup_as_text(self) -> None:
+        text = f"GATA-3 binds the IL-4 promoter.\n\n{MARKUP}"
+        (self.folder / "token").write_text("s3cret")
+        with serving(os.environ["SPANWISE_BINARY"], "--token-file", str(self.folder / "token")) as server:
+            page = self.browser.new_page()
+            page.goto(server.url)
+            page.fill("textarea", text)
+            page.click("button")
+            expect(page.get_by_role("alert")).to_contain_text("token")
+            page.get_by_label("Token").fill("s3cret")
+            page.click("button")
+            expect(page.locator("mark[data-type=DNA] > mark").first).to_have_text("IL-4")
+            self.assertEqual(page.locator("#found p").text_content(), text)
+            self.assertEqual((page.title(), page.locator("#found script, img").count()), ("spanwise", 0))
+            self.assertEqual(
+                page.locator("mark").first.evaluate("mark => getComputedStyle(mark).borderTopWidth"), "1px"
+            )
+            page.close()
 
     def test_training_draws_its_curves(self) -> None:
         self.spanwise("train --preset word-crf --epochs 7 --out model --train", SAMPLE, "--dev", SAMPLE)

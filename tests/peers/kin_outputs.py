@@ -1,7 +1,7 @@
 """Write DistilBERT, RoBERTa and XLM-RoBERTa classifiers, each with what transformers makes of some sentences.
 
     python tests/peers/kin_outputs.py                                      # tests/fixtures/tiny-*, with random weights
-    SPANWISE_PEER_OUTPUTS=FOLDER python tests/peers/kin_outputs.py CORPUS  # the published encoders, under a random layer
+    SPANWISE_PEER_OUTPUTS=FOLDER python tests/peers/kin_outputs.py CORPUS  # the published ones, under a random layer
 
 CORPUS is in columns and gzipped. The published models take 2 GB to download, and as much again in FOLDER.
 """
@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from transformers import AutoConfig, AutoModelForTokenClassification, AutoTokenizer
+
 from bert_full import read_sentences
 from make_bert_fixtures import FIXTURES, LABELS, POSITIONS
-from transformers import AutoConfig, AutoModelForTokenClassification, AutoTokenizer
 
 # The types are those of the tiny models' files, and the sizes those of a shard.
 KIN = {
@@ -55,14 +56,18 @@ def write_tiny(kin: str) -> None:
     name, dtype, shard = KIN[kin]
     folder = FIXTURES / f"tiny-{kin}"
     published: Any = AutoTokenizer.from_pretrained(name)
-    published.train_new_from_iterator(TEXTS[:2] * 3 + ["binding fine"], 330 if kin == "roberta" else 110).save_pretrained(folder)
+    published.train_new_from_iterator(
+        TEXTS[:2] * 3 + ["binding fine"], 330 if kin == "roberta" else 110
+    ).save_pretrained(folder)
     # XLM-RoBERTa's table of Unicode forms is 300 KB, and NFKC stands in for it.
     description = json.loads((folder / "tokenizer.json").read_text())
     if kin == "xlm-roberta":
         description["normalizer"] = {"type": "NFKC"}
     (folder / "tokenizer.json").write_text(json.dumps(description, separators=(",", ":")) + "\n")
     special = {"cls_token": published.cls_token, "sep_token": published.sep_token}
-    (folder / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "TokenizersBackend", **special}) + "\n")
+    (folder / "tokenizer_config.json").write_text(
+        json.dumps({"tokenizer_class": "TokenizersBackend", **special}) + "\n"
+    )
 
     config = AutoConfig.from_pretrained(name, id2label=dict(enumerate(LABELS)))
     config.vocab_size, config.max_position_embeddings = len(AutoTokenizer.from_pretrained(folder)), POSITIONS

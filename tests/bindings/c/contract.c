@@ -1,0 +1,73 @@
+/* What spanwise.h promises, but for the answers themselves. The argument is a model's file. */
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "spanwise.h"
+
+#define CHECK(condition) \
+    if (!(condition)) fprintf(stderr, "line %d: %s; %s\n", __LINE__, #condition, spanwise_last_error()), exit(1)
+#define FAILS(call, status, cause) CHECK((call) == (status) && strstr(spanwise_last_error(), cause))
+
+static const char *const TEXT = "The p53 gene was silent .";
+static spanwise_tagger *tagger;
+static spanwise_entity *alone;
+static size_t alone_count;
+
+static void *tag_a_batch(void *unused) {
+    const char *texts[] = {NULL, TEXT, "", TEXT};
+    const size_t lengths[] = {0, strlen(TEXT), 0, strlen(TEXT)};
+    spanwise_entity *entities;
+    size_t count;
+    CHECK(!*spanwise_last_error());
+    CHECK(spanwise_tag_batch(tagger, texts, lengths, 4, &entities, &count) == SPANWISE_OK && count == 2 * alone_count);
+    for (size_t i = 0; i < count; i++) {
+        spanwise_entity found = entities[i], expected = alone[i % alone_count];
+        CHECK(found.text == (i < alone_count ? 1 : 3) && found.start == expected.start && found.end == expected.end);
+        CHECK(found.label == expected.label && found.score == expected.score && found.score > 0 && found.score <= 1);
+    }
+    spanwise_free_entities(entities, count);
+    return unused;
+}
+
+int main(int argc, char **argv) {
+    static char model[1 << 20];
+    FILE *file = fopen(argv[argc - 1], "rb");
+    CHECK(file);
+    size_t length = fread(model, 1, sizeof model, file), count = 9;
+    fclose(file);
+    const char *unknown[] = {"speed=9", NULL}, *none[] = {"threads=0", NULL}, *two[] = {"threads=2", "device=cpu", NULL};
+
+    FAILS(spanwise_open("./missing", NULL, &tagger), SPANWISE_FAILED, "./missing");
+    FAILS(spanwise_open("caf\xe9", NULL, &tagger), SPANWISE_INVALID_UTF8, "name");
+    FAILS(spanwise_open(NULL, NULL, NULL), SPANWISE_WRONG_CALL, "tagger");
+    FAILS(spanwise_open_bytes(model, length, unknown, &tagger), SPANWISE_WRONG_CALL, "speed");
+    FAILS(spanwise_open_bytes(model, length, none, &tagger), SPANWISE_WRONG_CALL, "threads");
+    FAILS(spanwise_open_bytes(model, length / 2, NULL, &tagger), SPANWISE_FAILED, "truncated");
+    CHECK(!tagger && spanwise_open(argv[argc - 1], NULL, &tagger) == SPANWISE_OK);
+    spanwise_close(tagger);
+    CHECK(spanwise_open_bytes(model, length, two, &tagger) == SPANWISE_OK);
+    memset(model, 0, length);
+    CHECK(!strcmp(spanwise_type(tagger, 0), "DNA") && !spanwise_type(tagger, 3) && !spanwise_type(NULL, 0));
+
+    spanwise_entity *entities;
+    FAILS(spanwise_tag(tagger, "caf\xe9", 4, &entities, &count), SPANWISE_INVALID_UTF8, "text 0");
+    CHECK(!entities && count == 0);
+    FAILS(spanwise_tag(NULL, "a", 1, &entities, &count), SPANWISE_WRONG_CALL, "tagger");
+    FAILS(spanwise_tag(tagger, NULL, 1, &entities, &count), SPANWISE_WRONG_CALL, "text");
+    FAILS(spanwise_tag(tagger, "a", (size_t)-1, &entities, &count), SPANWISE_WRONG_CALL, "long");
+    FAILS(spanwise_tag(tagger, "a", 1, NULL, &count), SPANWISE_WRONG_CALL, "entities");
+    CHECK(spanwise_tag_batch(tagger, NULL, NULL, 0, &entities, &count) == SPANWISE_OK && !entities && count == 0);
+
+    CHECK(spanwise_tag(tagger, TEXT, strlen(TEXT), &alone, &alone_count) == SPANWISE_OK && alone_count > 0);
+    pthread_t threads[3];
+    for (int i = 0; i < 3; i++) CHECK(!pthread_create(&threads[i], NULL, tag_a_batch, NULL));
+    for (int i = 0; i < 3; i++) CHECK(!pthread_join(threads[i], NULL));
+    spanwise_free_entities(alone, alone_count);
+    spanwise_free_entities(NULL, 0);
+    spanwise_close(tagger);
+    spanwise_close(NULL);
+    printf("spanwise %s keeps its contract\n", spanwise_version());
+    return 0;
+}

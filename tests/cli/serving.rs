@@ -1,0 +1,224 @@
+//! `spanwise serve`, spoken to byte by byte.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::process::{Child, ChildStderr, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::harness::Scratch;
+
+const PATIENCE: Duration = Duration::from_secs(120);
+const PLAIN: &str = "Content-Type: text/plain\r\n";
+
+struct Server {
+    child: Child,
+    address: String,
+    messages: BufReader<ChildStderr>,
+}
+
+struct Answer {
+    status: u16,
+    head: String,
+    body: String,
+}
+
+impl Server {
+    fn start(scratch: &Scratch, flags: &str) -> Self {
+        let mut command = scratch.command(&format!("serve --model model --port 0 --threads 1 {flags}"));
+        let mut child = command.env_remove("SPANWISE_TOKEN").stderr(Stdio::piped()).spawn().unwrap();
+        let (mut messages, mut line) = (BufReader::new(child.stderr.take().unwrap()), String::new());
+        messages.read_line(&mut line).unwrap();
+        let address = line.trim().strip_prefix("listening on http://").expect(&line).to_owned();
+        assert!(address.starts_with("127.0.0.1:"));
+        Self { child, address, messages }
+    }
+
+    fn send(&self, bytes: impl AsRef<[u8]>) -> TcpStream {
+        let mut stream = TcpStream::connect(&self.address).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.write_all(bytes.as_ref()).unwrap();
+        stream
+    }
+
+    fn begin(&self, line: &str, headers: &str, body: impl AsRef<[u8]>) -> TcpStream {
+        let length = body.as_ref().len();
+        let head =
+            format!("{line} HTTP/1.1\r\nHost: a\r\nConnection: close\r\n{headers}Content-Length: {length}\r\n\r\n");
+        self.send([head.as_bytes(), body.as_ref()].concat())
+    }
+
+    fn ask(&self, line: &str, headers: &str, body: impl AsRef<[u8]>) -> Answer {
+        Answer::read(self.begin(line, headers, body))
+    }
+
+    fn wait_for_metric(&self, line: &str) {
+        let started = Instant::now();
+        while !self.ask("GET /metrics", "", "").body.lines().any(|found| found == line) {
+            assert!(started.elapsed() < PATIENCE, "the metrics never said {line}");
+            std::thread::sleep(Duration::from_millis(2));
+        }
+    }
+
+    /// Keeps the model at work until the connection is dropped, or for many seconds.
+    fn occupy(&self) -> TcpStream {
+        let stream = self.begin("POST /tag", PLAIN, format!("{}. ", "A b ".repeat(250)).repeat(1000));
+        self.wait_for_metric("spanwise_documents_total 1");
+        stream
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
+
+impl Answer {
+    fn read(mut stream: TcpStream) -> Self {
+        let mut text = String::new();
+        stream.read_to_string(&mut text).unwrap();
+        let (head, body) = text.split_once("\r\n\r\n").expect("an answer");
+        Self { status: head[9..12].parse().unwrap(), head: head.to_lowercase(), body: body.to_owned() }
+    }
+
+    #[track_caller]
+    fn json(&self) -> Value {
+        assert_eq!(self.status, 200, "{}", self.body);
+        serde_json::from_str(&self.body).unwrap()
+    }
+
+    #[track_caller]
+    fn refuses(&self, status: u16, cause: &str) {
+        let error = serde_json::from_str::<Value>(&self.body).unwrap()["error"].take();
+        assert!(self.status == status && error.as_str().unwrap().contains(cause), "{} {error}", self.status);
+    }
+}
+
+#[test]
+fn every_form_of_request_gets_the_command_lines_answers() {
+    let scratch = Scratch::with_model();
+    let text = "🧬 IκB binds the CD28 promoter.\nSo does p53.";
+    let records = [json!({"id": 7, "text": text}), json!({"text": ""}), json!({"words": ["The", "Myc", "gene"]})];
+    let lines: String = records.iter().map(|record| format!("{record}\n")).collect();
+    let server = Server::start(&scratch, "");
+    for unit in ["chars", "bytes", "utf16"] {
+        let (tagged, route) =
+            (scratch.pipe(&lines, &format!("tag --model model --offsets {unit}")), format!("POST /tag?offsets={unit}"));
+        assert_eq!(server.ask(&route, "Content-Type: application/x-ndjson\r\n", &lines).body, tagged.stdout);
+        assert_eq!(server.ask(&route, "", format!("{:#}", json!(records))).json(), json!(tagged.json_lines()));
+        assert_eq!(server.ask(&route, "", format!("\u{feff}{}", records[0])).json(), tagged.json_lines()[0]);
+        assert_eq!(server.ask(&route, PLAIN, text).json()["entities"], tagged.json_lines()[0]["entities"]);
+    }
+    assert_eq!(server.ask("POST /tag", "", "[]").json(), json!([]));
+
+    let own = server.ask("POST /tag", PLAIN, text).json()["entities"].take();
+    let fields = |entities: &Value, keys: [&str; 4]| -> Vec<_> {
+        entities.as_array().unwrap().iter().map(|entity| keys.map(|key| entity[key].clone())).collect()
+    };
+    let groups = server.ask("POST /models/any/name", "", json!({"inputs": text}).to_string()).json();
+    assert!(own.as_array().unwrap().len() > 2);
+    assert_eq!(
+        fields(&groups, ["start", "end", "entity_group", "word"]),
+        fields(&own, ["start", "end", "label", "text"])
+    );
+    assert_eq!(server.ask("POST /", "", json!({"inputs": [text, ""]}).to_string()).json(), json!([groups, []]));
+    let without = json!({"inputs": text, "parameters": {"ignore_labels": ["protein", "DNA", "cell"]}});
+    assert_eq!(server.ask("POST /", "", without.to_string()).json(), json!([]));
+}
+
+#[test]
+fn what_is_wrong_with_a_request_is_named() {
+    let server = Server::start(&Scratch::with_model(), "--max-body 200000");
+    server.ask("POST /tag", "", "IL-4 rose").refuses(400, "text/plain");
+    server.ask("POST /tag", "", r#"{"text": "a""#).refuses(400, "body:1");
+    server.ask("POST /tag", "", r#"{"txt": "a"}"#).refuses(400, "`text`");
+    server.ask("POST /tag", "", r#"{"text": "a"} {"text": "b"}"#).refuses(400, "application/x-ndjson");
+    server.ask("POST /tag", PLAIN, b"caf\xe9").refuses(400, "not UTF-8");
+    server.ask("POST /tag?offsets=words", PLAIN, "a").refuses(400, "chars|bytes|utf16");
+    server.ask("POST /", "", r#"{"inputs": 1}"#).refuses(400, "a text or a list of texts");
+    server.ask("POST /", "", r#"{"inputs": "", "parameters": {"aggregation_strategy": "none"}}"#).refuses(400, "whole");
+    server.ask("GET /tag", "", "").refuses(405, "POST");
+    server.ask("POST /nothing", "", "a").refuses(404, "/openapi.json");
+
+    assert_eq!(server.ask("POST /tag", PLAIN, " ".repeat(200_000)).status, 200);
+    server.ask("POST /tag", PLAIN, " ".repeat(200_001)).refuses(413, "200000 bytes");
+    server.ask("POST /tag", PLAIN, " ".repeat(20_000_000)).refuses(413, "200000 bytes");
+    server.ask("POST /tag", "", json!(vec![json!({"text": ""}); 10_001]).to_string()).refuses(413, "10000 documents");
+    let chunks = format!("1000\r\n{}\r\n", " ".repeat(4096)).repeat(50);
+    let chunked =
+        format!("POST /tag HTTP/1.1\r\nConnection: close\r\nTransfer-Encoding: chunked\r\n\r\n{chunks}0\r\n\r\n");
+    Answer::read(server.send(chunked)).refuses(413, "200000 bytes");
+    server.wait_for_metric(r#"spanwise_requests_total{route="tag",status="413"} 4"#);
+}
+
+#[test]
+fn a_token_guards_all_but_the_fixed_pages() {
+    let scratch = Scratch::with_model();
+    scratch.write("token", "s3cret\r\n");
+    let server = Server::start(&scratch, "--token-file token");
+    for route in ["POST /tag", "POST /", "POST /models/m", "GET /metrics"] {
+        let body = if route.starts_with("GET") { "" } else { "a" };
+        let ask = |header: &str| server.ask(route, &format!("{PLAIN}{header}"), body);
+        for wrong in
+            ["", "Authorization: Bearer s3cre\r\n", "Authorization: Bearer s3cretx\r\n", "Authorization: s3cret\r\n"]
+        {
+            ask(wrong).refuses(401, "Bearer");
+        }
+        assert_eq!(ask("authorization: bearer s3cret\r\n").status, 200);
+    }
+    for route in ["GET /", "HEAD /health", "GET /page.js", "GET /openapi.json"] {
+        assert_eq!(server.ask(route, "", "").status, 200);
+    }
+    scratch.write("token", "\n");
+    scratch.run("serve --token-file token").ends(2, &["token: a token is"]);
+    scratch.run(&format!("serve --port {}", &server.address[10..])).ends(1, &["cannot listen on 127.0.0.1:"]);
+}
+
+#[test]
+fn waiting_requests_share_a_batch_and_a_full_queue_refuses() {
+    let scratch = Scratch::with_model();
+    let tagged = scratch.run("tag test.txt --model model").json_lines();
+    let server = Server::start(&scratch, "--max-queue 8");
+    let abandoned = server.occupy();
+    let begin = |answer: &Value| server.begin("POST /tag", PLAIN, answer["text"].as_str().unwrap());
+    let waiting: Vec<TcpStream> = tagged[..8].iter().map(begin).collect();
+    server.wait_for_metric("spanwise_waiting_requests 8");
+    let refused = server.ask("POST /tag", PLAIN, "one more");
+    refused.refuses(429, "waiting");
+    assert!(refused.head.contains("retry-after: 1"));
+
+    drop(abandoned);
+    assert_eq!(waiting.into_iter().map(|stream| Answer::read(stream).json()).collect::<Vec<_>>(), tagged[..8]);
+    server.wait_for_metric("spanwise_batch_requests_count 2");
+    server.wait_for_metric("spanwise_tagging_seconds_count 8");
+}
+
+#[test]
+fn slow_clients_lose_their_place() {
+    let server = Server::start(&Scratch::with_model(), "--timeout 1 --max-connections 3");
+    let slow_body = server.send("POST /tag HTTP/1.1\r\nContent-Length: 9\r\n\r\n{");
+    let silent = ["", "POST /tag HT"].map(|start| server.send(start));
+    assert_eq!(server.ask("GET /health", "", "").json(), json!({"status": "ok"}));
+    Answer::read(slow_body).refuses(408, "within 1s");
+    for mut stream in silent {
+        assert_eq!(stream.read(&mut [0]).unwrap(), 0);
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn sigterm_lets_accepted_requests_finish() {
+    let mut server = Server::start(&Scratch::with_model(), "--timeout 600");
+    let _idle = server.send("GET /health HTTP/1.1\r\n\r\n");
+    let (busy, waiting) = (server.occupy(), server.begin("POST /tag", PLAIN, "The p53 gene was silent."));
+    server.wait_for_metric("spanwise_waiting_requests 1");
+    assert!(Command::new("sh").args(["-c", &format!("kill {}", server.child.id())]).status().unwrap().success());
+    let mut message = String::new();
+    server.messages.read_line(&mut message).unwrap();
+    assert!(message.starts_with("finishing") && TcpStream::connect(&server.address).is_err(), "{message}");
+    drop(busy);
+    assert_eq!(Answer::read(waiting).json()["entities"][0]["text"], "p53 gene");
+    assert!(server.child.wait().unwrap().success());
+}
