@@ -132,6 +132,9 @@ impl SpreadsheetReader {
                     .within(place)
                     .help("a cell that holds the separator or a line break needs quotation marks around it"));
             }
+            let has_rows = |cell: &String| cell.lines().skip(1).any(|line| line.contains('\t'));
+            let note = "quoted cells with line breaks and tabs, which are several rows if the quotation marks are text";
+            notes.add(place, note, usize::from(self.separator == b'\t' && row.cells.iter().any(has_rows)));
             let id = column_named(&header.cells, &ID_HEADINGS).and_then(|column| to_id(&row.cells[column]));
             let text = row.cells.swap_remove(text_column(&header.cells, self.options).unwrap_or_default());
             return Ok(Some(Document { id, fault: row.fault, ..Document::new(text) }));

@@ -5,6 +5,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::fields::{Fields, cause_of, offset, parse};
+use super::spans::{is_turned_down, lacks_annotation, lists_none};
 use crate::corpus::conll::Irregularities;
 use crate::corpus::notes::{Notes, Place, RELATIONS};
 use crate::corpus::offsets::OffsetMap;
@@ -87,9 +88,8 @@ impl Shapes<'_> {
         document.id = fields.id();
         let is_labelled = self.add_spans(&mut document, fields, has_text)?
             || self.add_tags(&mut document, fields)?
-            || super::spans::lists_none(fields);
-        // Prodigy keeps the tasks that an annotator turned down.
-        if fields.if_any::<&str>("answer").is_some_and(|answer| matches!(answer, "reject" | "ignore")) {
+            || lists_none(fields);
+        if is_turned_down(fields) || (document.entities.is_empty() && lacks_annotation(fields)) {
             self.leave_unlabelled(&mut document);
         } else if self.options.labelled && !is_labelled {
             return Err(Error::new("the record has no `entities`, and labelled data is needed")

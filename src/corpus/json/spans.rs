@@ -20,6 +20,16 @@ fn is_short_export(fields: &Fields) -> bool {
     fields.has("annotation_id")
 }
 
+/// That export has such a record for a task that nobody annotated, too.
+pub fn lacks_annotation(fields: &Fields) -> bool {
+    fields.keys().any(|key| key == "annotation_id") && fields.raw("annotation_id").is_none_or(|id| id.get() == "\"\"")
+}
+
+/// Prodigy keeps the tasks and the spans that an annotator turned down.
+pub fn is_turned_down(fields: &Fields) -> bool {
+    fields.if_any::<&str>("answer").is_some_and(|answer| matches!(answer, "reject" | "ignore"))
+}
+
 /// Whether a record without spans says that it has no entities, rather than that nobody looked.
 pub fn lists_none(fields: &Fields) -> bool {
     is_short_export(fields) || OTHER_KEYS.iter().any(|key| items(fields, key).is_some_and(|items| items.is_empty()))
@@ -35,14 +45,20 @@ fn items<'a>(fields: &Fields<'a>, key: &str) -> Option<Vec<&'a RawValue>> {
 }
 
 fn is_span(item: &RawValue) -> bool {
+    // A table whose lists may hold only one type gives the offsets as strings.
+    let has_offsets = |parts: Vec<&RawValue>| parts.len() > 2 && parts[..2].iter().all(|part| offset(part).is_ok());
     match item.get().strip_prefix('[') {
+        Some(inside) if inside.trim_start().starts_with('"') => {
+            serde_json::from_str::<Vec<&RawValue>>(item.get()).is_ok_and(has_offsets)
+        }
         Some(inside) => inside.trim_start().starts_with(|c: char| c.is_ascii_digit() || c == '-'),
         None => serde_json::from_str::<Fields>(item.get()).is_ok_and(|fields| fields.first(&STARTS).is_ok()),
     }
 }
 
 impl Shapes<'_> {
-    /// Adds the record's spans, and says whether it has a list of them. Without a text of its own they count words.
+    /// Adds the record's spans, and says whether it has a list of them. Without a text of its own they count words,
+    /// as GLiNER's and DyGIE's always do.
     pub(super) fn add_spans(&mut self, document: &mut Document, fields: &Fields, has_text: bool) -> Result<bool> {
         let keys = if is_short_export(fields) { fields.keys().collect() } else { OTHER_KEYS.to_vec() };
         let spans_under =
@@ -53,11 +69,18 @@ impl Shapes<'_> {
         let Some((key, items)) = lists.next() else { return Ok(false) };
         self.note("spans left out for being in a record's second list", lists.map(|(_, items)| items.len()).sum());
 
+        let are_lists = items.first().is_some_and(|item| item.get().starts_with('['));
+        let count_words = key == "ner" && are_lists && (fields.has("tokenized_text") || fields.has("sentences"));
         let mut mentions = Vec::new();
         for item in items {
             mentions.extend(self.mentions(item)?);
         }
-        if !has_text {
+        if count_words && document.sentences.is_none() {
+            for _ in &mentions {
+                let fault = "the words that `ner` counts are not those of the `text`".to_owned();
+                self.notes.misplace(self.place, fault, "leave out `text`, and the words are joined with spaces")?;
+            }
+        } else if count_words || !has_text {
             self.add_word_spans(document, fields, key, mentions)?;
         } else if is_short_export(fields) {
             *document = self.place_from_browser(document, mentions)?;
@@ -86,6 +109,10 @@ impl Shapes<'_> {
             (offset(start)?..offset(end)?, label, quote, None)
         } else {
             let fields: Fields = parse(item, &"an entity")?;
+            if is_turned_down(&fields) {
+                self.note("spans left out for being rejected or ignored", 1);
+                return Ok(Vec::new());
+            }
             let span = fields.offset(&STARTS)?..fields.offset(&ENDS)?;
             (span, fields.first(&LABELS)?, fields.get("text")?, fields.get("score")?)
         };

@@ -45,7 +45,9 @@ impl Shapes<'_> {
     pub(super) fn label_studio(&mut self, task: &Fields, data: &Fields) -> Result<Document> {
         let mut document = Document { id: task.id(), ..Document::new(self.task_text(data)?) };
         let mut annotations = task.objects(if task.has("completions") { "completions" } else { "annotations" })?;
-        annotations.retain(|annotation| annotation.if_any("was_cancelled") != Some(true));
+        annotations.retain(|annotation| {
+            ["was_cancelled", "skipped"].iter().all(|key| annotation.if_any::<bool>(key) != Some(true))
+        });
         let truth = annotations.iter().find(|annotation| annotation.if_any("ground_truth") == Some(true));
         let Some(annotation) = truth.or(annotations.first()) else {
             self.leave_unlabelled(&mut document);

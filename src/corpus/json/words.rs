@@ -4,7 +4,7 @@ use serde_json::value::RawValue;
 
 use super::fields::{Fields, offset, parse};
 use super::shapes::Shapes;
-use crate::corpus::conll::{BARE_TYPES, Label, parse_bare_label, parse_label};
+use crate::corpus::conll::{BARE_TYPES, Label, is_label, parse_bare_label, parse_label};
 use crate::corpus::limits::{DEPTH, too_deep};
 use crate::corpus::mentions::excerpt;
 use crate::error::{Error, Result};
@@ -18,7 +18,10 @@ impl Shapes<'_> {
     /// The words of each sentence. Unless they `are_needed`, anything but strings is some tool's own, and passed over.
     pub(super) fn words_in(&self, fields: &Fields, are_needed: bool) -> Result<Option<Vec<Vec<String>>>> {
         let Some(key) = WORD_KEYS.into_iter().find(|key| fields.has(key)) else {
-            return if are_needed { fields.get("sentences") } else { Ok(None) };
+            return match are_needed {
+                true => fields.get("sentences"),
+                false => Ok(fields.if_any::<Vec<Vec<String>>>("sentences").filter(|_| fields.has("ner"))),
+            };
         };
         let words: Option<Vec<String>> = if are_needed { fields.get(key)? } else { fields.if_any(key) };
         let Some(mut words) = words else { return Ok(None) };
@@ -59,7 +62,17 @@ impl Shapes<'_> {
 
     /// Adds the entities that the record's tags spell, and says whether it has tags.
     pub(super) fn add_tags(&mut self, document: &mut Document, fields: &Fields) -> Result<bool> {
-        let Some((key, tags)) = TAG_KEYS.into_iter().find_map(|key| Some((key, fields.list(key)?))) else {
+        // Beside a list of labels for each word, `tags` may be parts of speech.
+        let are_labels = |key: &str| {
+            fields
+                .if_any::<Vec<String>>(key)
+                .is_some_and(|tags| !tags.is_empty() && tags.iter().all(|tag| is_label(tag)))
+        };
+        let may_hold_tags =
+            |key: &&str| *key != "tags" || are_labels("tags") || !(are_labels("labels") || are_labels("label"));
+        let Some((key, tags)) =
+            TAG_KEYS.into_iter().filter(may_hold_tags).find_map(|key| Some((key, fields.list(key)?)))
+        else {
             return Ok(false);
         };
         // Such a key may also hold a text's topics, or lists of spans that are all empty.

@@ -21,6 +21,10 @@ fn every_shape_gives_the_same_entities_in_every_container() {
         r#"{"tokens": WORDS, "entities": [{"start": 0, "end": 2, "type": "DNA"}, {"start": 3, "end": 4, "type": "cell"}]}"#,
         r#"{"tokenized_text": WORDS, "ner": [[0, 1, "DNA"], [3, 3, "cell"]]}"#,
         r#"{"sentences": [["IL-2", "gene"], ["in"], ["Ω"]], "ner": [[[0, 1, "DNA"]], [], [[3, 3, "cell"]]]}"#,
+        r#"{"tokenized_text": WORDS, "ner": [["0", "1", "DNA"], ["3", "3", "cell"]]}"#,
+        r#"{"text": TEXT, "tokenized_text": WORDS, "ner": [[0, 1, "DNA"], [3, 3, "cell"]]}"#,
+        r#"{"text": TEXT, "sentences": [WORDS], "ner": [[[0, 1, "DNA"], [3, 3, "cell"]]]}"#,
+        r#"{"tokens": WORDS, "tags": ["NN", "NN", "IN", "NN"], "labels": ["B-DNA", "I-DNA", "O", "B-cell"]}"#,
         r#"[TEXT, {"entities": SPANS}]"#,
         r#"{"classes": ["DNA"], "annotations": [null, [TEXT, {"entities": SPANS}]]}"#,
         r#"{"text": TEXT, "ents": [{"start": 0, "end": 9, "label": "DNA"}, {"start": 13, "end": 14, "label": "cell"}],
@@ -62,11 +66,24 @@ fn a_record_without_entities_is_labelled_if_it_says_so() {
 fn a_task_that_nobody_accepted_teaches_nothing() {
     for record in [
         r#"{"data": {"text": "ab"}, "annotations": []}"#,
+        r#"{"data": {"text": "ab"}, "completions": [{"skipped": true, "result": []}]}"#,
+        r#"{"text": "ab", "annotation_id": null}"#,
+        r#"{"text": "ab", "annotation_id": ""}"#,
         r#"{"text": "ab", "spans": [[0, 1, "x"]], "answer": "reject"}"#,
     ] {
         let document = read(record, LABELLED).unwrap().remove(0);
         assert_eq!((document.entities.len(), document.unknown.first()), (0, Some(&(0..2))));
     }
+}
+
+#[test]
+fn a_rejected_span_is_no_entity() {
+    let line = concat!(
+        r#"{"text": "a b", "answer": "accept", "spans": [{"start": 0, "end": 1, "label": "x", "answer": "reject"}, "#,
+        r#"{"start": 2, "end": 3, "label": "y", "answer": "accept"}]}"#,
+    );
+    assert_eq!(shown(line, LABELLED), "a [b|y]\n");
+    assert_eq!(noted(line, LABELLED), ["in:1: spans left out for being rejected or ignored: 1"]);
 }
 
 #[test]
@@ -92,6 +109,7 @@ fn what_could_be_read_two_ways_is_refused() {
         (r#"{"tokens": WORDS, "entities": [[0, 1, "x", "IL-2 gene"]]}"#, r#"the entity at 0..1 covers "IL-2""#),
         (r#"{"text": TEXT, "tokens": WORDS, "entities": [[0, 2, "x"]]}"#, "the offsets seem to count words"),
         (r#"{"text": "other", "tokens": WORDS, "tags": ["O", "O", "O", "O"]}"#, "the words that `tags` labels are not"),
+        (r#"{"text": "other", "tokenized_text": WORDS, "ner": [[0, 1, "x"]]}"#, "the words that `ner` counts are not"),
         (r#"{"tokens": WORDS, "ner_tags": [1, 2, 0, 3]}"#, "`ner_tags` holds numbers"),
         (r#"{"tokens": WORDS, "tags": ["O"]}"#, "there are 4 words, but 1 in `tags`"),
         (r#"{"tokens": WORDS, "tags": ["B-x", "x", "O", "O"]}"#, r#""x" is not a tag"#),

@@ -28,6 +28,14 @@ fn quotation_marks_between_tabs_may_be_text() {
 }
 
 #[test]
+fn quotation_marks_that_may_join_rows_are_doubted() {
+    let file = "id\ttext\n1\t\"Open\n2\t5\"\n3\tb\n";
+    assert_eq!(texts(file, AS_TABLE), ["Open\n2\t5", "b"]);
+    assert!(noted(file, AS_TABLE)[0].starts_with("in:2: quoted cells with line breaks and tabs"));
+    assert!(noted("id\ttext\n1\t\"a\nb\"\n", AS_TABLE).is_empty());
+}
+
+#[test]
 fn another_column_or_key_can_be_named() {
     let options = ReadOptions { text_field: Some("my note"), ..UNLABELLED };
     assert_eq!(texts("text,My note\na,b\n", options), ["b"]);
