@@ -10,9 +10,9 @@ tags_the_abstract() {
     rmdir "$empty"
 }
 
-# The binary, the C libraries and the examples, in one build.
+# The binary, the libraries and the examples, in one build.
 build_release() {
-    show cargo build --release --locked -p spanwise -p spanwise-c --lib --bins --examples
+    show cargo build --release --locked --workspace --lib --bins --examples
 }
 
 # `cargo install`, from the last commit and from the package for a registry.
@@ -68,7 +68,9 @@ step_static() {
 install_wheel() {
     install_python "$tools" -r tests/bindings/build-requirements.txt
     rm -rf "$work/wheels"
-    show "$tools/bin/maturin" build --release --locked --manifest-path bindings/python/Cargo.toml --out "$work/wheels"
+    # With every feature the engine is that of `build_release`, and the linker drops what Python does not call.
+    show "$tools/bin/maturin" build --release --locked --manifest-path bindings/python/Cargo.toml --out "$work/wheels" \
+        --features spanwise/default
     install_python "$1" --no-index --force-reinstall "$work"/wheels/spanwise-*-abi3-*.whl
 }
 

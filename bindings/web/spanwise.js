@@ -29,7 +29,8 @@ export class Tagger {
     const [code, weights] = await Promise.all([bytesOf(wasm), model && bytesOf(model)]);
     const tagger = new Tagger();
     const exports = (tagger.#exports = (await WebAssembly.instantiate(code)).instance.exports);
-    const strings = Object.entries(options).map(([name, value]) => encoder.encode(`${name}=${value}\0`));
+    const given = Object.entries(options).filter(([, value]) => value !== undefined && value !== null);
+    const strings = given.map(([name, value]) => encoder.encode(`${name}=${value}\0`));
     tagger.#lending((lend) => {
       const list = lend(new Uint8Array(Uint32Array.from([...strings.map(lend), 0]).buffer));
       const out = lend(new Uint8Array(4));

@@ -67,6 +67,8 @@ pub struct ReadOptions {
     pub skip_misplaced: bool,
     /// Whether a record of invalid UTF-8 gets a fault, rather than being an error.
     pub keep_going: bool,
+    /// Whether only a JSON record's text, words and id are read, and no other tool's shape.
+    pub texts_alone: bool,
     /// The column of a table, or the key of a JSON record, that holds the text.
     pub text_field: Option<&'static str>,
     /// What the tags 0, 1, 2… of JSON records stand for, with commas between.

@@ -10,6 +10,7 @@ use super::store::write_published;
 use super::{Blueprint, Loaded, MODEL_FILE, TransformerParts};
 use crate::error::{Error, Result};
 use crate::files::{write_atomically, write_folder_atomically};
+use crate::text::Scheme;
 use crate::text::pieces::{Normalisation, WordPieces};
 
 /// DistilBERT is written as the BERT that it equals, and XLM-RoBERTa as a RoBERTa with its own tokeniser.
@@ -18,6 +19,12 @@ pub fn export(loaded: &Loaded, out: &Path) -> Result<()> {
     let TransformerParts { config, pieces } =
         transformer_alone(blueprint).map_err(|error| error.within(&loaded.name))?;
     let (kind, class) = if matches!(pieces, WordPieces::Bert(_)) { ("bert", "Bert") } else { ("roberta", "Roberta") };
+    if kind == "roberta" {
+        log::warn!("the model learned words with spaces between them, so give transformers words: is_split_into_words");
+    }
+    if blueprint.settings.labels.scheme == Scheme::Iobes {
+        log::warn!("the labels are IOBES, and transformers' pipeline joins only B- and I- into entities");
+    }
     let labels = || (0..blueprint.labels.len() as u32).map(|label| (label, blueprint.labels.name(label)));
     let settings = json!({
         "model_type": kind,

@@ -41,7 +41,7 @@ pub struct Settings {
 
 struct Server {
     settings: Settings,
-    queue: Queue,
+    queue: Arc<Queue>,
     metrics: Arc<Metrics>,
 }
 

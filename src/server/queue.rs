@@ -1,19 +1,20 @@
 //! The requests that wait for the model. It takes all that have come, so a lone one never waits for company.
 
+use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 use hyper::StatusCode;
-use tokio::sync::mpsc::error::TrySendError;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 
 use super::metrics::Metrics;
 use super::reply::Refusal;
 use crate::error::{Error, Result};
+use crate::model::split_by_rows;
 use crate::{Document, Tagger};
 
-/// A batch takes no further request once it has this much text. More would only make its first requests wait.
+/// The most text of requests that share a batch. More would only make the first of them wait.
 const BATCH_BYTES: usize = 1 << 15;
 
 struct Job {
@@ -21,48 +22,65 @@ struct Job {
     answer: oneshot::Sender<Result<Vec<Document>>>,
 }
 
-pub struct Queue(mpsc::Sender<Job>);
+pub struct Queue {
+    jobs: Mutex<VecDeque<Job>>,
+    has_job: Condvar,
+    most_waiting: usize,
+}
 
 impl Queue {
-    pub fn start(tagger: Tagger, length: usize, metrics: Arc<Metrics>) -> Result<Self> {
-        let (sender, mut waiting) = mpsc::channel(length);
+    pub fn start(tagger: Tagger, most_waiting: usize, metrics: Arc<Metrics>) -> Result<Arc<Self>> {
+        let queue = Arc::new(Self { jobs: Mutex::default(), has_job: Condvar::new(), most_waiting });
+        let shared = queue.clone();
         thread::Builder::new().name("spanwise".into()).spawn(move || {
-            while let Some(batch) = next_batch(&mut waiting) {
+            loop {
+                let batch = shared.next_batch();
                 metrics.count_batch(batch.len(), batch.iter().map(|job| job.documents.len()).sum());
                 answer(&tagger, batch);
             }
         })?;
-        Ok(Self(sender))
+        Ok(queue)
+    }
+
+    /// Those whose clients are still there.
+    fn jobs(&self) -> MutexGuard<'_, VecDeque<Job>> {
+        let mut jobs = self.jobs.lock().unwrap_or_else(PoisonError::into_inner);
+        jobs.retain(|job| !job.answer.is_closed());
+        jobs
     }
 
     pub fn waiting(&self) -> usize {
-        self.0.max_capacity() - self.0.capacity()
+        self.jobs().len()
     }
 
     /// If this future is dropped, as when a client goes away, its work is skipped or stopped.
     pub async fn tag(&self, documents: Vec<Document>) -> Result<Vec<Document>, Refusal> {
         let (answer, answered) = oneshot::channel();
-        if let Err(TrySendError::Full(_)) = self.0.try_send(Job { documents, answer }) {
-            return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, "too many requests are waiting; try again later"));
-        }
+        self.push(Job { documents, answer })?;
         let outcome = answered.await.unwrap_or_else(|_| Err(Error::new("the model has stopped")));
         outcome
             .inspect_err(|error| log::error!("{error}"))
             .map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error))
     }
-}
 
-fn next_batch(waiting: &mut mpsc::Receiver<Job>) -> Option<Vec<Job>> {
-    let (mut batch, mut bytes) = (Vec::new(), 0);
-    while bytes < BATCH_BYTES {
-        let next = if batch.is_empty() { Some(waiting.blocking_recv()?) } else { waiting.try_recv().ok() };
-        let Some(job) = next else { break };
-        if !job.answer.is_closed() {
-            bytes += job.documents.iter().map(|document| document.text.len() + 1).sum::<usize>().max(1);
-            batch.push(job);
+    fn push(&self, job: Job) -> Result<(), Refusal> {
+        let mut jobs = self.jobs();
+        if jobs.len() >= self.most_waiting {
+            return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, "too many requests are waiting; try again later"));
         }
+        jobs.push_back(job);
+        drop(jobs);
+        self.has_job.notify_one();
+        Ok(())
     }
-    Some(batch)
+
+    fn next_batch(&self) -> Vec<Job> {
+        let mut jobs =
+            self.has_job.wait_while(self.jobs(), |jobs| jobs.is_empty()).unwrap_or_else(PoisonError::into_inner);
+        let bytes = |job: &Job| job.documents.iter().map(|document| document.text.len() + 1).sum();
+        let count = split_by_rows(jobs.make_contiguous(), bytes, BATCH_BYTES).next().map_or(0, <[Job]>::len);
+        jobs.drain(..count).collect()
+    }
 }
 
 fn answer(tagger: &Tagger, mut batch: Vec<Job>) {

@@ -64,7 +64,7 @@ impl Server {
         let (shape, documents) = match route {
             Route::Fixed(kind, body) => return Ok(reply(kind, body)),
             Route::Metrics => return Ok(reply(metrics::CONTENT_TYPE, self.metrics.text(self.queue.waiting()))),
-            Route::Tag => Shape::own(head, body, self.settings.max_body)?,
+            Route::Tag => Shape::own(head, body)?,
             Route::HuggingFace => Shape::hugging_face(head, body)?,
         };
         Ok(shape.reply(&self.queue.tag(documents).await?)?)

@@ -53,7 +53,7 @@ struct Parameters {
 type Asked = Result<(Shape, Vec<Document>), Refusal>;
 
 impl Shape {
-    pub fn own(head: &Parts, body: Vec<u8>, max_bytes: usize) -> Asked {
+    pub fn own(head: &Parts, body: Vec<u8>) -> Asked {
         let (mut offsets, mut is_page) = (Offsets::default(), false);
         for (key, value) in form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()) {
             match (&*key, &*value, Offsets::from_str(&value, true)) {
@@ -67,10 +67,10 @@ impl Shape {
         let text = decoded(body)?;
         let (form, documents) = match &*media_type(head) {
             "text/plain" => (Form::Object, vec![Document::new(text)]),
-            JSON_LINES | "application/jsonl" => (Form::Lines, records(text, InputFormat::Jsonl, offsets, max_bytes)?),
+            JSON_LINES | "application/jsonl" => (Form::Lines, records(text, InputFormat::Jsonl)?),
             _ => {
                 let is_array = text.trim_start_matches('\u{feff}').trim_start().starts_with('[');
-                let documents = records(text, InputFormat::Json, offsets, max_bytes)?;
+                let documents = records(text, InputFormat::Json)?;
                 if !is_array && documents.len() != 1 {
                     let advice = format!("send one JSON object or an array of them; JSON lines go as {JSON_LINES}");
                     return Err(Refusal::bad_request(advice));
@@ -97,7 +97,7 @@ impl Shape {
         }
         let (is_list, texts) = match inputs {
             Inputs::One(text) => (false, vec![text]),
-            Inputs::Many(texts) if texts.len() > MOST_DOCUMENTS => return Err(too_much()),
+            Inputs::Many(texts) if texts.len() > MOST_DOCUMENTS => return Err(too_many()),
             Inputs::Many(texts) => (true, texts),
         };
         let shape = Self::HuggingFace { is_list, ignored: ignore_labels.unwrap_or_default() };
@@ -142,26 +142,18 @@ fn decoded(body: Vec<u8>) -> Result<String> {
     String::from_utf8(body).map_err(|cause| Error::new(format!("the body is not UTF-8: {}", cause.utf8_error())))
 }
 
-fn records(json: String, format: InputFormat, offsets: Offsets, max_bytes: usize) -> Result<Vec<Document>, Refusal> {
+fn records(json: String, format: InputFormat) -> Result<Vec<Document>, Refusal> {
     if !json.trim_start_matches('\u{feff}').trim_start().starts_with(['{', '[']) {
         return Err(Refusal::bad_request(r#"send JSON such as {"text": "IL-4 rose"}, or raw text as text/plain"#));
     }
-    let options = ReadOptions { format: Some(format), offsets, skip_misplaced: true, ..ReadOptions::default() };
-    let (mut documents, mut bytes) = (Vec::new(), 0);
-    for document in Reader::of_bytes("body", json.into_bytes(), options)? {
-        let document = document?;
-        bytes += document.text.len();
-        documents.push(document);
-        if documents.len() > MOST_DOCUMENTS || bytes > max_bytes {
-            return Err(too_much());
-        }
-    }
-    Ok(documents)
+    let options = ReadOptions { format: Some(format), texts_alone: true, ..ReadOptions::default() };
+    let reader = Reader::of_bytes("body", json.into_bytes(), options)?;
+    let documents: Vec<Document> = reader.take(MOST_DOCUMENTS + 1).collect::<Result<_>>()?;
+    if documents.len() > MOST_DOCUMENTS { Err(too_many()) } else { Ok(documents) }
 }
 
-fn too_much() -> Refusal {
-    let cause = format!("a request holds at most {MOST_DOCUMENTS} documents, and no more text than a body may");
-    Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, cause)
+fn too_many() -> Refusal {
+    Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, format!("a request holds at most {MOST_DOCUMENTS} documents"))
 }
 
 fn entity_groups(document: &Document, ignored: &[String]) -> Value {

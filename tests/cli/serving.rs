@@ -135,6 +135,7 @@ fn what_is_wrong_with_a_request_is_named() {
     server.ask("POST /tag", "", r#"{"text": "a""#).refuses(400, "body:1");
     server.ask("POST /tag", "", r#"{"txt": "a"}"#).refuses(400, "`text`");
     server.ask("POST /tag", "", r#"{"text": "a"} {"text": "b"}"#).refuses(400, "application/x-ndjson");
+    server.ask("POST /tag", "", r#"{"passages": [{"offset": 60000, "text": "a"}]}"#).refuses(400, "`text`");
     server.ask("POST /tag", PLAIN, b"caf\xe9").refuses(400, "not UTF-8");
     server.ask("POST /tag?offsets=words", PLAIN, "a").refuses(400, "chars|bytes|utf16");
     server.ask("POST /", "", r#"{"inputs": 1}"#).refuses(400, "a text or a list of texts");
@@ -183,15 +184,22 @@ fn waiting_requests_share_a_batch_and_a_full_queue_refuses() {
     let server = Server::start(&scratch, "--max-queue 8");
     let abandoned = server.occupy();
     let begin = |answer: &Value| server.begin("POST /tag", PLAIN, answer["text"].as_str().unwrap());
-    let waiting: Vec<TcpStream> = tagged[..8].iter().map(begin).collect();
+    let impatient: Vec<TcpStream> = tagged[..8].iter().map(begin).collect();
+    server.wait_for_metric("spanwise_waiting_requests 8");
+    drop(impatient);
+    server.wait_for_metric("spanwise_waiting_requests 0");
+    let waiting: Vec<TcpStream> = tagged[..7].iter().map(begin).collect();
+    server.wait_for_metric("spanwise_waiting_requests 7");
+    let too_large_to_join = server.begin("POST /tag", PLAIN, " ".repeat(40_000));
     server.wait_for_metric("spanwise_waiting_requests 8");
     let refused = server.ask("POST /tag", PLAIN, "one more");
     refused.refuses(429, "waiting");
     assert!(refused.head.contains("retry-after: 1"));
 
     drop(abandoned);
-    assert_eq!(waiting.into_iter().map(|stream| Answer::read(stream).json()).collect::<Vec<_>>(), tagged[..8]);
-    server.wait_for_metric("spanwise_batch_requests_count 2");
+    assert_eq!(waiting.into_iter().map(|stream| Answer::read(stream).json()).collect::<Vec<_>>(), tagged[..7]);
+    assert_eq!(Answer::read(too_large_to_join).status, 200);
+    server.wait_for_metric("spanwise_batch_requests_count 3");
     server.wait_for_metric("spanwise_tagging_seconds_count 8");
 }
 

@@ -61,6 +61,8 @@ def write_tiny(kin: str) -> None:
     ).save_pretrained(folder)
     # XLM-RoBERTa's table of Unicode forms is 300 KB, and NFKC stands in for it.
     description = json.loads((folder / "tokenizer.json").read_text())
+    if kin == "roberta":
+        description["pre_tokenizer"]["add_prefix_space"] = True
     if kin == "xlm-roberta":
         description["normalizer"] = {"type": "NFKC"}
     (folder / "tokenizer.json").write_text(json.dumps(description, separators=(",", ":")) + "\n")

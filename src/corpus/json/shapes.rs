@@ -25,6 +25,10 @@ pub struct Shapes<'a> {
 
 impl Shapes<'_> {
     pub fn documents(&mut self, json: &str) -> Result<Vec<Document>> {
+        if self.options.texts_alone {
+            let fields: Fields = self.parse(json)?;
+            return Ok(vec![self.unlabelled(&fields, self.text_in(&fields)?)?]);
+        }
         if let Some(inside) = json.strip_prefix('[') {
             if !inside.trim_start().starts_with('"') {
                 return Err(Error::new("expected a JSON object, found an array")
@@ -74,21 +78,29 @@ impl Shapes<'_> {
         bioc::from_json(fields, self.options.offsets, self.place, self.notes)
     }
 
-    pub(super) fn common(&mut self, fields: &Fields, text: Option<String>) -> Result<Document> {
+    fn unlabelled(&mut self, fields: &Fields, text: Option<String>) -> Result<Document> {
         let has_text = text.is_some();
         let mut document = match (text, self.words_in(fields, !has_text)?) {
             (Some(text), None) => Document::new(text),
             (text, Some(sentences)) => self.with_words(text, &sentences)?,
             (None, None) => {
                 let key = self.options.text_field.unwrap_or("text");
+                let other_key = if self.options.texts_alone { "" } else { ", and --text-field names another key" };
                 return Err(Error::new(format!("missing field `{key}`"))
-                    .help(format!("{SHAPE}. It may give `words` instead, and --text-field names another key")));
+                    .help(format!("{SHAPE}. It may give `words` instead{other_key}")));
             }
         };
         document.id = fields.id();
-        let is_labelled = self.add_spans(&mut document, fields, has_text)?
-            || self.add_tags(&mut document, fields)?
-            || lists_none(fields);
+        Ok(document)
+    }
+
+    pub(super) fn common(&mut self, fields: &Fields, text: Option<String>) -> Result<Document> {
+        let has_text = text.is_some();
+        let mut document = self.unlabelled(fields, text)?;
+        let has_spans = self.add_spans(&mut document, fields, has_text)?;
+        // An empty list of spans does not outweigh a record's tags.
+        let reads_tags = !has_spans || (document.entities.is_empty() && fields.has("ner_tags"));
+        let is_labelled = (reads_tags && self.add_tags(&mut document, fields)?) || has_spans || lists_none(fields);
         if is_turned_down(fields) || (document.entities.is_empty() && lacks_annotation(fields)) {
             self.leave_unlabelled(&mut document);
         } else if self.options.labelled && !is_labelled {

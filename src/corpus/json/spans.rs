@@ -70,6 +70,7 @@ impl Shapes<'_> {
         self.note("spans left out for being in a record's second list", lists.map(|(_, items)| items.len()).sum());
 
         let are_lists = items.first().is_some_and(|item| item.get().starts_with('['));
+        let is_doccanos = items.first().is_some_and(|item| item.get().contains("\"start_offset\""));
         let count_words = key == "ner" && are_lists && (fields.has("tokenized_text") || fields.has("sentences"));
         let mut mentions = Vec::new();
         for item in items {
@@ -90,7 +91,7 @@ impl Shapes<'_> {
             place_exactly(document, mentions, self.options.offsets, self.place.file, self.notes)?;
             if is_unquoted {
                 refuse_if_words_are_meant(document, furthest)?;
-                if matches!(key, "label" | "labels" | "annotations") || fields.has("relations") {
+                if matches!(key, "label" | "labels" | "annotations") || is_doccanos || fields.has("relations") {
                     self.doubt_browsers_offsets(document);
                 }
             }

@@ -22,7 +22,7 @@ fn words_by_line(text: &str) -> Vec<Vec<Span>> {
         let start = word.as_ptr().addr() - text.as_ptr().addr();
         start..start + word.len()
     };
-    text.split('\n').map(|line| line.split_whitespace().map(span).collect()).collect()
+    text.trim_start_matches('\u{feff}').split('\n').map(|line| line.split_whitespace().map(span).collect()).collect()
 }
 
 /// Each line is a sentence, already split into words.

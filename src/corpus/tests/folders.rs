@@ -94,6 +94,8 @@ fn what_brat_has_besides_entities_is_counted() {
 fn i2b2_counts_lines_from_one_and_words_from_zero() {
     let text = "Admitted\r\n\r\nShe had  Chest \"pain\" .\r\n";
     let concepts = "c=\"chest \"pain\"\" 3:2 3:3||t=\"problem\"\nc=\"admitted\" 1:0 1:0||t=\"x\"||a=\"present\"\n";
+    let marked = documents(&[("r.txt", &format!("\u{feff}{text}")), ("r.con", concepts)], LABELLED);
+    assert_eq!(marked[0].entities[0], crate::Entity::new(3..11, "x"));
     for names in [["r.txt", "r.con"], ["txt/r.txt", "concept/r.con"]] {
         let files = [(names[0], text), (names[1], concepts)];
         assert_eq!(show(&files), "[Admitted|x]\n\nShe had  [Chest \"pain\"|problem] .\n\n");

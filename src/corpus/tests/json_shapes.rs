@@ -18,6 +18,7 @@ fn every_shape_gives_the_same_entities_in_every_container() {
         r#"{"words": WORDS, "labels": ["DNA", "DNA", "O", "cell"]}"#,
         r#"{"text": TEXT, "tokens": WORDS, "tags": ["B-DNA", "I-DNA", "O", "B-cell"], "spans": []}"#,
         r#"{"tokens": WORDS, "ner_tags": [1, 2, 0, 3]}"#,
+        r#"{"tokens": WORDS, "ner_tags": [1, 2, 0, 3], "entities": []}"#,
         r#"{"tokens": WORDS, "entities": [{"start": 0, "end": 2, "type": "DNA"}, {"start": 3, "end": 4, "type": "cell"}]}"#,
         r#"{"tokenized_text": WORDS, "ner": [[0, 1, "DNA"], [3, 3, "cell"]]}"#,
         r#"{"sentences": [["IL-2", "gene"], ["in"], ["Ω"]], "ner": [[[0, 1, "DNA"]], [], [[3, 3, "cell"]]]}"#,

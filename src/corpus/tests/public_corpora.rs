@@ -48,7 +48,8 @@ fn every_corpus_gives_its_published_counts() {
 
 #[test]
 fn the_makers_own_files_hold_what_was_derived_from_them() {
-    let spans = |documents: Vec<Document>| {
+    let spans = |mut documents: Vec<Document>| {
+        documents.sort_by(|a, b| a.text.cmp(&b.text));
         documents.into_iter().map(|found| (found.text.trim_end().to_owned(), found.entities))
     };
     for (original, derived) in [

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use super::source::read_json;
 use crate::error::{Error, Result};
@@ -47,22 +48,26 @@ impl Family {
     }
 }
 
-/// The settings that matter here. The aliases are DistilBERT's.
+/// DistilBERT's name for each of BERT's settings.
+const DISTILLED_KEYS: [(&str, &str); 5] = [
+    ("activation", "hidden_act"),
+    ("dim", "hidden_size"),
+    ("n_layers", "num_hidden_layers"),
+    ("n_heads", "num_attention_heads"),
+    ("hidden_dim", "intermediate_size"),
+];
+
+/// The settings that matter here.
 #[derive(Deserialize)]
 pub struct Published {
     architectures: Option<Vec<String>>,
-    #[serde(alias = "activation")]
     hidden_act: Option<String>,
     position_embedding_type: Option<String>,
     is_decoder: Option<bool>,
     vocab_size: Option<usize>,
-    #[serde(alias = "dim")]
     hidden_size: Option<usize>,
-    #[serde(alias = "n_layers")]
     num_hidden_layers: Option<usize>,
-    #[serde(alias = "n_heads")]
     num_attention_heads: Option<usize>,
-    #[serde(alias = "hidden_dim")]
     intermediate_size: Option<usize>,
     max_position_embeddings: Option<usize>,
     type_vocab_size: Option<usize>,
@@ -72,8 +77,15 @@ pub struct Published {
 }
 
 impl Published {
-    pub fn read(path: &Path) -> Result<Self> {
-        read_json(path)
+    pub fn read(path: &Path, family: Family) -> Result<Self> {
+        if family != Family::DistilBert {
+            return read_json(path);
+        }
+        let mut settings: Map<String, Value> = read_json(path)?;
+        for (distilled, own) in DISTILLED_KEYS {
+            settings.remove(distilled).and_then(|value| settings.insert(own.to_owned(), value));
+        }
+        serde_json::from_value(settings.into()).map_err(|cause| Error::new(cause).within(path.display()))
     }
 
     /// The encoder's sizes, if it is the BERT that we implement.

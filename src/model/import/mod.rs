@@ -45,7 +45,8 @@ impl Pretrained {
     /// The weights come last, so that a model we cannot run is refused before they are downloaded.
     fn read(source: &Source, cache: impl Fn() -> Result<PathBuf>) -> Result<Self> {
         let config_path = source.required(&["config.json"])?;
-        let (family, published) = (Family::read(&config_path)?, Published::read(&config_path)?);
+        let family = Family::read(&config_path)?;
+        let published = Published::read(&config_path, family)?;
         let config = published.encoder(family).in_file(&config_path)?;
 
         let (pieces, vocabulary_path) =

@@ -137,7 +137,7 @@ fn an_unknown_name_is_neither_a_path_nor_a_model() {
 
 #[test]
 fn another_architecture_is_refused_before_its_weights_are_fetched() {
-    let hub = Server::start(|_| response("200 OK", br#"{"model_type": "distilbert", "dim": 768}"#));
-    assert_refused(hub.open(&TempDir::new().unwrap(), false), &["\"distilbert\" is not supported"]);
+    let hub = Server::start(|_| response("200 OK", br#"{"model_type": "xlnet", "d_model": 768}"#));
+    assert_refused(hub.open(&TempDir::new().unwrap(), false), &["\"xlnet\" is not supported"]);
     assert_eq!(hub.take_requests().len(), 1);
 }

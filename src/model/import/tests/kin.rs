@@ -79,6 +79,13 @@ fn robertas_older_files_give_the_same_pieces() {
 }
 
 #[test]
+fn another_familys_setting_is_ignored() {
+    for (model, key) in [("tiny-distilbert", "intermediate_size"), ("tiny-roberta", "hidden_dim")] {
+        assert_eq!(Scratch::of(model).configured(key, json!(7)).open().unwrap().config.feed_forward, 24);
+    }
+}
+
+#[test]
 fn a_shard_that_is_missing_or_lies_elsewhere_is_named() {
     let (index, sharded) = ("model.safetensors.index.json", || Scratch::of("tiny-xlm-roberta"));
     let shard = read_json::<Value>(&fixture("tiny-xlm-roberta").join(index)).unwrap();
