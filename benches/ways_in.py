@@ -63,7 +63,7 @@ def over_http(server: Server) -> float:
 
 def one_sentence(options: argparse.Namespace, server: Server, scratch: Path) -> None:
     built, program, tagger = options.binary.parent, scratch / "latency", spanwise.Tagger()
-    link = ["-I", ROOT / "bindings/c", "-L", built, "-lspanwise", f"-Wl,-rpath,{built}"]
+    link = [f"-I{ROOT}/bindings/c", f"-L{built}", "-lspanwise", f"-Wl,-rpath,{built}"]
     subprocess.run(["cc", "-O2", ROOT / "benches/latency.c", *link, "-o", program], check=True)
     ways: dict[str, Callable[[], float]] = {
         "Rust": lambda: float(run(built / "examples/latency", SENTENCE, str(CALLS)).output),

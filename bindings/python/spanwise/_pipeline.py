@@ -26,9 +26,8 @@ class Pipeline:
     def __init__(self, tagger: Tagger, ignore_labels: Collection[str] = ()) -> None:
         self.tagger, self._ignored = tagger, ignore_labels
 
-    # A str is itself an iterable of them.
     @overload
-    def __call__(self, inputs: str, **parameters: Any) -> list[EntityGroup]: ...  # type: ignore[overload-overlap]
+    def __call__(self, inputs: str, **parameters: Any) -> list[EntityGroup]: ...
     @overload
     def __call__(self, inputs: Iterable[str], **parameters: Any) -> list[list[EntityGroup]]: ...
     def __call__(self, inputs: str | Iterable[str], **parameters: Any) -> Any:
