@@ -32,6 +32,7 @@ const UNLABELLED: ReadOptions = ReadOptions {
     keep_going: false,
     text_field: None,
     tag_names: None,
+    texts_alone: false,
 };
 const LABELLED: ReadOptions = ReadOptions { labelled: true, ..UNLABELLED };
 
