@@ -10,7 +10,7 @@ from typing import Any
 import overlap
 from harness import progress
 from plans import TABLE, Plan, pretrained_name
-from sittings import Sittings, fingerprint
+from sittings import Sittings, fingerprint, write_text
 
 
 def headline(report: dict[str, Any]) -> Any:
@@ -18,8 +18,17 @@ def headline(report: dict[str, Any]) -> Any:
     return report.get("official", report)
 
 
-def predictions_of(plan: Plan, options: argparse.Namespace) -> Path:
-    return Path(options.work, plan.name, "test-predictions.jsonl")
+def answers_of(plan: Plan, options: argparse.Namespace) -> Path:
+    """Beside the record, so that a paired test needs no model. It holds offsets and labels, and none of the text."""
+    return Path(options.records, f"{plan.name}.answers.jsonl")
+
+
+def spans(document: Any) -> list[Any]:
+    return [[entity["start"], entity["end"], entity["label"]] for entity in document["entities"]]
+
+
+def json_lines(text: str) -> list[Any]:
+    return [json.loads(line) for line in text.split("\n") if line]
 
 
 class Experiment:
@@ -45,13 +54,12 @@ class Experiment:
         chosen = max(on_dev, key=lambda name: headline(on_dev[name])["f1"])
         model = json.loads(self.spanwise("inspect", models[chosen], "--json"))
 
-        test, predictions = self.gold(plan.test), predictions_of(plan, self.options)
+        test, predictions = self.gold(plan.test), self.folder / "test-predictions.jsonl"
         self.spanwise("tag", test, "--model", models[chosen], "--output", predictions, *self.hardware)
-        rival = predictions_of(against, self.options) if against else None
-        if rival and not rival.exists():
-            progress(f"warning: there is no paired test, because {rival} is gone")
-            against = rival = None
-        on_test = self.score(test, "--predictions", predictions, *(["--against-predictions", rival] if rival else []))
+        if any(row.get("against") == plan.row for row in TABLE["rows"].values()):
+            self.keep_answers(predictions)
+        rival = ["--against-predictions", self.predictions_of(against)] if against else []
+        on_test = self.score(test, "--predictions", predictions, *rival)
         return {
             "plan": asdict(plan),
             "data": {name: fingerprint(self.data / name) for name in [*self.sources, plan.test]},
@@ -66,8 +74,19 @@ class Experiment:
 
     def documents(self, name: str) -> list[Any]:
         # That JSON lines drop GENETAG's alternatives is no loss here.
-        lines = self.spanwise("convert", self.data / name, "--format", "jsonl", warns=False).split("\n")
-        return [json.loads(line) for line in lines if line]
+        return json_lines(self.spanwise("convert", self.data / name, "--format", "jsonl", warns=False))
+
+    def keep_answers(self, predictions: Path) -> None:
+        documents = json_lines(predictions.read_text(encoding="utf-8"))
+        lines = [json.dumps(spans(document), separators=(",", ":")) + "\n" for document in documents]
+        write_text(answers_of(self.plan, self.options), "".join(lines))
+
+    def predictions_of(self, rival: Plan) -> Path:
+        answers = json_lines(answers_of(rival, self.options).read_text())
+        pairs = zip(self.documents(self.plan.test), answers, strict=True)
+        lines = [json.dumps({"text": document["text"], "entities": found}) + "\n" for document, found in pairs]
+        write_text(path := self.folder / "rival-predictions.jsonl", "".join(lines))
+        return path
 
     def check_overlap(self, source: str) -> float:
         test, learned = ([document["text"] for document in self.documents(name)] for name in (self.plan.test, source))
@@ -107,8 +126,7 @@ class Experiment:
         for document in self.documents(name):
             # A letter whose small form is longer would move the offsets.
             text = "".join(letter.lower()[0] for letter in document["text"])
-            entities = [[entity["start"], entity["end"], entity["label"]] for entity in document["entities"]]
-            lines.append(json.dumps({"text": text, "entities": entities}) + "\n")
+            lines.append(json.dumps({"text": text, "entities": spans(document)}) + "\n")
         lowered = self.folder / Path(name).stem
         lowered.write_text("".join(lines))
         return lowered

@@ -20,11 +20,15 @@ from machine import processor
 SAVE_SECONDS = 10
 
 
-def write_json(path: Path, value: object) -> None:
+def write_text(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_suffix(".draft")
-    draft.write_text(json.dumps(value, indent=1) + "\n")
+    draft.write_text(text)
     draft.replace(path)
+
+
+def write_json(path: Path, value: object) -> None:
+    write_text(path, json.dumps(value, indent=1) + "\n")
 
 
 def fingerprint(path: Path) -> str:

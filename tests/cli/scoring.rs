@@ -104,6 +104,7 @@ fn pages_are_written_and_replace_no_input() {
         .succeeds();
     let page = String::from_utf8(scratch.read("e.html")).unwrap();
     assert_eq!(page.matches("<mark class=\"wrong\"").count(), 30);
-    assert!(page.contains("Documents with an error: 20 of 40."));
+    // Five of the eight templates nest.
+    assert!(page.contains("Documents with an error: 25 of 40."));
     scratch.run("eval test.jsonl --predictions outer.jsonl --errors outer.jsonl").ends(2, &["also an input"]);
 }

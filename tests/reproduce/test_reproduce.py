@@ -60,6 +60,13 @@ class Reproduce(unittest.TestCase):
         self.assertEqual((resumed["test"], len(resumed["sittings"])), (whole["test"], 2))
         self.assertIn("other settings", self.reproduce("--trial", "genetag-word-crf", "--set=train.batch=2", status=1))
 
+    def test_a_paired_test_needs_only_the_other_rows_record(self) -> None:
+        self.reproduce("--trial", "genia-attn")
+        shutil.rmtree(next(self.work.glob("trial/genia-attn*")))
+        self.reproduce("--trial", "genia-crf")
+        attention, crf = (self.records()[row]["test"] for row in ["genia-attn", "genia-crf"])
+        self.assertAlmostEqual(crf["against"]["difference"], crf["f1"] - attention["f1"], places=3)
+
     def test_a_model_for_genia_may_not_learn_from_jnlpba(self) -> None:
         data = self.work / "corpora"
         (data / "genia").mkdir(parents=True)

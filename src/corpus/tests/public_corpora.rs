@@ -49,7 +49,8 @@ fn every_corpus_gives_its_published_counts() {
 #[test]
 fn the_makers_own_files_hold_what_was_derived_from_them() {
     let spans = |mut documents: Vec<Document>| {
-        documents.sort_by(|a, b| a.text.cmp(&b.text));
+        // JNLPBA's test set holds one abstract twice, with different entities.
+        documents.sort_by_cached_key(|found| (found.text.clone(), found.entities.len()));
         documents.into_iter().map(|found| (found.text.trim_end().to_owned(), found.entities))
     };
     for (original, derived) in [

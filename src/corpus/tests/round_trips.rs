@@ -87,6 +87,9 @@ proptest! {
         let read = through_folder(&documents, OutputFormat::I2b2);
         for document in &mut documents {
             let Document { text, entities, .. } = document;
+            // A byte-order mark is no word.
+            let body = text.trim_start_matches('\u{feff}');
+            let text = " ".repeat(text.len() - body.len()) + body;
             entities.retain(|found| !text[found.start..found.end].trim().is_empty());
             let in_word = |c: char| !c.is_whitespace();
             for found in entities {
