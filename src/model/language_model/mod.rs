@@ -9,7 +9,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::store::{Storage, Tensor, TensorFile, write_tensors};
+use super::store::{Tensor, TensorFile};
 use super::{check_format, checked_values};
 use crate::backend::Backend;
 use crate::error::{Error, InFile, Result};
@@ -154,7 +154,10 @@ impl LanguageModelFile {
         self.tensors.get(&format!("{FILE_PREFIX}.{name}")).cloned().ok_or_else(missing)
     }
 
+    #[cfg(feature = "train")]
     pub fn save(&self, path: &Path) -> Result<()> {
+        use super::store::{Storage, write_tensors};
+
         let header = Header { format: FORMAT, language_model: Some(self.description.clone()) };
         let tensors: Vec<_> = self.tensors.clone().into_iter().collect();
         write_tensors(path, &serde_json::to_string(&header).map_err(Error::new)?, &tensors, Storage::F32)
