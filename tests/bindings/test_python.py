@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import pickle
 import signal
+import sys
 import tempfile
 import threading
 import unittest
@@ -62,7 +63,7 @@ class Tagging(unittest.TestCase):
 
     def test_warnings_go_to_logging(self) -> None:
         with self.assertLogs("spanwise", "WARNING") as logged:
-            spanwise.Tagger(MODEL.with_name("word-crf.safetensors"), beam=2)
+            spanwise.Tagger(MODEL.with_name("word-crf.safetensors"), beam=1)
         self.assertIn("the beam changes nothing", logged.output[0])
 
     def test_it_pickles_and_serves_threads_and_processes(self) -> None:
@@ -78,9 +79,13 @@ class Tagging(unittest.TestCase):
     def test_a_forked_child_goes_on_with_its_parents_tagger(self) -> None:
         taggers = [spanwise.Tagger(threads=3)]
         expected = taggers[0].tag_many(TEXTS)
-        child = multiprocessing.get_context("fork").Process(
-            target=lambda: self.assertEqual(taggers.pop().tag_many(TEXTS), expected), daemon=True
-        )
+
+        def tag_and_drop() -> None:
+            # A failure while dropping an object is only printed.
+            sys.unraisablehook = lambda _: os._exit(1)
+            self.assertEqual(taggers.pop().tag_many(TEXTS), expected)
+
+        child = multiprocessing.get_context("fork").Process(target=tag_and_drop, daemon=True)
         child.start()
         child.join(120)
         self.assertEqual(child.exitcode, 0)

@@ -36,12 +36,15 @@ struct Shared {
 pub struct Pool {
     shared: Arc<Shared>,
     workers: Vec<JoinHandle<()>>,
+    /// The process that started the workers, if there are any.
+    process: Option<u32>,
 }
 
 impl Pool {
     /// `threads` counts the caller, who works too.
     pub fn new(threads: usize) -> Result<Self> {
-        let mut pool = Self { shared: Arc::default(), workers: Vec::new() };
+        let process = (threads > 1).then(std::process::id);
+        let mut pool = Self { shared: Arc::default(), workers: Vec::new(), process };
         for number in 1..threads {
             let shared = Arc::clone(&pool.shared);
             let worker = thread::Builder::new().name("spanwise".into()).spawn(move || work(&shared, number));
@@ -87,13 +90,18 @@ impl Pool {
         self.wake();
         let own_part = catch_unwind(AssertUnwindSafe(drain));
         shared.job.store(ptr::null_mut(), SeqCst);
-        while !spin_until(|| shared.inside.load(SeqCst) == 0) {}
+        while !spin_until(|| shared.inside.load(SeqCst) == 0) && !self.is_inherited() {}
         let worker_panicked = shared.panicked.swap(false, SeqCst);
         shared.taken.store(false, SeqCst);
         if let Err(panic) = own_part {
             std::panic::resume_unwind(panic);
         }
         assert!(!worker_panicked, "a kernel panicked on a worker thread");
+    }
+
+    /// A forked child has the workers' handles and their last state, but not their threads.
+    fn is_inherited(&self) -> bool {
+        self.process.is_some_and(|process| process != std::process::id())
     }
 
     fn wake(&self) {
@@ -103,6 +111,9 @@ impl Pool {
 
 impl Drop for Pool {
     fn drop(&mut self) {
+        if self.is_inherited() {
+            return self.workers.drain(..).for_each(std::mem::forget);
+        }
         self.shared.closing.store(true, SeqCst);
         self.shared.posted.fetch_add(1, SeqCst);
         self.wake();
