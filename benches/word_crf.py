@@ -28,6 +28,8 @@ from harness import option_parser, run
 from machine import processor
 from sparse_features import features, frequent
 
+# CRFsuite's labels, and enough epochs to reach its F1 on dev. The preset takes longer, for a better score.
+LIKE_THE_PEER = ["labels.scheme=bio", "train.epochs=3"]
 # Of seven tried on the dev set, the most accurate, and the quickest to reach an F1 of 74. SGD and 100 steps of L-BFGS
 # were less accurate than either.
 PEERS = ["ap,max_iterations=15", "pa,max_iterations=5"]
@@ -96,13 +98,8 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
 
     print(f"| trainer | {options.split} F1 | seconds | CPU seconds |\n|---|---|---|---|")
     whole_sentences = f"text.max_words={max(map(len, [*unseen, *(sentence.words for sentence in sentences)]))}"
-    flags = [
-        "--preset",
-        "word-crf",
-        "--threads",
-        "1",
-        *(f"--set={setting}" for setting in [whole_sentences, *options.set]),
-    ]
+    settings = [whole_sentences, *LIKE_THE_PEER, *options.set]
+    flags = ["--preset", "word-crf", "--threads", "1", *(f"--set={setting}" for setting in settings)]
     seconds = timed(partial(spanwise, options, "train", "--train", train, "--out", ours, *flags))
     report("spanwise", seconds, "--model", ours, "--device", "cpu")
 

@@ -52,7 +52,7 @@ class Experiment:
         dev = self.gold(plan.dev)
         on_dev = {name: self.score(dev, "--model", model, *self.hardware) for name, model in models.items()}
         chosen = max(on_dev, key=lambda name: headline(on_dev[name])["f1"])
-        model = json.loads(self.spanwise("inspect", models[chosen], "--json"))
+        model = self.describe(models[chosen])
 
         test, predictions = self.gold(plan.test), self.folder / "test-predictions.jsonl"
         self.spanwise("tag", test, "--model", models[chosen], "--output", predictions, *self.hardware)
@@ -71,6 +71,13 @@ class Experiment:
             "test": on_test,
             "sittings": self.sittings.all,
         }
+
+    def describe(self, model: str) -> Any:
+        """Pretrained files go by their names in rows.toml, as a record is read on other machines."""
+        text = self.spanwise("inspect", model, "--json")
+        for name in self.plan.pretrained:
+            text = text.replace(json.dumps(str(self.pretrained_file(name)), ensure_ascii=False), f'"@{name}"')
+        return json.loads(text)
 
     def documents(self, name: str) -> list[Any]:
         # That JSON lines drop GENETAG's alternatives is no loss here.

@@ -40,6 +40,7 @@ class Reproduce(unittest.TestCase):
         self.assertNotIn("not run", table)
         for row, record in records.items():
             self.assertEqual(record["dev_f1"][record["chosen"]], max(record["dev_f1"].values()))
+            self.assertNotIn(str(self.work), json.dumps(record))
             self.assertEqual("against" in record["test"], "against" in ROWS[row])
             self.assertEqual("official" in record["test"], row.startswith("genetag"))
             if "model" in ROWS[row]:
