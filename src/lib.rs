@@ -16,7 +16,7 @@
 //!
 //! | feature | adds |
 //! |---|---|
-//! | `embedded` | the GENIA model, 4.6 MB |
+//! | `embedded` | the GENIA model, 7.7 MB |
 //! | `transformers` | models with BERT, DistilBERT, RoBERTa or XLM-RoBERTa |
 //! | `download` | models by their Hugging Face names |
 //! | `cuda` | NVIDIA GPUs, whose driver is loaded at run time |

@@ -32,7 +32,7 @@ fn it_scores_on_genia_dev_what_its_card_says() {
         return skip(&format!("{} is missing", dev.display()));
     }
     let card = read("weights/README.md");
-    let row = card.lines().find(|line| line.starts_with("| this one | dev |")).unwrap();
+    let row = card.lines().find(|line| line.starts_with("| dev |")).unwrap();
     let stated: f64 = row.trim_end_matches('|').rsplit('|').next().unwrap().trim().parse().unwrap();
     let scratch = Scratch::new();
     fs::copy(dev, scratch.path("dev.jsonl.gz")).unwrap();

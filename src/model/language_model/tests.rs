@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::*;
 use crate::backend::cpu::Cpu;
+use crate::model::store::{Storage, write_tensors};
 use crate::nn::{Context, Weights};
 
 fn fixtures() -> PathBuf {
