@@ -3,6 +3,7 @@
 mod bert;
 mod index;
 mod roberta;
+mod tokenizer_json;
 
 use std::sync::Arc;
 

@@ -1,10 +1,8 @@
 //! The pieces of RoBERTa (BPE over bytes) and XLM-RoBERTa (unigram), which carry the space before a word.
 
-use std::panic::catch_unwind;
+use tokenizers::{Encoding, ModelWrapper, Tokenizer};
 
-use tokenizers::{Encoding, ModelWrapper, PostProcessorWrapper, Tokenizer};
-
-use super::{LONGEST_WORD_CHARS, Pieces};
+use super::{LONGEST_WORD_CHARS, Pieces, tokenizer_json};
 use crate::error::{Error, Result};
 use crate::text::words::chunks;
 use crate::text::{Span, Splitter};
@@ -22,8 +20,7 @@ pub struct RobertaPieces {
 
 impl RobertaPieces {
     pub fn new(description: String) -> Result<Self> {
-        // The library panics on some damaged normalisers.
-        let parsed = catch_unwind(|| description.parse::<Tokenizer>()).unwrap_or_else(|_| Err("it is damaged".into()));
+        let parsed = tokenizer_json::read(&description);
         let mut tokenizer = parsed.map_err(|cause| Error::new(format!("the tokeniser cannot be read: {cause}")))?;
         match tokenizer.get_model() {
             ModelWrapper::BPE(bpe) if bpe.dropout.is_some_and(|share| share > 0.0) => {
@@ -32,8 +29,6 @@ impl RobertaPieces {
             ModelWrapper::BPE(_) | ModelWrapper::Unigram(_) => {}
             _ => return Err(Error::new("the tokeniser is not RoBERTa's: its model is neither BPE nor Unigram")),
         }
-        tokenizer.with_truncation(None).map_err(Error::new)?;
-        tokenizer.with_padding(None).with_post_processor(None::<PostProcessorWrapper>);
         tokenizer.set_encode_special_tokens(true);
         let id =
             |piece| tokenizer.token_to_id(piece).ok_or_else(|| Error::new(format!("the vocabulary has no {piece}")));
