@@ -20,7 +20,7 @@ pub fn in_batches<B: Backend>(
     passages: &[&Passage],
     budget: usize,
     goes_on: &dyn Fn() -> bool,
-    mut run: impl FnMut(Range<usize>, &Batch<B>) -> Result<()>,
+    mut run: impl FnMut(Range<usize>, &mut Batch<B>) -> Result<()>,
 ) -> Result<()> {
     let prepare = |passages| Batch::new(backend, blueprint, passages, None);
     let mut budget = if B::QUEUES_WORK { DEVICE_BATCHES * budget } else { budget };
@@ -31,12 +31,12 @@ pub fn in_batches<B: Backend>(
         if !goes_on() {
             return Err(Error::stopped("tagging was stopped"));
         }
-        let batch = prepared.take().unwrap_or_else(|| prepare(now));
+        let mut batch = prepared.take().unwrap_or_else(|| prepare(now));
         let outcome = match batches.next().filter(|_| B::QUEUES_WORK) {
-            None => run(start..start + now.len(), &batch),
+            None => run(start..start + now.len(), &mut batch),
             Some(next) => thread::scope(|scope| {
                 let preparing = scope.spawn(|| prepare(next));
-                let outcome = run(start..start + now.len(), &batch);
+                let outcome = run(start..start + now.len(), &mut batch);
                 prepared = Some(preparing.join().unwrap_or_else(|panic| panic::resume_unwind(panic)));
                 outcome
             }),

@@ -14,6 +14,7 @@ pub struct Frozen<M> {
 }
 
 /// Sentences are kept as they first come, until the room is used. The others are computed each time.
+#[derive(Default)]
 pub struct FrozenCache {
     kept: HashMap<String, Frozen<Vec<f32>>>,
     free_bytes: usize,

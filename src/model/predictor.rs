@@ -1,11 +1,11 @@
 //! Documents in, entities out: splitting, batching, the network, and spans over the untouched text.
 
 use std::ops::Deref;
-use std::sync::Once;
+use std::sync::{Arc, Mutex, Once};
 
 use super::batching::in_batches;
 use super::settings::Unit;
-use super::{Batch, Blueprint, Loaded, Network, Passage, Search, stitch};
+use super::{Batch, Blueprint, FrozenCache, Loaded, Network, Passage, Search, stitch};
 use crate::backend::{Backend, Timings};
 use crate::error::{Error, Result};
 use crate::nn::{Context, DecoderTables, Weights};
@@ -78,6 +78,8 @@ pub struct Predictor<B: Backend, M> {
     tables: Option<DecoderTables<B>>,
     model: M,
     missing_columns: Once,
+    /// Lent by training, which tags the same dev set after each epoch.
+    frozen: Option<Arc<Mutex<FrozenCache>>>,
 }
 
 impl<B: Backend, M: Deref<Target = Model<B>>> Predictor<B, M> {
@@ -85,7 +87,12 @@ impl<B: Backend, M: Deref<Target = Model<B>>> Predictor<B, M> {
         let tables = model.network.tables(&Context::inference(&model.backend, &model.weights));
         // A device reports failures at a download, and a model that does not fit should fail here.
         model.backend.download_ints(&model.backend.upload_ints(&[0]))?;
-        Ok(Self { tables, model, missing_columns: Once::new() })
+        Ok(Self { tables, model, missing_columns: Once::new(), frozen: None })
+    }
+
+    #[cfg(feature = "train")]
+    pub fn with_cache(self, frozen: Arc<Mutex<FrozenCache>>) -> Self {
+        Self { frozen: Some(frozen), ..self }
     }
 
     fn find(&self, documents: &[Document], bonus: f32, goes_on: &dyn Fn() -> bool) -> Result<Vec<Vec<Entity>>> {
@@ -115,6 +122,13 @@ impl<B: Backend, M: Deref<Target = Model<B>>> Predictor<B, M> {
         let (cx, mut found) = (Context::inference(backend, weights), vec![Vec::new(); documents.len()]);
         let passages: Vec<&Passage> = sentences.iter().map(|(_, passage, _)| passage).collect();
         in_batches(backend, blueprint, &passages, BATCH_WORDS, goes_on, |numbers, batch| {
+            if let Some(frozen) = &self.frozen {
+                frozen.lock().expect("only training's thread locks it").supply(
+                    &self.model,
+                    &passages[numbers.clone()],
+                    batch,
+                )?;
+            }
             let spans = network.find(&cx, self.tables.as_ref(), batch, search)?;
             for ((index, _, words), spans) in sentences[numbers].iter().zip(spans) {
                 found[*index].extend(spans.into_iter().map(|(span, score)| Entity {

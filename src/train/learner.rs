@@ -1,5 +1,7 @@
 //! A model in training, and one step of it.
 
+use std::sync::{Arc, Mutex};
+
 use super::Example;
 use super::optimiser::{Optimiser, Touched, Update};
 use super::schedule::Moment;
@@ -17,7 +19,7 @@ pub struct Learner<B: Training> {
     optimiser: Optimiser<B>,
     gradients: Gradients<B>,
     /// It has no room unless a run gives it some.
-    pub(super) frozen: FrozenCache,
+    pub(super) frozen: Arc<Mutex<FrozenCache>>,
     /// The setting, or less once a device has run out of memory.
     pass_words: usize,
     /// The number of a step to come, and its first pass.
@@ -51,7 +53,7 @@ impl<B: Training> Learner<B> {
         // A device reports failures at a download, and a model that does not fit should fail here.
         backend.download_ints(&backend.upload_ints(&[0]))?;
         let (model, pass_words) = (Model { backend, blueprint, network, weights }, settings.pass_words);
-        Ok(Self { model, settings, optimiser, gradients, frozen: FrozenCache::new(0), pass_words, prepared: None })
+        Ok(Self { model, settings, optimiser, gradients, frozen: Arc::default(), pass_words, prepared: None })
     }
 
     /// All that a step changes: the flat weights and their two moments.
@@ -116,7 +118,11 @@ impl<B: Training> Learner<B> {
                 Some((number, batch)) if number == step.number => batch,
                 _ => self.prepare(examples, cx.noise),
             };
-            self.frozen.supply(&self.model, &passages_of(examples), &mut batch)?;
+            self.frozen.lock().expect("only this thread locks it").supply(
+                &self.model,
+                &passages_of(examples),
+                &mut batch,
+            )?;
             let (mut gold, mut spans) = (Vec::new(), Vec::new());
             for example in examples {
                 let first = gold.len();

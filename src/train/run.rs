@@ -1,6 +1,7 @@
 //! The loop over epochs and steps. All that a step does follows from its number, so a resumed run is the same run.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::folder::{Folder, Position};
@@ -33,7 +34,8 @@ impl<B: Training> Run<'_, B> {
         let mut last_checkpoint = started;
         // The cache is on the host, so on a GPU it would put copies and waits inside every step.
         if steps.saturating_sub(first_step) > epoch_steps && !B::QUEUES_WORK {
-            self.learner.frozen = FrozenCache::new((self.learner.settings.frozen_cache_mb * 1e6) as usize);
+            let bytes = (self.learner.settings.frozen_cache_mb * 1e6) as usize;
+            self.learner.frozen = Arc::new(Mutex::new(FrozenCache::new(bytes)));
         }
 
         for epoch in first_step / epoch_steps..epochs {
@@ -86,7 +88,7 @@ impl<B: Training> Run<'_, B> {
 
     /// Scores the model, and saves it if it is the best so far; without a dev set, the latest is.
     fn end_epoch(&mut self, progress: &mut Progress) -> Result<()> {
-        let predictor = Predictor::new(&self.learner.model)?;
+        let predictor = Predictor::new(&self.learner.model)?.with_cache(self.learner.frozen.clone());
         if self.dev.is_empty() {
             predictor.tag(&mut [self.probe.clone()], None)?;
         } else {

@@ -51,6 +51,7 @@ learns! {
 learns! {
     bert_bilstm: true, "--preset bert-bilstm --transformer tiny-bert --epochs 8";
     bert_bilstm_crf: true, "--preset bert-bilstm-crf --transformer tiny-bert --epochs 8";
+    frozen_transformer_beside_words: true, "--transformer tiny-bert --set transformer.fine_tune=false --set words.beside_transformer=true";
 }
 
 #[test]
