@@ -9,7 +9,7 @@ from typing import Any
 
 TABLE = tomllib.loads(Path(__file__).with_name("rows.toml").read_text())
 # What lets a trial end in seconds, on a transformer of any depth.
-TRIAL = {"train.epochs": 2, "transformer.frozen_layers": 1}
+TRIAL = {"train.epochs": 2}
 
 
 @dataclass(frozen=True)
