@@ -9,7 +9,7 @@ import time
 
 read, write = os.pipe()
 start = time.perf_counter()
-child = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, write, 1)])
+child = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, write, 1)])
 os.close(write)
 with open(read, "rb") as pipe:
     output = pipe.readline()
