@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::folder::{Folder, Position};
+use super::progress::Pace;
 use super::{Examples, Learner, Progress, Step, Trained};
 use crate::backend::Training;
 use crate::backend::random::Random;
@@ -31,7 +32,7 @@ impl<B: Training> Run<'_, B> {
         let epoch_steps = self.examples.list.len().div_ceil(batch_size);
         let steps = epochs * epoch_steps;
         let (started, first_step) = (Instant::now(), self.position.step);
-        let mut last_checkpoint = started;
+        let (mut last_checkpoint, mut pace) = (started, Pace::new(started, first_step, epoch_steps));
         // The cache is on the host, so on a GPU it would put copies and waits inside every step.
         if steps.saturating_sub(first_step) > epoch_steps && !B::QUEUES_WORK {
             let bytes = (self.learner.settings.frozen_cache_mb * 1e6) as usize;
@@ -42,6 +43,7 @@ impl<B: Training> Run<'_, B> {
             let order =
                 self.examples.shuffled(Random::new(self.learner.settings.seed).named("order").child(epoch as u64));
             let (epoch_started, mut words) = (Instant::now(), 0);
+            pace.begin_epoch(epoch_started, self.position.step);
             for (index, batch) in order.chunks(batch_size).enumerate().skip(self.position.step % epoch_steps) {
                 let next = order.chunks(batch_size).nth(index + 1).unwrap_or_default();
                 let step = Step { batch, next, sets: &self.examples.sets, number: self.position.step, steps };
@@ -59,7 +61,7 @@ impl<B: Training> Run<'_, B> {
                     loss: self.position.epoch_loss / (index + 1) as f64,
                     unit: self.learner.model.blueprint.settings.text.unit.plural(),
                     words_per_second: words as f64 / epoch_started.elapsed().as_secs_f64(),
-                    time_left: started.elapsed().mul_f64((steps - step) as f64 / (step - first_step) as f64),
+                    time_left: pace.time_left(Instant::now(), step, steps),
                     epoch_ended: index + 1 == epoch_steps,
                     dev_f1: None,
                     kept: false,
