@@ -42,9 +42,10 @@ def git(*arguments: str) -> str | None:
 
 
 @cache
-def device_name(binary: Path, device: str) -> str:
+def device_name(binary: Path, device: str, threads: int) -> str:
     """Hours of training should not rest on a wrong kernel, so the device is checked as well."""
-    checked = subprocess.run([binary, "check", "--json", "--device", device], stdout=subprocess.PIPE)
+    hardware = ["--device", device, "--threads", str(threads)]
+    checked = subprocess.run([binary, "check", "--json", *hardware], stdout=subprocess.PIPE)
     if checked.returncode:
         sys.exit(f"error: `spanwise check --device {device}` failed")
     return str(json.loads(checked.stdout)["device"])
@@ -64,7 +65,7 @@ class Sittings:
                 "uncommitted_changes": bool(git("status", "--porcelain", "--untracked-files=no")),
                 "binary": fingerprint(options.binary),
                 "machine": f"{processor()}, {cores()} cores, {platform.system()}",
-                "device": device_name(options.binary, options.device),
+                "device": device_name(options.binary, options.device, options.threads),
                 "threads": options.threads,
             }
         )

@@ -25,6 +25,7 @@ class Reproduce(unittest.TestCase):
         command += ["--transformer", ROOT / "tests/fixtures/tiny-bert", *arguments]
         done = subprocess.run(command, capture_output=True, text=True)
         self.assertEqual(done.returncode, status, done.stderr)
+        self.messages = done.stderr
         return done.stderr if status else done.stdout
 
     def records(self) -> dict[str, Any]:
@@ -41,12 +42,14 @@ class Reproduce(unittest.TestCase):
         for row, record in records.items():
             self.assertEqual(record["dev_f1"][record["chosen"]], max(record["dev_f1"].values()))
             self.assertNotIn(str(self.work), json.dumps(record))
+            self.assertIn(" 1 thread", record["sittings"][0]["device"])
             self.assertEqual("against" in record["test"], "against" in ROWS[row])
             self.assertEqual("official" in record["test"], row.startswith("genetag"))
             if "model" in ROWS[row]:
                 self.assertEqual(record["model"]["training"]["recipe"]["train"]["seed"], 3)
         self.assertEqual(self.reproduce("--trial", "--seed", "3", data=data), table)
         self.assertEqual(self.records(), records)
+        self.assertEqual(self.messages.count("has its record"), len(ROWS))
 
     def test_a_stopped_row_goes_on_without_training_again(self) -> None:
         self.reproduce("--trial", "genetag-word-crf")
