@@ -28,7 +28,7 @@ from harness import option_parser, run
 from machine import processor
 from sparse_features import features, frequent
 
-# CRFsuite's labels, and enough epochs to reach its F1 on dev. The preset takes longer, for a better score.
+# CRFsuite's labels, and enough epochs to reach its F1 on dev.
 LIKE_THE_PEER = ["labels.scheme=bio", "train.epochs=3"]
 # Of seven tried on the dev set, the most accurate, and the quickest to reach an F1 of 74. SGD and 100 steps of L-BFGS
 # were less accurate than either.
