@@ -13,7 +13,8 @@ mkdir -p "$work"
 show() {
     local started=$SECONDS
     echo "==> $*"
-    "$@"
+    # `set -e` is off when the caller is the condition of an `if`.
+    "$@" || return
     echo "    $((SECONDS - started)) s"
 }
 
