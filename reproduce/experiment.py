@@ -10,7 +10,7 @@ from typing import Any
 import overlap
 from harness import progress
 from plans import TABLE, Plan, pretrained_name
-from sittings import Sittings, fingerprint, write_text
+from sittings import Sittings, fingerprint, hardware_flags, write_text
 
 
 def headline(report: dict[str, Any]) -> Any:
@@ -37,7 +37,7 @@ class Experiment:
         self.folder: Path = options.work / plan.name
         self.sittings = Sittings(self.folder, options)
         self.spanwise = self.sittings.spanwise
-        self.hardware = ["--device", options.device, "--threads", options.threads]
+        self.hardware = hardware_flags(options.device, options.threads)
         self.sources = [plan.train, plan.dev, *([TABLE["unlabelled"]] if plan.pretrained else [])]
 
     def run(self, against: Plan | None) -> dict[str, Any]:

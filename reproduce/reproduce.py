@@ -94,9 +94,10 @@ def main() -> None:
     named = set(options.rows or ROWS)
     named |= {ROWS[row]["against"] for row in named if "against" in ROWS[row]}
     plans = {row: plan_of(row, options) for row in ROWS if row in named}
-    pending = [plan for plan in plans.values() if not options.table and recorded(plan, options) is None]
-    for plan in plans.values():
-        if not options.table and plan not in pending:
+    asked = [] if options.table else list(plans.values())
+    pending = [plan for plan in asked if recorded(plan, options) is None]
+    for plan in asked:
+        if plan not in pending:
             progress(f"{plan.row} is not run, as {options.records} has its record; to run it, give another --records")
     # A missing file should not show only hours in.
     for plan in pending:

@@ -41,11 +41,14 @@ def git(*arguments: str) -> str | None:
     return None if done.returncode else done.stdout.strip()
 
 
+def hardware_flags(device: str, threads: int) -> list[str]:
+    return ["--device", device, "--threads", str(threads)]
+
+
 @cache
 def device_name(binary: Path, device: str, threads: int) -> str:
     """Hours of training should not rest on a wrong kernel, so the device is checked as well."""
-    hardware = ["--device", device, "--threads", str(threads)]
-    checked = subprocess.run([binary, "check", "--json", *hardware], stdout=subprocess.PIPE)
+    checked = subprocess.run([binary, "check", "--json", *hardware_flags(device, threads)], stdout=subprocess.PIPE)
     if checked.returncode:
         sys.exit(f"error: `spanwise check --device {device}` failed")
     return str(json.loads(checked.stdout)["device"])
