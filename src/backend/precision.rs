@@ -10,8 +10,10 @@ use crate::error::{Error, Result};
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum Precision {
-    /// 32-bit floats.
+    /// The fastest format on this hardware that keeps the answers.
     #[default]
+    Auto,
+    /// 32-bit floats.
     F32,
     /// bfloat16: the range of f32, with 8 significant bits.
     Bf16,
@@ -21,33 +23,18 @@ pub enum Precision {
     Int8,
 }
 
-impl Precision {
-    pub(crate) fn bytes(self) -> usize {
-        match self {
-            Self::F32 => 4,
-            Self::Bf16 | Self::F16 => 2,
-            Self::Int8 => 1,
-        }
-    }
-}
-
 impl FromStr for Precision {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let mut all = [Self::F32, Self::Bf16, Self::F16, Self::Int8].into_iter();
+        let mut all = [Self::Auto, Self::F32, Self::Bf16, Self::F16, Self::Int8].into_iter();
         all.find(|precision| name.eq_ignore_ascii_case(&precision.to_string()))
-            .ok_or_else(|| Error::usage("the precisions are f32, bf16, f16 and int8"))
+            .ok_or_else(|| Error::usage("the precisions are auto, f32, bf16, f16 and int8"))
     }
 }
 
 impl Display for Precision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::F32 => "f32",
-            Self::Bf16 => "bf16",
-            Self::F16 => "f16",
-            Self::Int8 => "int8",
-        })
+        f.pad(&format!("{self:?}").to_lowercase())
     }
 }

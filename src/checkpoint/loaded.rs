@@ -6,7 +6,7 @@ use std::sync::Arc;
 #[cfg(feature = "transformers")]
 use super::import::Pretrained;
 use super::store::{Storage, Tensor, TensorFile, read_description};
-use crate::backend::{Backend, SharedFloats};
+use crate::backend::{Backend, Precision, SharedFloats};
 use crate::error::{Error, ErrorKind, InFile, OrKind, Result};
 use crate::model::Model;
 use crate::model::{ModelConfig, Network};
@@ -126,9 +126,14 @@ impl Loaded {
         Ok(Model { backend, config: self.config, network, weights })
     }
 
-    /// The precision that it runs in unless another is asked for. The embedded model is in int8 only to be small.
-    pub fn precision(&self) -> Storage {
-        self.file().filter(|file| file.name() != EMBEDDED_NAME).map_or(Storage::F32, TensorFile::storage)
+    /// The format that `auto` runs it in, unless that is the device's choice.
+    pub fn precision(&self) -> Precision {
+        match self.file().filter(|file| file.name() != EMBEDDED_NAME).map_or(Storage::F32, TensorFile::storage) {
+            Storage::F32 => Precision::Auto,
+            Storage::Bf16 => Precision::Bf16,
+            Storage::F16 => Precision::F16,
+            Storage::Int8 => Precision::Int8,
+        }
     }
 
     /// Our own file, unless the model is imported.

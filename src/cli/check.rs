@@ -58,7 +58,7 @@ pub fn run(Arguments { kernel, list, time_product, hardware, report }: Arguments
         !list && (kernel.is_empty() || kernel.iter().any(|chosen| chosen == name))
     };
     let (device, cases) = match opened {
-        Opened::Cpu(cpu) if precision != Precision::F32 => {
+        Opened::Cpu(cpu) if !matches!(precision, Precision::Auto | Precision::F32) => {
             (cpu.name(), check::low_precision(&cpu, precision.into(), &wanted))
         }
         Opened::Cpu(cpu) => (cpu.name(), check::all(&cpu, Tolerance::F32, &wanted)),

@@ -7,7 +7,6 @@ use clap::Args;
 
 use super::output::check_output;
 use super::overwrite::{protect_file, protect_model};
-use crate::Precision;
 use crate::checkpoint::store::{Storage, TensorFile, read_description};
 use crate::checkpoint::{Loaded, MODEL_FILE};
 use crate::error::{InFile, Result};
@@ -21,7 +20,7 @@ pub struct Arguments {
     out: PathBuf,
     /// The number format to store the large matrices in
     #[arg(long, value_enum, ignore_case = true, default_value = "int8")]
-    precision: Precision,
+    precision: Storage,
     /// Replace another model at PATH
     #[arg(long)]
     overwrite: bool,

@@ -1,7 +1,7 @@
 //! LayerNorm.
 
 use super::{Context, Gradients, Init, Param, ParamLayout};
-use crate::backend::{Backend, Mat, Matrix, Norm, Training};
+use crate::backend::{Backend, Mat, Matrix, Norm, Role, Training};
 
 /// `y = gain · (x − mean) / √(variance + ε) + bias`, row by row.
 pub struct LayerNorm {
@@ -22,6 +22,12 @@ impl LayerNorm {
 
     pub fn forward<B: Backend>(&self, cx: &Context<B>, x: Mat<B>) -> Matrix<B> {
         let mut out = cx.matrix(x.rows(), x.cols());
+        cx.backend.layer_norm(x, self.norm(cx), out.view_mut());
+        out
+    }
+
+    pub fn forward_as<B: Backend>(&self, cx: &Context<B>, role: Role, x: Mat<B>) -> Matrix<B> {
+        let mut out = cx.activation(role, x.rows(), x.cols());
         cx.backend.layer_norm(x, self.norm(cx), out.view_mut());
         out
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Context, Gradients, Init, Param, ParamLayout, Stack};
-use crate::backend::{Backend, Epilogue, FeedForward, Mat, MatMut, Matrix, Training, Write};
+use crate::backend::{Backend, Epilogue, FeedForward, Mat, MatMut, Matrix, Role, Training, Write};
 
 /// `y = x Wᵀ + b`.
 #[derive(Clone, Copy)]
@@ -158,7 +158,7 @@ impl StackedLinear {
     }
 
     pub fn forward<B: Backend>(&self, cx: &Context<B>, x: Mat<B>) -> Matrix<B> {
-        let mut out = cx.matrix(x.rows(), self.outputs());
+        let mut out = cx.activation(Role::Qkv, x.rows(), self.outputs());
         for (layer, columns) in self.products(cx) {
             layer.forward_into(cx, x, out.columns_mut(columns));
         }

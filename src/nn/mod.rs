@@ -48,7 +48,7 @@ pub use transformer::Pooling;
 pub use weights::{Gradients, Weights};
 
 use crate::backend::random::Random;
-use crate::backend::{Backend, Mat, Matrix, Weight};
+use crate::backend::{Activation, Backend, Mat, Matrix, Role, Weight};
 
 /// What a pass runs on and with.
 pub struct Context<'a, B: Backend> {
@@ -69,6 +69,10 @@ impl<'a, B: Backend> Context<'a, B> {
 
     pub fn matrix(&self, rows: usize, cols: usize) -> Matrix<B> {
         Matrix::new(self.backend, rows, cols)
+    }
+
+    pub fn activation(&self, role: Role, rows: usize, cols: usize) -> Matrix<B> {
+        self.backend.activation(Activation { role, rows, cols, training: self.training() })
     }
 
     pub fn weight(&self, param: Param) -> Weight<'a, B> {

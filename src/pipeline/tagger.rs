@@ -92,14 +92,15 @@ impl Tagger {
         warn_of_idle_options(options, settings.head.kind, is_imported);
         options.threshold.map(|threshold| require("the threshold", threshold, 0.0..=1.0)).transpose()?;
         let stored = loaded.precision();
-        let on_a_gpu = if stored == Precision::Int8 { Precision::F32 } else { stored };
-        let on_a_cpu = options.precision.unwrap_or(stored);
+        let on_a_gpu = if stored == Precision::Int8 { Precision::Auto } else { stored };
+        let asked = options.precision.filter(|&precision| precision != Precision::Auto);
+        let on_a_cpu = asked.unwrap_or(stored);
         let load = move |device, loaded| match device {
             Opened::Cpu(cpu) => on(cpu.in_precision(on_a_cpu), loaded),
             #[cfg(feature = "cuda")]
             Opened::Cuda(cuda) => on(cuda, loaded),
         };
-        let devices = options.device.start(options.precision.unwrap_or(on_a_gpu), options.threads)?;
+        let devices = options.device.start(asked.unwrap_or(on_a_gpu), options.threads)?;
         let model = Placement::new(devices, loaded, |loaded| loaded.config.flops_per_byte(), load)?;
         Ok(Self { model, name, threshold: options.threshold, threads: options.threads })
     }

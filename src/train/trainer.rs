@@ -139,10 +139,10 @@ impl Trainer {
         report: &mut dyn FnMut(&Progress),
     ) -> Result<Trained> {
         let (device, spare) = match self.precision {
-            Precision::F32 => self.device.start(self.precision, self.threads)?,
+            Precision::Auto | Precision::F32 => self.device.start(self.precision, self.threads)?,
             _ => (self.device.open(self.precision, self.threads)?, None),
         };
-        if matches!(device, Opened::Cpu(_)) && self.precision != Precision::F32 {
+        if matches!(device, Opened::Cpu(_)) && !matches!(self.precision, Precision::Auto | Precision::F32) {
             return Err(Error::new(format!("the CPU trains in f32 only, not in {}", self.precision))
                 .help("leave out --precision")
                 .or_kind(ErrorKind::Device));

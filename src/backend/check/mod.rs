@@ -50,7 +50,7 @@ pub enum Tolerance {
 impl From<Precision> for Tolerance {
     fn from(precision: Precision) -> Self {
         match precision {
-            Precision::F32 => Self::F32,
+            Precision::Auto | Precision::F32 => Self::F32,
             Precision::Bf16 => Self::Bf16,
             Precision::F16 => Self::F16,
             Precision::Int8 => Self::Int8,

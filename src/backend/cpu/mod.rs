@@ -63,7 +63,7 @@ impl Cpu {
     }
 
     pub fn in_precision(self, precision: Precision) -> Self {
-        Self { precision, ..self }
+        Self { precision: if precision == Precision::Auto { Precision::F32 } else { precision }, ..self }
     }
 
     pub fn threads(&self) -> usize {

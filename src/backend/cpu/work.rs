@@ -36,7 +36,12 @@ impl Cpu {
 
     fn matmul_work(&self, rows: usize, weight: Weight<Self>, precision: Precision) -> Work {
         let values = weight.values.rows() * weight.values.cols();
-        let f32 = Work { bytes: (values * precision.bytes()) as f64, ..Work::products(rows, values) };
+        let bytes = match precision {
+            Precision::Auto | Precision::F32 => 4,
+            Precision::Int8 => 1,
+            _ => 2,
+        };
+        let f32 = Work { bytes: (values * bytes) as f64, ..Work::products(rows, values) };
         if precision == Precision::Int8 { Work { flops: 0.0, int8_operations: f32.flops, ..f32 } } else { f32 }
     }
 

@@ -65,8 +65,9 @@ pub struct Cuda {
 impl Cuda {
     /// Opens the card numbered `ordinal` and loads the kernels, compiling them unless they are cached.
     pub fn open(ordinal: usize, precision: Precision) -> Result<Self> {
+        let precision = if precision == Precision::Auto { Precision::F32 } else { precision };
         let tensor_format = match precision {
-            Precision::F32 => None,
+            Precision::Auto | Precision::F32 => None,
             Precision::Bf16 => Some(TensorFormat::Bf16),
             Precision::F16 => Some(TensorFormat::F16),
             Precision::Int8 => {

@@ -21,6 +21,7 @@ macro_rules! copy_for_any_backend {
 }
 copy_for_any_backend!(Mat);
 
+mod activation;
 mod adam;
 mod attention;
 mod cast;
@@ -35,6 +36,7 @@ mod norm;
 mod rotary;
 mod spans;
 
+pub use activation::*;
 pub use adam::*;
 pub use attention::*;
 pub use cast::*;
@@ -92,6 +94,11 @@ pub trait Backend: Send + Sync + Sized + 'static {
 
     /// `out = x`, from any format to any.
     fn cast(&self, x: Mat<Self>, out: MatMut<Self>);
+
+    /// A matrix in the format that suits its readers. Its contents are unspecified.
+    fn activation(&self, activation: Activation) -> Matrix<Self> {
+        Matrix::new(self, activation.rows, activation.cols)
+    }
 
     /// The format in which to write this many rows for `linear` to multiply by `weight`, so that no pass only casts.
     fn operand_dtype(&self, _rows: usize, _weight: Weight<Self>) -> DType {

@@ -71,4 +71,28 @@ impl Debug for Tensor {
 }
 
 /// How a file holds its large matrices. Int8 is symmetric, with one f32 scale for each row.
-pub type Storage = crate::backend::Precision;
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+pub enum Storage {
+    F32,
+    Bf16,
+    F16,
+    Int8,
+}
+
+impl fmt::Display for Storage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl Storage {
+    #[cfg(feature = "cli")]
+    pub fn bytes(self) -> usize {
+        match self {
+            Self::F32 => 4,
+            Self::Bf16 | Self::F16 => 2,
+            Self::Int8 => 1,
+        }
+    }
+}

@@ -3,7 +3,7 @@
 use super::input::Picked;
 use super::residual::Residual;
 use super::{LayerSpec, TransformerInput, TransformerSpec};
-use crate::backend::{Backend, Matrix, SelfAttention, Training, Write};
+use crate::backend::{Backend, Matrix, Role, SelfAttention, Training, Write};
 use crate::nn::{Context, DropoutLayer, Gradients, Linear, ParamLayout, StackedLinear};
 
 pub(super) struct Attention {
@@ -108,7 +108,9 @@ impl Attention {
         let mut qkv = self.residual.branch(cx, x.view(), |x| self.qkv.forward(cx, x));
         self.rotate(cx, shared.input, &mut qkv, false);
         let relative = shared.offsets.map(|offsets| self.project_offsets(cx, offsets));
-        let mut attended = cx.matrix(x.rows(), self.width);
+        // Rows that are still to be picked meet no matmul yet.
+        let role = if shared.only.is_some() { Role::Stream } else { Role::Operand };
+        let mut attended = cx.activation(role, x.rows(), self.width);
         cx.backend.self_attention(self.operation(cx, shared.input, &qkv, &relative), attended.view_mut());
         let (attended, picked) = match shared.only {
             Some(only) => (only.pick(cx, &attended), Some(only.pick(cx, &x))),

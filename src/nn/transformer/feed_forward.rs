@@ -2,7 +2,7 @@
 
 use super::residual::Residual;
 use super::{LayerSpec, TransformerSpec};
-use crate::backend::{Backend, Matrix, Training, Write};
+use crate::backend::{Backend, Matrix, Role, Training, Write};
 use crate::nn::{Context, DropoutLayer, Gradients, Linear, ParamLayout};
 
 pub(super) struct FeedForward {
@@ -38,7 +38,7 @@ impl FeedForward {
     }
 
     fn activate<B: Backend>(&self, cx: &Context<B>, x: &Matrix<B>) -> Matrix<B> {
-        let mut out = cx.matrix(x.rows(), self.residual.dense.inputs);
+        let mut out = cx.activation(Role::Operand, x.rows(), self.residual.dense.inputs);
         if self.gated {
             cx.backend.geglu(x.view(), out.view_mut());
         } else {
@@ -51,7 +51,7 @@ impl FeedForward {
         // At inference BERT's form is one operation of the back end.
         if let Some(norm) = self.residual.post_norm.as_ref().filter(|_| !cx.training() && self.bias && !self.gated) {
             let sum = self.intermediate.feed_forward(cx, &self.residual.dense, x.view());
-            return (norm.forward(cx, sum.view()), None);
+            return (norm.forward_as(cx, Role::Stream, sum.view()), None);
         }
         let before_activation = self.residual.branch(cx, x.view(), |x| self.intermediate.forward(cx, x));
         let (out, sum) = self.residual.join(cx, self.activate(cx, &before_activation).view(), x.view());

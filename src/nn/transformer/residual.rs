@@ -1,6 +1,6 @@
 //! What the two halves of a layer share: the last dense layer, dropout, the residual connection and the norm.
 
-use crate::backend::{Backend, Mat, MatMut, Matrix, Training, Write};
+use crate::backend::{Backend, Mat, MatMut, Matrix, Role, Training, Write};
 use crate::nn::{Context, DropoutLayer, Gradients, LayerNorm, Linear};
 
 /// `post_norm(x + dropout(dense(f(pre_norm(x)))))`, where the caller computes `f`.
@@ -20,7 +20,7 @@ impl Residual {
     /// Applies `f` to its input.
     pub fn branch<B: Backend, T>(&self, cx: &Context<B>, x: Mat<B>, f: impl FnOnce(Mat<B>) -> T) -> T {
         match &self.pre_norm {
-            Some(norm) => f(norm.forward(cx, x).view()),
+            Some(norm) => f(norm.forward_as(cx, Role::Operand, x).view()),
             None => f(x),
         }
     }
@@ -30,7 +30,7 @@ impl Residual {
         let Some(mask) = self.dropout.mask(cx) else {
             let sum = self.dense.forward_residual(cx, branch, x);
             return match &self.post_norm {
-                Some(norm) => (norm.forward(cx, sum.view()), Some(sum)),
+                Some(norm) => (norm.forward_as(cx, Role::Stream, sum.view()), Some(sum)),
                 None => (sum, None),
             };
         };
@@ -40,7 +40,7 @@ impl Residual {
             cx.backend.copy(x, 1.0, Write::Add, sum.view_mut());
             return (sum, None);
         };
-        let mut out = cx.matrix(x.rows(), x.cols());
+        let mut out = cx.activation(Role::Stream, x.rows(), x.cols());
         cx.backend.residual_norm(sum.view_mut(), mask, x, norm.norm(cx), out.view_mut());
         (out, Some(sum))
     }

@@ -1,0 +1,23 @@
+//! The matrices that one operation hands to the next.
+
+/// What will read a matrix. From that a back end chooses its format, so that no pass only casts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Only matmuls with a layer's weights.
+    Operand,
+    /// Such matmuls, and also other operations: a norm's output that is the next residual.
+    Stream,
+    /// Rotation and attention.
+    Qkv,
+}
+
+/// A matrix that a layer is about to write.
+#[derive(Clone, Copy, Debug)]
+#[allow(dead_code)]
+pub struct Activation {
+    pub role: Role,
+    pub rows: usize,
+    pub cols: usize,
+    /// Whether a backward pass will read it too.
+    pub training: bool,
+}
