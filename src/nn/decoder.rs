@@ -7,7 +7,10 @@
 //! Each weight is kept in blocks, one for each of its inputs, so that all that depends on `h` alone is a product over
 //! the whole batch. That includes the uses of `c_i = Σ_j α_ij h_j`: the pass mixes projections of `h`.
 
+use std::ops::Range;
+
 use super::gru::RecurrentParams;
+use super::projections::Projections;
 use super::{Context, DecodersShape, DropoutLayer, Embedding, Gradients, Init, Linear, Param, ParamLayout};
 use crate::backend::*;
 use crate::error::Result;
@@ -19,29 +22,14 @@ pub(super) struct Decoder {
     /// `E`; the last row is the boundary label.
     label_embedding: Embedding,
     label_gates: Linear,
-    gates: Linear,
+    /// All that depends on `h` but not on the state: the gates; under attention the keys and the values; and the base
+    /// of the logits. The values are the context's block of the GRU's input weight, then `Vc` for each decoder that
+    /// reads this context.
+    projections: Projections,
     recurrent: RecurrentParams,
-    attention: Option<Attention>,
-    output: Linear,
+    /// The `v` of attention: `e_j = vᵀ tanh(W s + U h_j)`. `W` lies under the GRU's recurrent weight.
+    vector: Option<Param>,
     state_output: Linear,
-}
-
-/// `e_j = vᵀ tanh(W s + U h_j)`. `W` lies under the GRU's recurrent weight.
-struct Attention {
-    /// `U`.
-    keys: Linear,
-    vector: Param,
-    /// The context's block of the GRU's input weight, then `Vc` for each decoder that reads this context.
-    values: Linear,
-}
-
-/// What depends on `h` but not on the state.
-pub(super) struct Projections<B: Backend> {
-    gates: Matrix<B>,
-    /// The logits, but for the terms of this decoder's state and context.
-    pub base: Matrix<B>,
-    /// Keys and values.
-    attention: Option<[Matrix<B>; 2]>,
 }
 
 /// A decoder with all that it needs to run over one batch.
@@ -51,7 +39,15 @@ pub(super) struct BatchDecoder<'a, B: Backend> {
     label_gates: Mat<'a, B>,
     transitions: Mat<'a, B>,
     sequences: &'a Sequences<B>,
-    pub projections: Projections<B>,
+    pub projected: Matrix<B>,
+}
+
+/// A pass to make. The `given` labels are fed back, and where one is [`CHOOSE`] the decoder chooses greedily.
+pub(super) struct Feed<'a, B: Backend> {
+    pub decoder: &'a BatchDecoder<'a, B>,
+    pub given: &'a [u32],
+    pub prior: Option<Mat<'a, B>>,
+    pub dropout: &'a DropoutLayer,
 }
 
 /// One pass's results.
@@ -81,22 +77,21 @@ impl Decoder {
     ) -> Self {
         let DecodersShape { inputs, units, labels, label_size, .. } = *shape;
         let named = |part: &str| format!("{name}.{part}");
-        Self {
-            direction,
-            units,
-            labels,
-            label_embedding: Embedding::new(layout, &named("labels"), labels + 1, label_size),
-            label_gates: Linear::unbiased(layout, &named("label_gates"), label_size, 3 * units),
-            gates: Linear::new(layout, &named("gates"), inputs, 3 * units),
-            recurrent: RecurrentParams::new(layout, &named("recurrent"), units, shape.attention),
-            attention: shape.attention.then(|| Attention {
-                keys: Linear::unbiased(layout, &named("attention.keys"), inputs, units),
-                vector: layout.add(named("attention.vector"), &[units], Init::for_inputs(units)),
-                values: Linear::unbiased(layout, &named("attention.values"), inputs, 3 * units + readers * labels),
-            }),
-            output: Linear::new(layout, &named("output"), inputs, labels),
-            state_output: Linear::unbiased(layout, &named("state_output"), units, labels),
-        }
+        // Checkpoints hold the parameters in this order.
+        let label_embedding = Embedding::new(layout, &named("labels"), labels + 1, label_size);
+        let label_gates = Linear::unbiased(layout, &named("label_gates"), label_size, 3 * units);
+        let mut parts = vec![Linear::new(layout, &named("gates"), inputs, 3 * units)];
+        let recurrent = RecurrentParams::new(layout, &named("recurrent"), units, shape.attention);
+        let vector = shape.attention.then(|| {
+            parts.push(Linear::unbiased(layout, &named("attention.keys"), inputs, units));
+            let vector = layout.add(named("attention.vector"), &[units], Init::for_inputs(units));
+            parts.push(Linear::unbiased(layout, &named("attention.values"), inputs, 3 * units + readers * labels));
+            vector
+        });
+        parts.push(Linear::new(layout, &named("output"), inputs, labels));
+        let state_output = Linear::unbiased(layout, &named("state_output"), units, labels);
+        let projections = Projections::new(layout, parts);
+        Self { direction, units, labels, label_embedding, label_gates, projections, recurrent, vector, state_output }
     }
 
     /// What depends on the weights but not on the text: each label's term of the gates, and the transitions' mask.
@@ -107,10 +102,8 @@ impl Decoder {
         ]
     }
 
-    pub fn project<B: Backend>(&self, cx: &Context<B>, h: Mat<B>) -> Projections<B> {
-        let attention =
-            self.attention.as_ref().map(|layers| [&layers.keys, &layers.values].map(|to| to.forward(cx, h)));
-        Projections { gates: self.gates.forward(cx, h), base: self.output.forward(cx, h), attention }
+    pub fn project<B: Backend>(&self, cx: &Context<B>, h: Mat<B>) -> Matrix<B> {
+        self.projections.forward(cx, h)
     }
 
     pub fn over<'a, B: Backend>(
@@ -118,86 +111,139 @@ impl Decoder {
         cx: &'a Context<'a, B>,
         [label_gates, transitions]: &'a [Matrix<B>; 2],
         sequences: &'a Sequences<B>,
-        projections: Projections<B>,
+        projected: Matrix<B>,
     ) -> BatchDecoder<'a, B> {
         let (label_gates, transitions) = (label_gates.view(), transitions.view());
-        BatchDecoder { decoder: self, cx, label_gates, transitions, sequences, projections }
+        BatchDecoder { decoder: self, cx, label_gates, transitions, sequences, projected }
+    }
+}
+
+/// Makes passes over one batch, none of which reads another's results.
+pub(super) fn run_together<B: Backend>(cx: &Context<B>, feeds: &[Feed<B>]) -> Vec<Rollout<B>> {
+    let start = |feed: &Feed<B>| feed.decoder.rollout(cx.backend.upload_ints(feed.given), cx.training());
+    let mut rollouts: Vec<_> = feeds.iter().map(start).collect();
+    let runs = feeds.iter().zip(&mut rollouts).map(|(Feed { decoder, given, prior, .. }, rollout)| {
+        rollout.run(decoder.pass(), given.contains(&CHOOSE).then(|| decoder.choice(*prior)))
+    });
+    cx.backend.decoders(runs.collect());
+    feeds.iter().zip(&mut rollouts).for_each(|(feed, rollout)| feed.dropout.apply(cx, rollout.states.view_mut()));
+    rollouts
+}
+
+impl<B: Backend> Rollout<B> {
+    fn steps(&self) -> Mat<'_, B> {
+        self.steps.as_ref().expect("a run in training saves its steps").view()
+    }
+
+    fn run<'a>(&'a mut self, pass: DecoderPass<'a, B>, choice: Option<Choice<'a, B>>) -> DecoderRun<'a, B> {
+        let out = DecoderOutput {
+            states: self.states.view_mut(),
+            mixed: self.mixed.as_mut().map(Matrix::view_mut),
+            saved: self.steps.as_mut().map(Matrix::view_mut),
+        };
+        DecoderRun { pass, choice, labels: &mut self.labels, out }
     }
 }
 
 impl<B: Backend> BatchDecoder<'_, B> {
+    /// The columns of `projected` that hold the logits, but for the terms of this decoder's state and context.
+    pub fn base_columns(&self) -> Range<usize> {
+        self.projected.cols() - self.decoder.labels..self.projected.cols()
+    }
+
     fn pass(&self) -> DecoderPass<'_, B> {
-        let attention = self.decoder.attention.as_ref().zip(self.projections.attention.as_ref());
+        let d = self.decoder.units;
         DecoderPass {
             direction: self.decoder.direction,
             sequences: self.sequences,
-            gates: self.projections.gates.view(),
+            gates: self.projected.columns(0..3 * d),
             label_gates: self.label_gates,
             recurrent: self.decoder.recurrent.get(self.cx),
-            attention: attention.map(|(layers, [keys, values])| Attend {
-                keys: keys.view(),
-                vector: self.cx.values(layers.vector),
-                values: values.view(),
+            attention: self.decoder.vector.map(|vector| Attend {
+                keys: self.projected.columns(3 * d..4 * d),
+                vector: self.cx.values(vector),
+                values: self.projected.columns(4 * d..self.base_columns().start),
             }),
         }
     }
 
     fn choice<'a>(&'a self, prior: Option<Mat<'a, B>>) -> Choice<'a, B> {
         let weight = self.cx.weight(self.decoder.state_output.weight);
-        Choice { base: self.projections.base.view(), weight, prior, transitions: self.transitions }
+        Choice { base: self.projected.columns(self.base_columns()), weight, prior, transitions: self.transitions }
     }
 
-    /// A pass with the `given` labels fed back, choosing greedily where one is [`CHOOSE`].
+    /// A pass of its own. See [`Feed`].
     pub fn run(&self, given: &[u32], prior: Option<Mat<B>>, dropout: &DropoutLayer) -> Rollout<B> {
-        let choice = given.contains(&CHOOSE).then(|| self.choice(prior));
-        let mut run = self.run_with(self.cx.backend.upload_ints(given), choice, self.cx.training());
-        dropout.apply(self.cx, run.states.view_mut());
-        run
+        run_together(self.cx, &[Feed { decoder: self, given, prior, dropout }]).remove(0)
     }
 
     /// The pass along the best path that a beam finds.
     pub fn search(&self, width: usize, prior: Option<Mat<B>>) -> Rollout<B> {
         let mut labels = self.cx.backend.upload_ints(&vec![CHOOSE; self.sequences.rows()]);
         self.cx.backend.decoder_beam(self.pass(), self.choice(prior), width, &mut labels);
-        self.run_with(labels, None, self.cx.training())
+        let mut rollout = self.rollout(labels, self.cx.training());
+        self.cx.backend.decoders(vec![rollout.run(self.pass(), None)]);
+        rollout
     }
 
     /// Each row's weights over its sequence, in a pass that is fed `given`. A row is as long as the longest sequence.
     pub fn attention(&self, given: &[u32]) -> Option<Matrix<B>> {
-        self.decoder.attention.as_ref()?;
-        let choice = given.contains(&CHOOSE).then(|| self.choice(None));
-        let steps = self.run_with(self.cx.backend.upload_ints(given), choice, true).steps?;
+        self.decoder.vector?;
+        let mut rollout = self.rollout(self.cx.backend.upload_ints(given), true);
+        self.cx.backend.decoders(vec![rollout.run(self.pass(), given.contains(&CHOOSE).then(|| self.choice(None)))]);
+        let steps = rollout.steps?;
         let weights = steps.cols() - self.sequences.longest()..steps.cols();
         Some(Matrix { shape: steps.shape.columns(weights), data: steps.data })
     }
 
-    fn run_with(&self, labels: B::Ints, choice: Option<Choice<B>>, saves: bool) -> Rollout<B> {
-        let (cx, pass, rows) = (self.cx, self.pass(), self.sequences.rows());
-        let steps = saves.then(|| cx.matrix(rows, pass.saved_cols()));
-        let mixed = self.mixed_cols().map(|cols| cx.matrix(rows, cols));
-        let mut run = Rollout { states: cx.matrix(rows, self.decoder.units), mixed, labels, steps };
-        let out = DecoderOutput {
-            states: run.states.view_mut(),
-            mixed: run.mixed.as_mut().map(Matrix::view_mut),
-            saved: run.steps.as_mut().map(Matrix::view_mut),
-        };
-        cx.backend.decoder(pass, choice, &mut run.labels, out);
-        run
+    /// The room for a pass's results.
+    fn rollout(&self, labels: B::Ints, saves: bool) -> Rollout<B> {
+        let matrix = |cols| self.cx.matrix(self.sequences.rows(), cols);
+        let (steps, mixed) = (saves.then(|| matrix(self.pass().saved_cols())), self.mixed_cols().map(matrix));
+        Rollout { states: matrix(self.decoder.units), mixed, labels, steps }
     }
 
     fn mixed_cols(&self) -> Option<usize> {
-        self.decoder.attention.as_ref().map(|layers| layers.values.outputs - 3 * self.decoder.units)
+        self.pass().attention.map(|attend| attend.values.cols() - 3 * self.decoder.units)
     }
 
     pub fn logits(&self, run: &Rollout<B>) -> Matrix<B> {
         let (cx, labels) = (self.cx, self.decoder.labels);
         let mut logits = self.decoder.state_output.forward(cx, run.states.view());
-        cx.backend.copy(self.projections.base.view(), 1.0, Write::Add, logits.view_mut());
+        cx.backend.copy(self.projected.columns(self.base_columns()), 1.0, Write::Add, logits.view_mut());
         if let Some(mixed) = &run.mixed {
             cx.backend.copy(mixed.columns(0..labels), 1.0, Write::Add, logits.view_mut());
         }
         logits
     }
+}
+
+/// A pass on its way back.
+pub(super) struct Lesson<'a, B: Backend> {
+    decoder: &'a BatchDecoder<'a, B>,
+    run: Rollout<B>,
+    d_run: RolloutGradients<B>,
+    /// The pass fills all but the columns of the base.
+    d_projected: Matrix<B>,
+    d_product: Matrix<B>,
+    d_vector: Option<Matrix<B>>,
+}
+
+/// The backward passes of passes over one batch.
+pub(super) fn learn_together<B: Training>(cx: &Context<B>, lessons: &mut [Lesson<B>]) {
+    let runs = lessons.iter_mut().map(|Lesson { decoder, run, d_run, d_projected, d_product, d_vector }| {
+        let attention = d_run.mixed.as_ref().zip(d_vector.as_mut());
+        DecoderBackward {
+            pass: decoder.pass(),
+            saved: run.steps(),
+            d_states: d_run.states.view(),
+            d_inputs: d_projected.columns_mut(0..decoder.base_columns().start),
+            d_recurrent: d_product.view_mut(),
+            attention: attention
+                .map(|(d_mixed, d_vector)| AttendGradients { d_mixed: d_mixed.view(), d_vector: d_vector.view_mut() }),
+        }
+    });
+    cx.backend.decoders_backward(runs.collect());
 }
 
 impl<B: Training> BatchDecoder<'_, B> {
@@ -217,63 +263,50 @@ impl<B: Training> BatchDecoder<'_, B> {
         d_run
     }
 
-    /// The backward pass of `project` and of each of its `runs`; it adds to `d_h`.
-    pub fn backward<'d>(
-        self,
+    pub fn lesson(&self, run: Rollout<B>, mut d_run: RolloutGradients<B>, dropout: &DropoutLayer) -> Lesson<'_, B> {
+        dropout.apply(self.cx, d_run.states.view_mut());
+        let matrix = |cols| self.cx.matrix(self.sequences.rows(), cols);
+        let (d_projected, d_product) =
+            (matrix(self.projected.cols()), matrix(self.pass().recurrent.weight.values.rows()));
+        let d_vector = self.decoder.vector.map(|_| matrix(self.decoder.units));
+        Lesson { decoder: self, run, d_run, d_projected, d_product, d_vector }
+    }
+
+    /// Takes this decoder's `lessons`, once learned, to its weights and through `project`; it adds to `d_h`.
+    pub fn backward(
+        &self,
         grads: &mut Gradients<B>,
-        runs: impl IntoIterator<Item = (Rollout<B>, RolloutGradients<B>, &'d DropoutLayer)>,
+        lessons: &mut [Lesson<B>],
         d_base: Mat<B>,
         h: Mat<B>,
-        mut d_h: MatMut<B>,
+        d_h: MatMut<B>,
     ) -> Result<()> {
-        let (cx, decoder) = (self.cx, self.decoder);
+        let (cx, decoder, base) = (self.cx, self.decoder, self.base_columns());
         let mut d_label_gates = Matrix::zeros(cx.backend, decoder.labels + 1, 3 * decoder.units);
-        let mut totals: Vec<Matrix<B>> = Vec::new();
-        for (run, mut d_run, dropout) in runs {
-            dropout.apply(cx, d_run.states.view_mut());
-            let d_inputs = self.pass_backward(grads, &run, &d_run);
-            cx.backend.scatter_add(d_inputs[0].view(), &self.labels_read(&run)?, d_label_gates.view_mut());
-            for (total, d_input) in totals.iter_mut().zip(&d_inputs) {
-                cx.backend.copy(d_input.view(), 1.0, Write::Add, total.view_mut());
+        for lesson in &*lessons {
+            decoder.recurrent.backward(cx, grads, lesson.run.steps(), lesson.d_product.view());
+            if let Some((vector, d_vector)) = decoder.vector.zip(lesson.d_vector.as_ref()) {
+                cx.backend.sum_rows(d_vector.view(), grads.of(vector));
             }
-            if totals.is_empty() {
-                totals = d_inputs;
-            }
+            let d_gates = lesson.d_projected.columns(0..3 * decoder.units);
+            cx.backend.scatter_add(d_gates, &self.labels_read(&lesson.run)?, d_label_gates.view_mut());
         }
         let table = decoder.label_embedding.table;
         let d_table = decoder.label_gates.backward(cx, grads, cx.values(table), d_label_gates.view());
         cx.backend.copy(d_table.view(), 1.0, Write::Add, grads.of(table));
 
-        let attention = decoder.attention.iter().flat_map(|layers| [&layers.keys, &layers.values]);
-        let projections = [&decoder.gates].into_iter().chain(attention).zip(totals.iter().map(Matrix::view));
-        for (layer, d_out) in projections.chain([(&decoder.output, d_base)]) {
-            layer.backward_into(cx, grads, h, d_out, Write::Add, d_h.reborrow());
+        let (Lesson { d_projected: total, .. }, others) = lessons.split_first_mut().expect("a decoder has a pass");
+        for other in others {
+            cx.backend.copy(
+                other.d_projected.columns(0..base.start),
+                1.0,
+                Write::Add,
+                total.columns_mut(0..base.start),
+            );
         }
+        cx.backend.copy(d_base, 1.0, Write::Set, total.columns_mut(base));
+        decoder.projections.backward(cx, grads, h, total.view(), d_h);
         Ok(())
-    }
-
-    /// The gradients of the gates and, under attention, of the keys and the values.
-    fn pass_backward(&self, grads: &mut Gradients<B>, run: &Rollout<B>, d_run: &RolloutGradients<B>) -> Vec<Matrix<B>> {
-        let (cx, pass, d) = (self.cx, self.pass(), self.decoder.units);
-        let matrix = |cols| cx.matrix(self.sequences.rows(), cols);
-        let steps = run.steps.as_ref().expect("a run in training saves its steps").view();
-        let (mut d_gates, mut d_product) = (matrix(3 * d), matrix(pass.recurrent.weight.values.rows()));
-        let mut d_attention = pass.attention.map(|attend| [d, attend.values.cols(), d].map(matrix));
-        let attention = d_attention.as_mut().zip(d_run.mixed.as_ref()).map(|(outputs, d_mixed)| {
-            let [d_keys, d_values, d_vector] = outputs.each_mut().map(Matrix::view_mut);
-            AttendGradients { d_mixed: d_mixed.view(), d_keys, d_values, d_vector }
-        });
-        let (d_states, d_recurrent) = (d_run.states.view(), d_product.view_mut());
-        let gradients = DecoderGradients { d_states, d_gates: d_gates.view_mut(), d_recurrent, attention };
-        cx.backend.decoder_backward(pass, steps, gradients);
-        self.decoder.recurrent.backward(cx, grads, steps, d_product.view());
-
-        let mut d_inputs = vec![d_gates];
-        if let Some((layers, [d_keys, d_values, d_vector])) = self.decoder.attention.as_ref().zip(d_attention) {
-            cx.backend.sum_rows(d_vector.view(), grads.of(layers.vector));
-            d_inputs.extend([d_keys, d_values]);
-        }
-        d_inputs
     }
 
     /// For each row, the label that its step read.

@@ -5,7 +5,7 @@
 //! logits→_i = Wo [s→_i ; h_i ; s←_i] + Vc [c→_i ; c←_i] + b
 //! ```
 
-use super::decoder::{BatchDecoder, Decoder, Projections, Rollout, RolloutGradients};
+use super::decoder::{BatchDecoder, Decoder, Feed, Rollout, RolloutGradients, learn_together, run_together};
 use super::transitions::TransitionMasks;
 use super::{Context, DropoutLayer, Gradients, LabelTargets, Linear, ParamLayout, softmax_loss};
 use crate::backend::{Backend, CHOOSE, Direction, Mat, MatMut, Matrix, Sequences, Training, Write};
@@ -45,7 +45,7 @@ pub struct Decoders {
 /// What [`Decoders::backward`] needs of the loss. Each pair is the backward decoder's, then the forward one's.
 pub struct DecodersSaved<B: Backend> {
     tables: Vec<Matrix<B>>,
-    projections: [Projections<B>; 2],
+    projected: [Matrix<B>; 2],
     /// The passes that were fed gold labels.
     forced: [Rollout<B>; 2],
     d_logits: [Matrix<B>; 2],
@@ -89,22 +89,23 @@ impl Decoders {
         self.backward.over(cx, split(tables)[0], sequences, self.backward.project(cx, h))
     }
 
-    /// The forward decoder, with the terms of the backward decoder's pass in its logits.
     fn forward_decoder<'a, B: Backend>(
         &'a self,
         cx: &'a Context<'a, B>,
         tables: &'a [Matrix<B>],
         sequences: &'a Sequences<B>,
         h: Mat<B>,
-        backward: &Rollout<B>,
     ) -> BatchDecoder<'a, B> {
-        let mut forward = self.forward.over(cx, split(tables)[1], sequences, self.forward.project(cx, h));
-        let base = &mut forward.projections.base;
-        self.backward_state_output.add_into(cx, backward.states.view(), base.view_mut());
+        self.forward.over(cx, split(tables)[1], sequences, self.forward.project(cx, h))
+    }
+
+    /// Adds the terms of the backward decoder's pass to the forward decoder's logits. Its states do not depend on them.
+    fn read<B: Backend>(&self, cx: &Context<B>, forward: &mut BatchDecoder<B>, backward: &Rollout<B>) {
+        let mut base = forward.projected.columns_mut(forward.base_columns());
+        self.backward_state_output.add_into(cx, backward.states.view(), base.reborrow());
         if let Some(mixed) = &backward.mixed {
-            cx.backend.copy(mixed.columns(base.cols()..mixed.cols()), 1.0, Write::Add, base.view_mut());
+            cx.backend.copy(mixed.columns(base.cols()..mixed.cols()), 1.0, Write::Add, base);
         }
-        forward
     }
 
     /// The labels and their logits. The backward decoder is greedy, and the forward one takes a beam of `beam`.
@@ -146,7 +147,8 @@ impl Decoders {
         }
         let prior = bonus.as_ref().or(backward_logits.as_ref()).map(Matrix::view);
 
-        let forward = self.forward_decoder(cx, tables, sequences, h, &backward_run);
+        let mut forward = self.forward_decoder(cx, tables, sequences, h);
+        self.read(cx, &mut forward, &backward_run);
         let run = if beam > 1 { forward.search(beam, prior) } else { forward.run(&free, prior, &self.forward_dropout) };
         let logits = forward.logits(&run);
         let Some(backward_logits) = backward_logits else { return (run.labels, logits) };
@@ -166,8 +168,7 @@ impl Decoders {
         answer: &[u32],
     ) -> Option<[Matrix<B>; 2]> {
         let backward = self.backward_decoder(cx, tables, sequences, h).attention(&vec![CHOOSE; h.rows()])?;
-        let forward = self.forward.over(cx, split(tables)[1], sequences, self.forward.project(cx, h));
-        Some([backward, forward.attention(answer)?])
+        Some([backward, self.forward_decoder(cx, tables, sequences, h).attention(answer)?])
     }
 
     /// Adds `scale` times the mean of the two decoders' cross-entropies to `total`. The decoders are fed the gold labels
@@ -188,18 +189,25 @@ impl Decoders {
             targets.gold.iter().enumerate().map(sample).collect()
         };
         let backward = self.backward_decoder(cx, &tables, sequences, h);
-        let backward_run = backward.run(&fed("backward"), None, &self.backward_dropout);
-        let free = own_backward.then(|| backward.run(&vec![CHOOSE; h.rows()], None, &self.own_backward_dropout));
-        let forward = self.forward_decoder(cx, &tables, sequences, h, free.as_ref().unwrap_or(&backward_run));
-        let forward_run = forward.run(&fed("forward"), None, &self.forward_dropout);
+        let mut forward = self.forward_decoder(cx, &tables, sequences, h);
+        let (fed_backward, own, fed_forward) = (fed("backward"), vec![CHOOSE; h.rows()], fed("forward"));
+        let feed = |decoder, given, dropout| Feed { decoder, given, prior: None, dropout };
+        let mut feeds = vec![feed(&backward, &fed_backward, &self.backward_dropout)];
+        feeds.extend(own_backward.then(|| feed(&backward, &own, &self.own_backward_dropout)));
+        // Only a choice makes the forward decoder wait for the backward one.
+        feeds.extend((!fed_forward.contains(&CHOOSE)).then(|| feed(&forward, &fed_forward, &self.forward_dropout)));
+        let mut runs = run_together(cx, &feeds);
+        let (backward_run, free) = (runs.remove(0), own_backward.then(|| runs.remove(0)));
+        self.read(cx, &mut forward, free.as_ref().unwrap_or(&backward_run));
+        let forward_run = runs.pop().unwrap_or_else(|| forward.run(&fed_forward, None, &self.forward_dropout));
 
         let half = LabelTargets { scale: 0.5 * targets.scale, ..targets };
         let d_logits = [backward.logits(&backward_run), forward.logits(&forward_run)].map(|mut logits| {
             softmax_loss(cx, logits.view_mut(), half, total.reborrow());
             logits
         });
-        let projections = [backward.projections, forward.projections];
-        DecodersSaved { tables, projections, forced: [backward_run, forward_run], d_logits, free }
+        let projected = [backward.projected, forward.projected];
+        DecodersSaved { tables, projected, forced: [backward_run, forward_run], d_logits, free }
     }
 
     /// Returns the gradient of `h`.
@@ -211,23 +219,26 @@ impl Decoders {
         sequences: &Sequences<B>,
         h: Mat<B>,
     ) -> Result<Matrix<B>> {
-        let DecodersSaved { tables, projections: [backward, forward], forced: [forced, forward_run], free, .. } = saved;
+        let DecodersSaved { tables, projected: [backward, forward], forced: [forced, forward_run], free, .. } = saved;
         let [d_backward, d_forward] = saved.d_logits;
         let backward = self.backward.over(cx, split(&tables)[0], sequences, backward);
         let forward = self.forward.over(cx, split(&tables)[1], sequences, forward);
 
-        let mut d_h = Matrix::zeros(cx.backend, h.rows(), h.cols());
         let d_forward_run = forward.logits_backward(grads, &forward_run, d_forward.view());
-        let forward_runs = [(forward_run, d_forward_run, &self.forward_dropout)];
-        forward.backward(grads, forward_runs, d_forward.view(), h, d_h.view_mut())?;
-
         let mut d_forced = backward.logits_backward(grads, &forced, d_backward.view());
         let mut d_free = free.as_ref().map(|_| backward.zero_gradients());
         let (read, d_read) = (free.as_ref().unwrap_or(&forced), d_free.as_mut().unwrap_or(&mut d_forced));
         self.read_backward(cx, grads, read, d_forward.view(), d_read);
-        let free_run = free.zip(d_free).map(|(run, d_run)| (run, d_run, &self.own_backward_dropout));
-        let backward_runs = [(forced, d_forced, &self.backward_dropout)].into_iter().chain(free_run);
-        backward.backward(grads, backward_runs, d_backward.view(), h, d_h.view_mut())?;
+
+        let mut lessons = vec![
+            forward.lesson(forward_run, d_forward_run, &self.forward_dropout),
+            backward.lesson(forced, d_forced, &self.backward_dropout),
+        ];
+        lessons.extend(free.zip(d_free).map(|(run, d_run)| backward.lesson(run, d_run, &self.own_backward_dropout)));
+        learn_together(cx, &mut lessons);
+        let mut d_h = Matrix::zeros(cx.backend, h.rows(), h.cols());
+        forward.backward(grads, &mut lessons[..1], d_forward.view(), h, d_h.view_mut())?;
+        backward.backward(grads, &mut lessons[1..], d_backward.view(), h, d_h.view_mut())?;
         Ok(d_h)
     }
 

@@ -5,8 +5,8 @@ use std::fmt::{self, Display};
 use super::gru::{CROWD, MANY_LENGTHS, OwnedWeight, describe, stable_scale};
 use super::{CANCELLING, EXACT, Rig, SUMMED, Table};
 use crate::backend::{
-    Attend, AttendGradients, Backend, CHOOSE, Choice, DecoderGradients, DecoderOutput, DecoderPass, Direction,
-    MAX_BEAM, Matrix, Recurrent, Training,
+    Attend, AttendGradients, Backend, CHOOSE, Choice, DecoderBackward, DecoderOutput, DecoderPass, DecoderRun,
+    Direction, MAX_BEAM, Matrix, Recurrent, Training,
 };
 
 #[derive(Clone, Copy)]
@@ -217,22 +217,56 @@ fn transitions<B: Backend>(rig: &mut Rig<B>, labels: usize) -> Matrix<B> {
     rig.input_of(labels + 1, labels, &(0..coins.len()).map(score).collect::<Vec<_>>())
 }
 
-/// Runs with and without saving, which also uses prepared weights twice.
+/// What a pass writes.
+struct Written<B: Backend> {
+    labels: B::Ints,
+    states: Matrix<B>,
+    mixed: Option<Matrix<B>>,
+    saved: Option<Matrix<B>>,
+}
+
+impl<B: Backend> Written<B> {
+    fn new(rig: &mut Rig<B>, pass: DecoderPass<B>, labels: B::Ints, saves: bool) -> Self {
+        let (rows, d) = (pass.gates.rows(), pass.units());
+        let (states, mixed) = (rig.output(rows, d), extra(pass).map(|cols| rig.output(rows, cols)));
+        // Not NaN, because the ends of its rows must stay as they are.
+        Self { labels, states, mixed, saved: saves.then(|| rig.updated(rows, pass.saved_cols(), 1.0)) }
+    }
+
+    fn run<'a>(&'a mut self, pass: DecoderPass<'a, B>, choice: Option<Choice<'a, B>>) -> DecoderRun<'a, B> {
+        let out = DecoderOutput {
+            states: self.states.view_mut(),
+            mixed: self.mixed.as_mut().map(Matrix::view_mut),
+            saved: self.saved.as_mut().map(Matrix::view_mut),
+        };
+        DecoderRun { pass, choice, labels: &mut self.labels, out }
+    }
+}
+
+fn extra<B: Backend>(pass: DecoderPass<B>) -> Option<usize> {
+    pass.attention.map(|attend| attend.values.cols() - pass.gates.cols())
+}
+
+/// Another pass to go beside this one: the other way, with other gates, and mixing no more than it must.
+fn other<'a, B: Backend>(pass: DecoderPass<'a, B>, gates: &'a Matrix<B>) -> DecoderPass<'a, B> {
+    let direction = if pass.direction == Direction::Forward { Direction::Backward } else { Direction::Forward };
+    let narrow =
+        |attend: Attend<'a, B>| Attend { values: attend.values.columns(0..gates.cols() + pass.labels()), ..attend };
+    DecoderPass { direction, gates: gates.view(), attention: pass.attention.map(narrow), ..pass }
+}
+
+/// A pass that saves nothing beside another that saves, which also uses prepared weights twice.
 fn decoder<B: Backend>(rig: &mut Rig<B>, case: Case, given: Labels) {
     case.with(rig, |rig, pass, choice| {
-        let rows = pass.gates.rows();
-        for saves in [false, true] {
-            let mut labels = case.labels(rig, rows, given);
-            let mut states = rig.output(rows, case.size.units);
-            let mut mixed = case.attention.then(|| rig.output(rows, case.size.extra));
-            // Not NaN, because the ends of its rows must stay as they are.
-            let mut saved = saves.then(|| rig.updated(rows, pass.saved_cols(), 1.0));
-            let out = DecoderOutput {
-                states: states.view_mut(),
-                mixed: mixed.as_mut().map(Matrix::view_mut),
-                saved: saved.as_mut().map(Matrix::view_mut),
-            };
-            rig.backend.decoder(pass, (given != Labels::Given || !saves).then_some(choice), &mut labels, out);
+        let (rows, gates) = (pass.gates.rows(), rig.input(pass.gates.rows(), pass.gates.cols(), 1.0));
+        let second = other(pass, &gates);
+        let [mut plain, mut saving] = [(second, false), (pass, true)].map(|(pass, saves)| {
+            let labels = case.labels(rig, rows, given);
+            Written::new(rig, pass, labels, saves)
+        });
+        let needed = (given != Labels::Given).then_some(choice);
+        rig.backend.decoders(vec![plain.run(second, Some(choice)), saving.run(pass, needed)]);
+        for Written { labels, states, mixed, saved } in [plain, saving] {
             case.hand_in(rig, &labels);
             for (name, matrix) in [("states", Some(states)), ("mixed", mixed), ("saved", saved)] {
                 if let Some(matrix) = matrix.filter(|_| case.is_finite()) {
@@ -251,37 +285,34 @@ fn beam<B: Backend>(rig: &mut Rig<B>, case: Case, width: usize) {
     });
 }
 
+/// Small cases take a second pass beside the first.
 fn decoder_backward<B: Training>(rig: &mut Rig<B>, case: Case) {
     case.with(rig, |rig, pass, _| {
-        let (rows, d, extra) = (pass.gates.rows(), case.size.units, case.size.extra);
-        let mut labels = case.labels(rig, rows, Labels::Given);
-        let [mut states, mut mixed, mut saved] = [d, extra, pass.saved_cols()].map(|cols| rig.output(rows, cols));
-        let mixed = case.attention.then(|| mixed.view_mut());
-        let out = DecoderOutput { states: states.view_mut(), mixed, saved: Some(saved.view_mut()) };
-        rig.backend.decoder(pass, None, &mut labels, out);
-
-        let (d_states, d_mixed) = (rig.input(rows, d, 1.0), rig.input(rows, extra, 1.0));
-        let [mut d_gates, mut d_recurrent, mut d_keys, mut d_values, mut d_vector] =
-            [3 * d, pass.recurrent.weight.values.rows(), d, 3 * d + extra, d].map(|cols| rig.output(rows, cols));
-        let attention = AttendGradients {
-            d_mixed: d_mixed.view(),
-            d_keys: d_keys.view_mut(),
-            d_values: d_values.view_mut(),
-            d_vector: d_vector.view_mut(),
+        let (rows, d) = (pass.gates.rows(), case.size.units);
+        let gates = rig.input(rows, 3 * d, 1.0);
+        let passes = [pass, other(pass, &gates)].into_iter().take(if rows <= 40 { 2 } else { 1 });
+        let prepare = |pass: DecoderPass<'_, B>| {
+            let labels = case.labels(rig, rows, Labels::Given);
+            let mut written = Written::new(rig, pass, labels, true);
+            rig.backend.decoders(vec![written.run(pass, None)]);
+            let read = [d, extra(pass).unwrap_or(0)].map(|cols| rig.input(rows, cols, 1.0));
+            let outputs =
+                [pass.input_cols(), pass.recurrent.weight.values.rows(), d].map(|cols| rig.output(rows, cols));
+            (written.saved.expect("the pass saves"), read, outputs)
         };
-        let gradients = DecoderGradients {
-            d_states: d_states.view(),
-            d_gates: d_gates.view_mut(),
-            d_recurrent: d_recurrent.view_mut(),
-            attention: case.attention.then_some(attention),
-        };
-        rig.backend.decoder_backward(pass, saved.view(), gradients);
-        rig.compare("d_gates", &d_gates);
-        rig.compare("d_recurrent", &d_recurrent);
-        if case.attention {
-            rig.compare("d_keys", &d_keys);
-            rig.compare("d_values", &d_values);
-            rig.compare("d_vector", &d_vector);
+        let mut matrices: Vec<_> = passes.clone().map(prepare).collect();
+        let runs = passes.zip(&mut matrices).map(|(pass, (saved, [d_states, d_mixed], outputs))| {
+            let [d_inputs, d_recurrent, d_vector] = outputs.each_mut().map(Matrix::view_mut);
+            let attention = case.attention.then_some(AttendGradients { d_mixed: d_mixed.view(), d_vector });
+            DecoderBackward { pass, saved: saved.view(), d_states: d_states.view(), d_inputs, d_recurrent, attention }
+        });
+        rig.backend.decoders_backward(runs.collect());
+        for (_, _, [d_inputs, d_recurrent, d_vector]) in matrices {
+            rig.compare("d_inputs", &d_inputs);
+            rig.compare("d_recurrent", &d_recurrent);
+            if case.attention {
+                rig.compare("d_vector", &d_vector);
+            }
         }
     });
 }

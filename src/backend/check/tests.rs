@@ -3,7 +3,7 @@
 use super::*;
 use crate::backend::reference::Values;
 use crate::backend::{
-    BiGru, Biaffine, Choice, Convolution, CrfParams, DType, DecoderOutput, DecoderPass, Dropout, Epilogue, Lstm, Mat,
+    BiGru, Biaffine, Choice, Convolution, CrfParams, DType, DecoderPass, DecoderRun, Dropout, Epilogue, Lstm, Mat,
     MatMut, Matrix, Norm, Rectifier, Rotary, SelfAttention, Sequences, Shape, Weight, Write,
 };
 use crate::error::Result;
@@ -145,7 +145,7 @@ impl Backend for Faulty {
 
     fn span_scores(&self, _: Biaffine<Self>, _: MatMut<Self>) {}
 
-    fn decoder(&self, _: DecoderPass<Self>, _: Option<Choice<Self>>, _: &mut Vec<u32>, _: DecoderOutput<Self>) {}
+    fn decoders(&self, _: Vec<DecoderRun<Self>>) {}
 
     fn decoder_beam(&self, _: DecoderPass<Self>, _: Choice<Self>, _: usize, labels: &mut Vec<u32>) {
         labels.fill(0);

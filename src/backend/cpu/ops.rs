@@ -164,16 +164,12 @@ impl Backend for Cpu {
         self.kernel("span_scores", span_work(&biaffine, out.shape), || self.run_span_scores(biaffine, out.into()));
     }
 
-    fn decoder(
-        &self,
-        pass: DecoderPass<Self>,
-        choice: Option<Choice<Self>>,
-        labels: &mut Vec<u32>,
-        out: DecoderOutput<Self>,
-    ) {
-        let work = self.decoder_work(pass)
-            + choice.map_or(Work::default(), |choice| self.weight_work(labels.len(), choice.weight));
-        self.kernel("decoder", work, || self.run_decoder(pass, choice, labels, out));
+    fn decoders(&self, runs: Vec<DecoderRun<Self>>) {
+        for DecoderRun { pass, choice, labels, out } in runs {
+            let work = self.decoder_work(pass)
+                + choice.map_or(Work::default(), |choice| self.weight_work(labels.len(), choice.weight));
+            self.kernel("decoder", work, || self.run_decoder(pass, choice, labels, out));
+        }
     }
 
     fn decoder_beam(&self, pass: DecoderPass<Self>, choice: Choice<Self>, width: usize, labels: &mut Vec<u32>) {
@@ -313,11 +309,13 @@ impl Training for Cpu {
         });
     }
 
-    fn decoder_backward(&self, pass: DecoderPass<Self>, saved: Mat<Self>, gradients: DecoderGradients<Self>) {
-        let work = self.weight_work(saved.rows(), pass.recurrent.weight)
-            + attention_work(pass).times(2)
-            + Work::over([saved.shape]);
-        self.kernel("decoder_backward", work, || self.run_decoder_backward(pass, saved.into(), gradients));
+    fn decoders_backward(&self, runs: Vec<DecoderBackward<Self>>) {
+        for run in runs {
+            let work = self.weight_work(run.saved.rows(), run.pass.recurrent.weight)
+                + attention_work(run.pass).times(2)
+                + Work::over([run.saved.shape]);
+            self.kernel("decoder_backward", work, || self.run_decoder_backward(run));
+        }
     }
 
     fn softmax_loss(&self, logits: MatMut<Self>, targets: RowTargets<Self>, scale: f32, losses: MatMut<Self>) {

@@ -166,14 +166,8 @@ impl Backend for Cuda {
         self.attempt(|| sequence::span_scores(self, biaffine, out));
     }
 
-    fn decoder(
-        &self,
-        pass: DecoderPass<Self>,
-        choice: Option<Choice<Self>>,
-        labels: &mut Self::Ints,
-        out: DecoderOutput<Self>,
-    ) {
-        self.attempt(|| sequence::decoder(self, pass, choice, labels, out));
+    fn decoders(&self, runs: Vec<DecoderRun<Self>>) {
+        self.attempt(|| runs.into_iter().try_for_each(|run| sequence::decoder(self, run)));
     }
 
     fn decoder_beam(&self, pass: DecoderPass<Self>, choice: Choice<Self>, width: usize, labels: &mut Self::Ints) {
@@ -295,8 +289,8 @@ impl Training for Cuda {
         self.attempt_now(|| sequence::max_pool_backward(self, x, sequences, d_out, d_x));
     }
 
-    fn decoder_backward(&self, pass: DecoderPass<Self>, saved: Mat<Self>, gradients: DecoderGradients<Self>) {
-        self.attempt_now(|| sequence::decoder_backward(self, pass, saved, gradients));
+    fn decoders_backward(&self, runs: Vec<DecoderBackward<Self>>) {
+        self.attempt_now(|| runs.into_iter().try_for_each(|run| sequence::decoder_backward(self, run)));
     }
 
     fn softmax_loss(&self, logits: MatMut<Self>, targets: RowTargets<Self>, scale: f32, losses: MatMut<Self>) {

@@ -149,7 +149,7 @@ fn long_passes<B: Backend>(backend: &B) -> (Vec<f32>, Vec<u32>) {
     let [mut greedy, mut beam] = [(); 2].map(|()| backend.upload_ints(&vec![CHOOSE; rows]));
     let mut mixed = Matrix::new(backend, rows, labels);
     let out = DecoderOutput { states: states.columns_mut(2 * d..3 * d), mixed: Some(mixed.view_mut()), saved: None };
-    backend.decoder(pass, Some(choice), &mut greedy, out);
+    backend.decoders(vec![DecoderRun { pass, choice: Some(choice), labels: &mut greedy, out }]);
     backend.decoder_beam(pass, choice, 2, &mut beam);
     let chosen = [greedy, beam].map(|labels| backend.download_ints(&labels).unwrap());
     (backend.download(states.view()).unwrap(), chosen.concat())

@@ -57,6 +57,17 @@ pub struct DecoderOutput<'a, B: Backend> {
     pub saved: Option<MatMut<'a, B>>,
 }
 
+/// One of the passes of [`Backend::decoders`].
+pub struct DecoderRun<'a, B: Backend> {
+    pub pass: DecoderPass<'a, B>,
+    /// Must be given if any label is [`CHOOSE`].
+    pub choice: Option<Choice<'a, B>>,
+    /// On entry each row's label, or [`CHOOSE`] for the decoder to take the best allowed one (the lowest of equals) and
+    /// write it there.
+    pub labels: &'a mut B::Ints,
+    pub out: DecoderOutput<'a, B>,
+}
+
 impl<B: Backend> DecoderPass<'_, B> {
     pub fn units(&self) -> usize {
         self.gates.cols() / 3
@@ -66,16 +77,26 @@ impl<B: Backend> DecoderPass<'_, B> {
         self.label_gates.rows() - 1
     }
 
+    /// The columns of the gates, the keys and the values together.
+    pub fn input_cols(&self) -> usize {
+        self.gates.cols() + self.attention.map_or(0, |attend| attend.keys.cols() + attend.values.cols())
+    }
+
     pub fn saved_cols(&self) -> usize {
         GRU_SAVED * self.units() + self.attention.map_or(0, |_| self.units() + self.sequences.longest())
     }
 }
 
-pub struct DecoderGradients<'a, B: Backend> {
+/// The backward pass of a [`DecoderRun`], whose labels count as given.
+pub struct DecoderBackward<'a, B: Backend> {
+    pub pass: DecoderPass<'a, B>,
+    /// What the run saved.
+    pub saved: Mat<'a, B>,
     /// Read: `[rows, d]`.
     pub d_states: Mat<'a, B>,
-    /// Written: `[rows, 3d]`. Scattered by previous label, it is also the gradient of `label_gates`.
-    pub d_gates: MatMut<'a, B>,
+    /// Written: `[rows, pass.input_cols()]`, the gradients of the gates, the keys and the values, side by side.
+    /// Scattered by previous label, the first is also the gradient of `label_gates`.
+    pub d_inputs: MatMut<'a, B>,
     /// Written: the gradient of the recurrent product, `[rows, 3d]`, or `[rows, 4d]` with the query's.
     pub d_recurrent: MatMut<'a, B>,
     /// Given exactly when there is attention.
@@ -85,10 +106,6 @@ pub struct DecoderGradients<'a, B: Backend> {
 pub struct AttendGradients<'a, B: Backend> {
     /// Read: `[rows, extra]`.
     pub d_mixed: Mat<'a, B>,
-    /// Written: `[rows, d]`.
-    pub d_keys: MatMut<'a, B>,
-    /// Written: `[rows, 3d + extra]`.
-    pub d_values: MatMut<'a, B>,
     /// Written: `[rows, d]`, each step's share of the gradient of `vector`.
     pub d_vector: MatMut<'a, B>,
 }

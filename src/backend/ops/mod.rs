@@ -207,15 +207,9 @@ pub trait Backend: Send + Sync + Sized + 'static {
     /// `out` is `[spans, classes]`.
     fn span_scores(&self, biaffine: Biaffine<Self>, out: MatMut<Self>);
 
-    /// One label decoder over all steps. On entry `labels[i]` is row `i`'s label, or [`CHOOSE`] for the decoder to take
-    /// the best allowed one (the lowest of equals) and write it there. `choice` must be given if any label is `CHOOSE`.
-    fn decoder(
-        &self,
-        pass: DecoderPass<Self>,
-        choice: Option<Choice<Self>>,
-        labels: &mut Self::Ints,
-        out: DecoderOutput<Self>,
-    );
+    /// Label decoders over all steps. No run reads what another writes, so a back end may take them side by side.
+    /// They have the same sequences, units and labels, and all attend or none does.
+    fn decoders(&self, runs: Vec<DecoderRun<Self>>);
 
     /// Writes to `labels` each sequence's best path, by a beam of `width` (1 to [`MAX_BEAM`]) on the sum of its steps'
     /// `logsoftmax(logits) + prior`. Of equal candidates the earlier hypothesis wins, then the lower label.
@@ -330,8 +324,8 @@ pub trait Training: Backend {
         Ok(self.upload_ints(&previous))
     }
 
-    /// The backward pass of `decoder`, whose labels count as given.
-    fn decoder_backward(&self, pass: DecoderPass<Self>, saved: Mat<Self>, gradients: DecoderGradients<Self>);
+    /// The backward passes of runs such as `decoders` takes together. These too may go side by side.
+    fn decoders_backward(&self, runs: Vec<DecoderBackward<Self>>);
 
     /// For each row `i`, `losses[i, 0] = −scale · ln Σ softmax(logits[i])[y]` over the labels `y` that agree with its
     /// target; then `logits[i]` is replaced by that loss's gradient.

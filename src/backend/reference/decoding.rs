@@ -8,8 +8,8 @@ use super::math::{
 };
 use super::recurrent::{gru_step, gru_step_backward};
 use crate::backend::{
-    Attend, AttendGradients, Backend, CHOOSE, Choice, DecoderGradients, DecoderOutput, DecoderPass, GRU_SAVED,
-    MAX_BEAM, Mat, Write,
+    Attend, AttendGradients, Backend, CHOOSE, Choice, DecoderBackward, DecoderOutput, DecoderPass, GRU_SAVED, MAX_BEAM,
+    Mat, MatMut, Write,
 };
 
 struct Step {
@@ -124,13 +124,14 @@ pub fn beam(pass: DecoderPass<Reference>, choice: Choice<Reference>, width: usiz
     }
 }
 
-pub fn backward(pass: DecoderPass<Reference>, saved: Mat<Reference>, mut gradients: DecoderGradients<Reference>) {
+pub fn backward(mut gradients: DecoderBackward<Reference>) {
+    let DecoderBackward { pass, saved, .. } = gradients;
+    assert_eq!(gradients.d_inputs.cols(), pass.input_cols());
     assert_eq!((saved.rows(), saved.cols()), (pass.sequences.rows(), pass.saved_cols()));
     assert_eq!(pass.attention.is_some(), gradients.attention.is_some());
     let d = pass.units();
+    Reference.zero(gradients.d_inputs.reborrow());
     if let Some(attention) = &mut gradients.attention {
-        Reference.zero(attention.d_keys.reborrow());
-        Reference.zero(attention.d_values.reborrow());
         Reference.zero(attention.d_vector.reborrow());
     }
     for rows in pass.sequences.ranges() {
@@ -140,11 +141,13 @@ pub fn backward(pass: DecoderPass<Reference>, saved: Mat<Reference>, mut gradien
             let (gru_saved, attention_saved) = row(saved, i).split_at(GRU_SAVED * d);
             let mut step = gru_step_backward(gru_saved, &d_state);
             if let Some((attend, attention)) = pass.attention.zip(gradients.attention.as_mut()) {
-                step.d_recurrent.extend(attend_backward(attend, &rows, i, attention_saved, &step.d_gates, attention));
+                let d_attended = gradients.d_inputs.columns(3 * d..pass.input_cols());
+                let d_query = attend_backward(attend, &rows, i, attention_saved, &step.d_gates, attention, d_attended);
+                step.d_recurrent.extend(d_query);
             }
             d_state = transposed_matvec(pass.recurrent.weight.values, &step.d_recurrent);
             add_scaled(&mut d_state, 1.0, &step.d_kept);
-            store(&mut gradients.d_gates, i, Write::Set, step.d_gates);
+            store(&mut gradients.d_inputs.columns(0..3 * d), i, Write::Set, step.d_gates);
             store(&mut gradients.d_recurrent, i, Write::Set, step.d_recurrent);
         }
     }
@@ -158,6 +161,7 @@ fn attend_backward(
     saved: &[f64],
     d_gates: &[f64],
     gradients: &mut AttendGradients<Reference>,
+    mut d_attended: MatMut<Reference>,
 ) -> Vec<f64> {
     let (query, alpha) = saved.split_at(attend.keys.cols());
     let d_context = [d_gates, row(gradients.d_mixed, i)].concat();
@@ -167,9 +171,10 @@ fn attend_backward(
     for (position, j) in rows.clone().enumerate() {
         let activations = activations(attend, query, j);
         let slopes: Vec<f64> = activations.iter().zip(row(attend.vector, 0)).map(|(t, v)| v * (1.0 - t * t)).collect();
-        add_scaled(row_mut(&mut gradients.d_values, j), alpha[position], &d_context);
+        let (d_key, d_value) = row_mut(&mut d_attended, j).split_at_mut(query.len());
+        add_scaled(d_value, alpha[position], &d_context);
         add_scaled(row_mut(&mut gradients.d_vector, i), d_scores[position], &activations);
-        add_scaled(row_mut(&mut gradients.d_keys, j), d_scores[position], &slopes);
+        add_scaled(d_key, d_scores[position], &slopes);
         add_scaled(&mut d_query, d_scores[position], &slopes);
     }
     d_query

@@ -20,8 +20,8 @@ pub use values::Values;
 use values::{read_row, write_row};
 
 use super::{
-    Backend, BiGru, Biaffine, Choice, Convolution, CrfParams, DType, DecoderOutput, DecoderPass, Dropout, Epilogue,
-    Lstm, Mat, MatMut, Norm, Rectifier, Rotary, SelfAttention, Sequences, Weight, Write,
+    Backend, BiGru, Biaffine, Choice, Convolution, CrfParams, DType, DecoderPass, DecoderRun, Dropout, Epilogue, Lstm,
+    Mat, MatMut, Norm, Rectifier, Rotary, SelfAttention, Sequences, Weight, Write,
 };
 use crate::error::Result;
 
@@ -194,14 +194,8 @@ impl Backend for Reference {
         spans::scores(biaffine, out);
     }
 
-    fn decoder(
-        &self,
-        pass: DecoderPass<Self>,
-        choice: Option<Choice<Self>>,
-        labels: &mut Vec<u32>,
-        out: DecoderOutput<Self>,
-    ) {
-        decoding::greedy(pass, choice, labels, out);
+    fn decoders(&self, runs: Vec<DecoderRun<Self>>) {
+        runs.into_iter().for_each(|run| decoding::greedy(run.pass, run.choice, run.labels, run.out));
     }
 
     fn decoder_beam(&self, pass: DecoderPass<Self>, choice: Choice<Self>, width: usize, labels: &mut Vec<u32>) {

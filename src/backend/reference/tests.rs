@@ -5,8 +5,8 @@ use super::math::{dot, log_softmax, product, row};
 use super::*;
 use crate::backend::random::Random;
 use crate::backend::{
-    AdamState, AdamStep, Attend, AttendGradients, CHOOSE, DecoderGradients, Direction, GRU_SAVED, MAX_BEAM, Matrix,
-    Recurrent, RowTargets, SAVED_STATE, Shape, Training, offset_count,
+    AdamState, AdamStep, Attend, AttendGradients, CHOOSE, DecoderBackward, DecoderOutput, Direction, GRU_SAVED,
+    MAX_BEAM, Matrix, Recurrent, RowTargets, SAVED_STATE, Shape, Training, offset_count,
 };
 
 type Plain = Matrix<Reference>;
@@ -250,7 +250,7 @@ impl Decoder {
             mixed: self.attends.then(|| mixed.view_mut()),
             saved: Some(saved.view_mut()),
         };
-        Reference.decoder(pass, choice, labels, out);
+        Reference.decoders(vec![DecoderRun { pass, choice, labels, out }]);
         [states, mixed, saved]
     }
 }
@@ -262,22 +262,24 @@ fn decoder_gradients() {
     for decoder in Decoder::all() {
         let inputs = decoder.inputs();
         let [_, _, saved] = decoder.run(&inputs, None, &mut labels());
-        let [mut d_gates, mut d_recurrent] = [3 * D, inputs[1].rows()].map(|cols| unwritten(ROWS, cols));
+        let (pass, mut d_recurrent) = (decoder.pass(&inputs), unwritten(ROWS, inputs[1].rows()));
         let start = if decoder.attends { f64::NAN } else { 0.0 };
-        let [mut d_keys, mut d_values, mut shares] = [D, 3 * D + EXTRA, D].map(|cols| filled(ROWS, cols, start));
-        let attention = decoder.attends.then(|| AttendGradients {
-            d_mixed: d_mixed.view(),
-            d_keys: d_keys.view_mut(),
-            d_values: d_values.view_mut(),
-            d_vector: shares.view_mut(),
-        });
-        let gradients = DecoderGradients {
+        let [mut d_inputs, mut shares] = [7 * D + EXTRA, D].map(|cols| filled(ROWS, cols, start));
+        Reference.decoders_backward(vec![DecoderBackward {
+            pass,
+            saved: saved.view(),
             d_states: d_states.view(),
-            d_gates: d_gates.view_mut(),
+            d_inputs: d_inputs.columns_mut(0..pass.input_cols()),
             d_recurrent: d_recurrent.view_mut(),
-            attention,
-        };
-        Reference.decoder_backward(decoder.pass(&inputs), saved.view(), gradients);
+            attention: decoder
+                .attends
+                .then(|| AttendGradients { d_mixed: d_mixed.view(), d_vector: shares.view_mut() }),
+        }]);
+        let [d_gates, d_keys, d_values] = [0..3 * D, 3 * D..4 * D, 4 * D..7 * D + EXTRA].map(|columns| {
+            let mut part = unwritten(ROWS, columns.len());
+            Reference.copy(d_inputs.columns(columns), 1.0, Write::Set, part.view_mut());
+            part
+        });
         let [d_weight, d_bias] = recurrent_gradients(d_recurrent.view(), saved.view());
         let mut d_vector = filled(1, D, 0.0);
         Reference.sum_rows(shares.view(), d_vector.view_mut());

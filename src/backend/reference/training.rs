@@ -6,8 +6,8 @@ use super::math::{
 use super::values::{read_row, write_row};
 use super::{Reference, activation, attention, convolution, crf, decoding, lstm, recurrent, spans};
 use crate::backend::{
-    AdamState, AdamStep, BiGru, Biaffine, Convolution, CrfOutput, CrfParams, DecoderGradients, DecoderPass, Lstm, Mat,
-    MatMut, Norm, Rectifier, RowTargets, SelfAttention, Sequences, Training, Write,
+    AdamState, AdamStep, BiGru, Biaffine, Convolution, CrfOutput, CrfParams, DecoderBackward, Lstm, Mat, MatMut, Norm,
+    Rectifier, RowTargets, SelfAttention, Sequences, Training, Write,
 };
 
 impl Training for Reference {
@@ -136,8 +136,8 @@ impl Training for Reference {
         convolution::max_pool_backward(x, sequences, d_out, d_x);
     }
 
-    fn decoder_backward(&self, pass: DecoderPass<Self>, saved: Mat<Self>, gradients: DecoderGradients<Self>) {
-        decoding::backward(pass, saved, gradients);
+    fn decoders_backward(&self, runs: Vec<DecoderBackward<Self>>) {
+        runs.into_iter().for_each(decoding::backward);
     }
 
     fn softmax_loss(&self, mut logits: MatMut<Self>, targets: RowTargets<Self>, scale: f32, mut losses: MatMut<Self>) {

@@ -9,7 +9,7 @@ use crate::backend::cpu::gemm::Operand::{Plain, Transposed};
 use crate::backend::cpu::gemm::Packed;
 use crate::backend::cpu::simd::{Vector, math, with_simd};
 use crate::backend::cpu::view::{View, ViewMut};
-use crate::backend::{Attend, BiGru, DecoderGradients, DecoderPass, Direction, GRU_SAVED, Sequences, Write};
+use crate::backend::{Attend, BiGru, DecoderBackward, Direction, GRU_SAVED, Sequences, Write};
 
 /// What all steps read.
 struct BackwardPass<'a> {
@@ -70,23 +70,20 @@ impl Cpu {
         self.pool.for_each(tasks.into_iter(), |(pass, group)| self.backward_group(pass, group));
     }
 
-    pub(in crate::backend::cpu) fn run_decoder_backward(
-        &self,
-        pass: DecoderPass<Self>,
-        saved: View,
-        gradients: DecoderGradients<Self>,
-    ) {
+    pub(in crate::backend::cpu) fn run_decoder_backward(&self, run: DecoderBackward<Self>) {
+        let DecoderBackward { pass, saved, d_states, d_inputs, d_recurrent, attention } = run;
         let backward = BackwardPass {
             direction: pass.direction,
             weight: self.pack(Plain(pass.recurrent.weight.values.into())),
-            saved,
-            d_states: gradients.d_states.into(),
-            attention: pass.attention.zip(gradients.attention.as_ref().map(|given| given.d_mixed.into())),
+            saved: saved.into(),
+            d_states: d_states.into(),
+            attention: pass.attention.zip(attention.as_ref().map(|given| given.d_mixed.into())),
         };
+        let mut d_inputs = ViewMut::from(d_inputs);
         let all = Outputs {
-            d_gates: gradients.d_gates.into(),
-            d_recurrent: gradients.d_recurrent.into(),
-            attention: gradients.attention.map(|out| [out.d_keys, out.d_values, out.d_vector].map(ViewMut::from)),
+            d_gates: d_inputs.take_columns(3 * pass.units()),
+            d_recurrent: d_recurrent.into(),
+            attention: attention.map(|out| [d_inputs.take_columns(pass.units()), d_inputs, out.d_vector.into()]),
         };
         let groups = deal(all.by_sequence(pass.sequences), self.pool.threads());
         self.pool.for_each(groups.into_iter(), |group| self.backward_group(&backward, group));

@@ -4,9 +4,7 @@ use super::super::launch::{Grid, Scratch, THREADS};
 use super::super::memory::{Address, Buffer, View, assert_size, int, temporary};
 use super::super::{Cuda, elementwise};
 use super::packed::{Batch, Packed, PackedWeight, Pass, Plan, ScratchSizes};
-use crate::backend::{
-    Choice, DecoderGradients, DecoderOutput, DecoderPass, Direction, MAX_BEAM, Mat, MatMut, Matrix, Write,
-};
+use crate::backend::{Choice, DecoderBackward, DecoderPass, DecoderRun, Direction, MAX_BEAM, Mat, Matrix, Write};
 use crate::error::Result;
 
 const POSITIONS: usize = 8;
@@ -161,13 +159,7 @@ impl<'a> PackedPass<'a> {
     }
 }
 
-pub fn decoder(
-    cuda: &Cuda,
-    pass: DecoderPass<Cuda>,
-    choice: Option<Choice<Cuda>>,
-    labels: &mut Buffer<u32>,
-    out: DecoderOutput<Cuda>,
-) -> Result<()> {
+pub fn decoder(cuda: &Cuda, DecoderRun { pass, choice, labels, out }: DecoderRun<Cuda>) -> Result<()> {
     let (ready, rows) = (PackedPass::new(cuda, pass, Pass::Forward)?, pass.sequences.rows());
     assert_eq!(labels.len(), rows);
     assert_size(out.states.view(), rows, pass.units());
@@ -208,40 +200,33 @@ pub fn decoder_beam(
     unsafe { cuda.kernels.launch_with_scratch(c"decoder_beam", plan.grid, &plan.parts, args) }
 }
 
-pub fn decoder_backward(
-    cuda: &Cuda,
-    pass: DecoderPass<Cuda>,
-    saved: Mat<Cuda>,
-    gradients: DecoderGradients<Cuda>,
-) -> Result<()> {
+pub fn decoder_backward(cuda: &Cuda, gradients: DecoderBackward<Cuda>) -> Result<()> {
+    let (pass, saved, d_inputs) = (gradients.pass, gradients.saved, gradients.d_inputs.view());
     let (ready, rows, d) = (PackedPass::new(cuda, pass, Pass::Backward)?, pass.sequences.rows(), pass.units());
     let attention = gradients.attention.as_ref();
     assert_size(saved, rows, pass.saved_cols());
     assert_size(gradients.d_states, rows, d);
-    assert_size(gradients.d_gates.view(), rows, 3 * d);
+    assert_size(d_inputs, rows, pass.input_cols());
     assert_size(gradients.d_recurrent.view(), rows, 3 * d + ready.key);
     assert_eq!(attention.map(|attention| (attention.d_mixed.rows(), attention.d_mixed.cols())), ready.mixed_size());
     if let Some(attention) = attention {
-        assert_size(attention.d_keys.view(), rows, d);
-        assert_size(attention.d_values.view(), rows, ready.context);
         assert_size(attention.d_vector.view(), rows, d);
     }
     let each_slot =
         [ready.weight.operand(), ready.weight.product(), d, ready.context.next_multiple_of(4), ready.positions];
     let plan = Plan::spread(cuda, pass.sequences, 1, &ready.weight, ScratchSizes { each_slot: &each_slot, once: 0 })?;
     let d_scores = temporary(cuda, rows, ready.positions)?;
-    let written = |view: Option<&MatMut<Cuda>>| View::optional(view.map(MatMut::view));
     let args = |scratch| {
         Ok(BackwardArgs {
             pass: ready.views(&plan)?,
             saved: View::of(saved)?,
             d_states: View::of(gradients.d_states)?,
-            d_gates: View::of(gradients.d_gates.view())?,
+            d_gates: View::of(d_inputs.columns(0..3 * d))?,
             d_recurrent: View::of(gradients.d_recurrent.view())?,
             d_mixed: View::optional(attention.map(|attention| attention.d_mixed))?,
-            d_keys: written(attention.map(|attention| &attention.d_keys))?,
-            d_values: written(attention.map(|attention| &attention.d_values))?,
-            d_vector: written(attention.map(|attention| &attention.d_vector))?,
+            d_keys: View::optional(attention.map(|_| d_inputs.columns(3 * d..4 * d)))?,
+            d_values: View::optional(attention.map(|_| d_inputs.columns(4 * d..d_inputs.cols())))?,
+            d_vector: View::optional(attention.map(|attention| attention.d_vector.view()))?,
             d_scores: View::of(d_scores.view())?,
             scratch,
         })
