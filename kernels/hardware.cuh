@@ -10,6 +10,8 @@
 // This one takes few enough registers for so many `blocks` to share a multiprocessor.
 #define LEAN_KERNEL(name, threads, Args, blocks) \
     extern "C" __global__ void __launch_bounds__(threads, blocks) name(const __grid_constant__ Args args)
+// The host compiles one kernel at a time, and puts this in place of the macro of each other in its file.
+#define LEFT_OUT(name, threads, Args, ...) DEVICE void name(const Args& args)
 
 // A kernel has either one SHARED structure or dynamic shared memory.
 #define SHARED(Type, name) __shared__ Type name

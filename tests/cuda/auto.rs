@@ -1,20 +1,22 @@
 //! `--device auto` opens a GPU only for a long job, trusts it only after a check, and leaves it when it fails.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use tempfile::{TempDir, tempdir};
 
 use crate::standin::{StandIn, files_in, succeed};
-use crate::{TINY_BERT, cached_code, endless_job, kernels_in, spanwise, tag_a_phrase, traced};
+use crate::{TINY_BERT, endless_job, kernels_in, spanwise, tag_a_phrase, traced};
 
 const CHECKING: &str = "checking the kernels on Stand-in GPU 0";
 const FALLING_BACK: &str = "using the CPU, because the GPU cannot be used";
 
-/// A machine with a cache of its own, which at first holds the compiled kernels and no result of a check.
+/// A machine with a cache of its own, which shares the compiled kernels and at first holds no result of a check.
 struct Machine {
     standin: &'static StandIn,
     cache: TempDir,
@@ -30,9 +32,8 @@ impl Machine {
     fn new() -> Self {
         let (standin, cache) = (StandIn::get(), tempdir().unwrap());
         succeed(&mut tag_a_phrase(standin, &[], "cuda"));
-        let (code, folder) = (cached_code(&standin.cache, "sm_90a"), cache.path().join("kernels"));
-        fs::create_dir(&folder).unwrap();
-        fs::copy(&code, folder.join(code.file_name().unwrap())).unwrap();
+        fs::create_dir(cache.path().join("kernels")).unwrap();
+        symlink(standin.cache.join("kernels/sm_90a"), cache.path().join("kernels/sm_90a")).unwrap();
         Self { standin, cache }
     }
 
@@ -40,10 +41,19 @@ impl Machine {
     fn trusted_in(precision: &str) -> Self {
         let machine = Self::new();
         machine.fail_a_check(precision);
-        let files = files_in(machine.cache.path().join("kernels"));
-        let verdict = files.iter().find(|file| file.to_string_lossy().ends_with(".check.json")).unwrap();
-        fs::write(verdict, "\"passed\"").unwrap();
+        fs::write(machine.verdict(), "\"passed\"").unwrap();
         machine
+    }
+
+    fn verdict(&self) -> PathBuf {
+        let mut files = files_in(self.cache.path().join("kernels")).into_iter();
+        files.find(|file| file.to_string_lossy().ends_with(".check.json")).unwrap()
+    }
+
+    /// The kernels that have passed a short check.
+    fn covered(&self) -> BTreeSet<String> {
+        let mut verdict: BTreeMap<String, _> = serde_json::from_slice(&fs::read(self.verdict()).unwrap()).unwrap();
+        verdict.remove("covered").unwrap()
     }
 
     fn command(&self, settings: &[(&str, &str)]) -> Command {
@@ -101,15 +111,18 @@ fn a_long_text_goes_to_the_gpu_from_a_file_or_a_pipe_unless_the_cpu_has_many_thr
 
 #[test]
 #[ignore = "needs NVIDIA's tools; see docs/gpu-testing.md"]
-fn the_check_launches_every_kernel_and_is_remembered_for_one_card_driver_and_precision() {
+fn the_check_covers_what_the_model_launches_and_is_remembered_for_one_card_driver_and_precision() {
     let machine = Machine::new();
     let first = machine.run_endless_job(&[], "bf16");
     assert!(first.is_on_gpu && first.messages.contains(CHECKING), "{}", first.messages);
-    let missing: Vec<_> = kernels_in("bf16").difference(&first.launched).cloned().collect();
-    assert!(missing.is_empty(), "the short check never launched {missing:?}");
+    let covered = machine.covered();
+    assert_eq!(covered, first.launched);
+    let of_other_models = ["adam", "decoder", "bigru", "crf_viterbi", "attention_by_keys_bf16"];
+    assert!(of_other_models.iter().all(|&name| kernels_in("bf16").contains(name) && !covered.contains(name)));
 
     let second = machine.run_endless_job(&[], "bf16");
-    assert!(second.is_on_gpu && second.messages.is_empty() && !second.launched.contains("adam"), "{}", second.messages);
+    assert!(second.is_on_gpu && second.messages.is_empty(), "{}", second.messages);
+    assert!(second.launched.contains("attention_bf16") && !second.launched.contains("geglu"));
 
     // With so little memory a check ends at once, and has no result to remember.
     let full = ("MEMORY", "0");
@@ -131,6 +144,27 @@ fn a_card_that_gives_wrong_results_is_not_used_then_or_later() {
         assert!(ran.messages.contains("it failed the check of its kernels: gelu ("), "{}", ran.messages);
     }
     assert!(later.launched.is_empty());
+}
+
+/// The GRU is not among the kernels that are checked as the card is opened.
+#[test]
+#[ignore = "needs NVIDIA's tools; see docs/gpu-testing.md"]
+fn no_result_is_taken_from_a_wrong_kernel_that_only_some_models_launch() {
+    let machine = Machine::new();
+    let first = machine.run_endless_job(&[("IDLE", "bigru")], "f32");
+    assert!(first.is_on_gpu && !first.launched.contains("bigru"), "{}", first.messages);
+
+    let file = machine.cache.path().join("long.txt");
+    fs::write(&file, format!("IL-2{}gene\n", " ".repeat(500_000))).unwrap();
+    let [on_cpu, under_auto] = ["cpu", "auto"].map(|device| {
+        // The kernels that follow must not stop at memory that nobody wrote.
+        let mut command = machine.command(&[("IDLE", "bigru"), ("LENIENT", "1")]);
+        command.args(["tag", "--model", "weights/genia.safetensors", "--input-format", "text", "--threads", "1"]);
+        succeed(command.args(["--precision", "f32", "--device", device]).arg(&file))
+    });
+    let messages = String::from_utf8_lossy(&under_auto.stderr);
+    assert!(messages.contains(FALLING_BACK) && messages.contains("check of its kernels: bigru ("), "{messages}");
+    assert!(on_cpu.stdout == under_auto.stdout);
 }
 
 #[test]

@@ -5,8 +5,8 @@ use std::process::Command;
 
 use tempfile::tempdir;
 
-use crate::standin::{StandIn, succeed};
-use crate::{cached_code, endless_job, tag_a_phrase, traced};
+use crate::standin::{StandIn, files_in, succeed};
+use crate::{endless_job, tag_a_phrase, traced};
 
 #[track_caller]
 fn assert_fails(command: &mut Command, status: i32, cause: &str) {
@@ -105,15 +105,20 @@ mod without_libraries {
         assert_unfit(standin, |command| command.envs(folders), missing);
 
         let compiled = succeed(&mut tag_a_phrase(standin, &[], "cuda"));
-        let elsewhere = cached_code(&standin.cache, "sm_90a");
-        let code = cache.path().join("kernels").join(elsewhere.file_name().unwrap());
-        fs::create_dir(code.parent().unwrap()).unwrap();
-        fs::copy(elsewhere, &code).unwrap();
+        let folder = cache.path().join("kernels/sm_90a");
+        fs::create_dir_all(&folder).unwrap();
+        for code in files_in(standin.cache.join("kernels/sm_90a")) {
+            // Another test may be about to rename a file that it is writing.
+            let _ = fs::copy(&code, folder.join(code.file_name().unwrap()));
+        }
         assert_eq!(succeed(&mut without_nvrtc("cuda")).stdout, compiled.stdout);
         assert_fails(without_nvrtc("cuda").env("SPANWISE_STANDIN_CARD", "80"), 1, missing);
 
-        fs::write(&code, &fs::read(&code).unwrap()[..5000]).unwrap();
-        assert_fails(&mut without_nvrtc("cuda"), 1, missing);
+        for code in files_in(folder).iter().filter(|file| file.to_string_lossy().contains("/attention_f32-")) {
+            let bytes = fs::read(code).unwrap();
+            fs::write(code, &bytes[..bytes.len() / 2]).unwrap();
+        }
+        assert_fails(without_nvrtc("cuda").args(["--precision", "f32"]), 1, missing);
     }
 }
 
@@ -121,7 +126,20 @@ mod slow {
     use super::*;
 
     #[test]
-    #[ignore = "compiles every kernel once more"]
+    #[ignore = "compiles a model's kernels once more"]
+    fn the_first_run_compiles_only_for_its_layers_and_its_precision() {
+        let (standin, cache) = (StandIn::get(), tempdir().unwrap());
+        succeed(tag_a_phrase(standin, &[], "cuda").args(["--precision", "f16"]).env("SPANWISE_CACHE", cache.path()));
+        let files = format!("{:?}", files_in(cache.path().join("kernels/sm_90a")));
+        assert!(files.contains("/attention_f16-") && files.contains("/linear_mma_128_f16-"), "{files}");
+        assert!(
+            ["bf16", "decoder", "gru", "crf", "backward", "adam"].iter().all(|word| !files.contains(word)),
+            "{files}"
+        );
+    }
+
+    #[test]
+    #[ignore = "compiles a model's kernels once more"]
     fn a_cache_that_cannot_be_written_is_only_a_warning() {
         let standin = StandIn::get();
         let not_a_folder = tempfile::NamedTempFile::new().unwrap();

@@ -5,18 +5,17 @@
 mod standin;
 
 mod auto;
-mod compiler;
 mod counts;
 mod failures;
 mod kernels;
 mod planted_faults;
 mod tagging;
+mod traffic;
 mod training;
 mod witness;
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use standin::{ROOT, StandIn, files_in, succeed};
@@ -53,13 +52,6 @@ fn traced(command: &mut Command) -> (Output, BTreeSet<String>) {
     let trace = tempfile::NamedTempFile::new().unwrap();
     let output = succeed(command.env("SPANWISE_STANDIN_TRACE", trace.path()));
     (output, fs::read_to_string(&trace).unwrap().lines().map(String::from).collect())
-}
-
-/// The machine code for an architecture in a cache.
-fn cached_code(cache: &Path, architecture: &str) -> PathBuf {
-    let is_wanted = |name: &str| name.starts_with(&format!("{architecture}-")) && name.ends_with(".cubin");
-    let mut files = files_in(cache.join("kernels")).into_iter();
-    files.find(|file| is_wanted(&file.file_name().unwrap().to_string_lossy())).expect("the kernels are cached")
 }
 
 /// Every kernel in `kernels/`, so that a new one cannot escape the checks.

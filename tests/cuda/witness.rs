@@ -18,7 +18,7 @@ fn fragment_layouts_and_rounding_agree_with_cute() {
     compiler.arg("-isystem").arg(standin.packages.join(CUTLASS)).arg("-isystem").arg(standin.cuda("include/cccl"));
     compiler
         .arg("tests/standin/witness.cpp")
-        .args(["warp.o", "warp_group.o", "threads.o", "memory.o"].map(|o| standin.folder.join(o)));
+        .args(["warp.o", "warp_group.o", "threads.o", "memory.o", "traffic.o"].map(|o| standin.folder.join(o)));
     succeed(compiler.arg("-o").arg(&program));
 
     // A, B and C for each of two formats; each bit of two kinds of ldmatrix; wgmma's sums, tile and descriptor.

@@ -194,6 +194,7 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstr
     const char* start = static_cast<const char*>(from);
     note_call(is_pinned(start, bytes) ? "upload" : "pageable upload");
     (is_pinned(start, bytes) ? d.pinned_uploads : d.pageable_uploads).push_back({from, {start, start + bytes}});
+    forget_traffic();
     mark_uploaded(memcpy(reinterpret_cast<void*>(to), from, bytes), bytes);
     return CUDA_SUCCESS;
 }
@@ -276,7 +277,13 @@ void standin::start(const CheckedLaunch& launch) {
     note_call("kernel");
     if (d.faulted || d.idle == launch.kernel->name) return;
     if ((d.faulted = d.faulty == launch.kernel->name)) return void(refuse(CUDA_SUCCESS, d.faulty + ": a planted fault"));
-    const std::string fault = run({launch.kernel, launch.blocks, launch.shared_bytes, launch.arguments.data(), d.order});
+    Traffic traffic;
+    const std::string fault =
+        run_and_count({launch.kernel, launch.blocks, launch.shared_bytes, launch.arguments.data(), d.order}, traffic);
+    std::string line = launch.kernel->name;
+    for (const uint64_t bytes : {traffic.by_blocks[0], traffic.by_blocks[1], traffic.distinct[0], traffic.distinct[1]})
+        line += " " + std::to_string(bytes);
+    append_line(d.traffic, line.c_str());
     if ((d.faulted = !fault.empty())) refuse(CUDA_SUCCESS, fault);
 }
 

@@ -37,7 +37,7 @@ struct Transfer {
 
 struct Driver {
     const int version = number("DRIVER", CUDA_VERSION), cards = number("CARDS", 1), architecture = number("CARD", 90);
-    const size_t shared_limit = number("SHARED", 1024 * (architecture == 90 ? 227 : architecture == 80 ? 163 : 99));
+    const size_t shared_limit = number("SHARED", 1024 * (architecture == 90 || architecture == 100 ? 227 : architecture == 80 ? 163 : 99));
     const size_t capacity = number("MEMORY", 8L << 30);
     // Few, so that loops over the grid go round more than once.
     const int multiprocessors = number("MULTIPROCESSORS", 2);
@@ -47,7 +47,7 @@ struct Driver {
         {"shuffled",
          Order::shuffled}}.at(setting("ORDER", "forward"));
     const std::string trace = setting("TRACE", ""), calls = setting("CALLS", ""), faulty = setting("FAULTY", "");
-    const std::string idle = setting("IDLE", "");
+    const std::string idle = setting("IDLE", ""), traffic = setting("TRAFFIC", "");
 
     std::mutex lock;
     std::map<std::string, Kernel> kernels;

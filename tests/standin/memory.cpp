@@ -16,12 +16,15 @@ namespace standin {
 namespace {
 
 // Addresses are never used twice, so a freed buffer stays out of bounds. Shared memory lies at the front.
-constexpr size_t ARENA = size_t{64} << 30, GUARD = 64 << 10, SHARED_SPACE = 512 << 10;
+constexpr size_t GUARD = 64 << 10, SHARED_SPACE = 512 << 10;
 
 // A record is one of these states, or a stamp: an interval's number and then a thread's.
 using Stamp = uint64_t;
 constexpr Stamp UNMAPPED = 0, FRESH = 1, IN_FLIGHT = 2, UPLOADED = 3;
 constexpr Stamp INTERVAL = 2 * MAX_THREADS, SEVERAL_THREADS = INTERVAL - 1;
+
+// New memory then holds zeros, which may be read.
+const bool is_lenient = only_counts || getenv("SPANWISE_STANDIN_LENIENT");
 
 char* arena;
 Stamp* writers;
@@ -47,12 +50,6 @@ Stamp published[MAX_THREADS];
 // Dynamic shared memory starts on 16 bytes, and on no more than that.
 constexpr size_t SHARED_ORIGIN = GUARD - 16;
 
-void* reserve(size_t bytes) {
-    void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (start == MAP_FAILED) perror("stand-in: reserving address space"), abort();
-    return start;
-}
-
 void make_arena() {
     if (arena) return;
     // GUARD is a multiple of any page size, and whole pages are handed back.
@@ -69,6 +66,7 @@ void mark(const void* start, size_t bytes, Stamp record) {
 }
 
 void resize_shared(size_t bytes) {
+    if (only_counts) return;
     mark(arena + GUARD, shared_bytes, UNMAPPED);
     mark(arena + GUARD, shared_bytes = bytes, FRESH);
 }
@@ -106,14 +104,22 @@ template <void (*check_word)(size_t)>
 inline void check(const void* address, size_t bytes, size_t alignment) {
     const size_t offset = offset_of(address);
     if (offset >= ARENA) {
-        if (!is_private(address)) fault("access to %p, which is not the card's memory", address);
+        if (!only_counts && !is_private(address)) fault("access to %p, which is not the card's memory", address);
         return;
     }
+    if (offset >= SHARED_SPACE) count_access(check_word == write_word, offset, bytes);
+    if (only_counts) return;
     if (offset & (alignment - 1)) fault("misaligned access of %zu bytes", bytes);
     for (size_t word = 0; word < (bytes + 3) / 4; ++word) check_word(offset / 4 + word);
 }
 
 }  // namespace
+
+void* reserve(size_t bytes) {
+    void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start == MAP_FAILED) perror("stand-in: reserving address space"), abort();
+    return start;
+}
 
 void* allocate(size_t bytes) {
     make_arena();
@@ -121,8 +127,8 @@ void* allocate(size_t bytes) {
     char* start = arena + next_free;
     next_free += whole_guards(bytes) + GUARD;
     // NaN as a float, and far out of range as an index.
-    memset(start, 0xff, bytes);
-    mark(start, bytes, FRESH);
+    if (!is_lenient) memset(start, 0xff, bytes);
+    mark(start, bytes, is_lenient ? UPLOADED : FRESH);
     return start;
 }
 
@@ -203,6 +209,7 @@ void store4(float* to, Floats values) {
 }
 
 void copy_async(void* to, const void* from) {
+    if (only_counts) return check<read_word>(from, 16, 16), void(memcpy(to, from, 16));
     if (!is_shared(to) || is_shared(from) || is_private(from)) fault("cp.async goes from global to shared memory");
     check<read_word>(from, 16, 16);
     check<write_word>(to, 16, 16);

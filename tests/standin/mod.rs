@@ -23,7 +23,7 @@ const NEEDED: [(&str, &str); 6] = [
 pub struct StandIn {
     /// Holds `libcuda.so`, and the objects of its runtime.
     pub folder: PathBuf,
-    /// The `SPANWISE_CACHE` of the commands, which holds what NVRTC made of the present kernels.
+    /// The `SPANWISE_CACHE` of the commands, which holds what NVRTC made of the kernels.
     pub cache: PathBuf,
     /// The environment's `site-packages`.
     pub packages: PathBuf,
@@ -63,14 +63,13 @@ impl StandIn {
         let in_target = || env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned();
         let root = env::var_os("SPANWISE_TEST_CACHE").map_or_else(in_target, PathBuf::from).join("standin");
         let kernels = files_in("kernels");
-        let texts: Vec<_> = kernels.iter().map(|file| fs::read(file).unwrap()).collect();
-        let cache = root.join(format!("kernels-{:016x}", hash((texts, &packages))));
+        let cache = root.join(format!("kernels-{:016x}", hash(&packages)));
         let mut standin = Self { folder: root.join("objects"), cache, packages };
         fs::create_dir_all(&standin.folder).unwrap();
         let lock = File::create(root.join("lock")).unwrap();
         lock.lock().unwrap();
 
-        let runtime = ["driver", "graphs", "memory", "threads", "warp", "warp_group"];
+        let runtime = ["driver", "graphs", "memory", "threads", "traffic", "warp", "warp_group"];
         let mut objects = runtime.map(|name| standin.compile(&format!("tests/standin/{name}.cpp"), &[])).to_vec();
         for file in kernels.iter().chain(&files_in("tests/standin")) {
             let source = file.strip_prefix(ROOT).unwrap().to_str().unwrap();
@@ -128,6 +127,7 @@ fn hash(value: impl Hash) -> u64 {
 }
 
 /// Runs `test` under the stand-in. A driver is found when a process starts, so the test starts itself again.
+/// The stand-in's settings are named without their prefix.
 pub fn under_standin(settings: &[(&str, &str)], test: impl FnOnce()) {
     if env::var_os("SPANWISE_STANDIN_INSIDE").is_some() {
         return test();
@@ -137,8 +137,11 @@ pub fn under_standin(settings: &[(&str, &str)], test: impl FnOnce()) {
     command.args(["--exact", "--include-ignored", "--nocapture", thread::current().name().unwrap()]);
     let folder = tempfile::tempdir().unwrap();
     command.env("SPANWISE_STANDIN_INSIDE", "1");
-    command.envs(["CALLS", "GATE"].map(|name| (format!("SPANWISE_STANDIN_{name}"), folder.path().join(name))));
-    command.envs(settings.iter().map(|(name, value)| (format!("SPANWISE_STANDIN_{name}"), value)));
+    command
+        .envs(["CALLS", "GATE", "TRAFFIC"].map(|name| (format!("SPANWISE_STANDIN_{name}"), folder.path().join(name))));
+    let in_full =
+        |name: &str| if name.starts_with("SPANWISE_") { name.into() } else { format!("SPANWISE_STANDIN_{name}") };
+    command.envs(settings.iter().map(|(name, value)| (in_full(name), value)));
     let printed = String::from_utf8(succeed(&mut command).stdout).unwrap();
     println!("{printed}");
     assert!(printed.contains("1 passed"));

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <string>
 
 #include "machine.h"
@@ -10,6 +11,11 @@
 namespace standin {
 
 constexpr int WARP = 32, MAX_THREADS = 1024;
+// The bytes of all addresses that the card may ever hand out.
+constexpr size_t ARENA = size_t{64} << 30;
+
+// The kernels then run for their addresses alone: nothing is checked, and the tensor cores do nothing.
+inline const bool only_counts = getenv("SPANWISE_STANDIN_ONLY_COUNT");
 
 // threads.cpp
 
@@ -34,6 +40,8 @@ bool is_private(const void* address);
 
 // memory.cpp
 
+// Address space that reads as zeros.
+void* reserve(size_t bytes);
 void* allocate(size_t bytes);
 void release(void* start, size_t bytes);
 bool is_allocated(const void* start, size_t bytes);
@@ -49,6 +57,19 @@ bool is_shared(const void* address);
 void end_thread();
 // The 16 bytes at an address in shared memory, which `wgmma` must be able to see.
 const unsigned* published_chunk(unsigned address);
+
+// traffic.cpp
+
+// Bytes of global memory, read and then written. A sector counts once for each block that touches it, or once in all.
+struct Traffic {
+    uint64_t by_blocks[2], distinct[2];
+};
+
+void count_access(bool writes, size_t offset, size_t bytes);
+// As `run`. If the stand-in only counts, a launch that differs from an earlier one in its addresses alone is not run.
+std::string run_and_count(const Launch& launch, Traffic& traffic);
+// New data may lead the same launch to other addresses.
+void forget_traffic();
 
 // warp.cpp
 

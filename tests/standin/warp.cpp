@@ -108,6 +108,7 @@ unsigned ballot(bool vote, Site site) {
 }
 
 Words load_matrices(const void* row, Site site) {
+    if (only_counts) return {};
     if (!is_shared(row)) fault("ldmatrix reads only shared memory");
     check_read(row, 16, 16);
     MatrixLoad mine = {static_cast<const unsigned*>(row), {}};
@@ -124,6 +125,7 @@ Words load_matrices(const void* row, Site site) {
 }
 
 Words load_matrices_transposed(const void* row, Site site) {
+    if (only_counts) return {};
     if (!is_shared(row)) fault("ldmatrix reads only shared memory");
     check_read(row, 16, 16);
     MatrixLoad mine = {static_cast<const unsigned*>(row), {}};
@@ -145,6 +147,7 @@ unsigned pack(Format format, float low, float high) {
 }
 
 Floats mma(Format format, Floats c, Words a, unsigned b0, unsigned b1, Site site) {
+    if (only_counts) return c;
     Product mine = {format, {c.x, c.y, c.z, c.w}, {a.word[0], a.word[1], a.word[2], a.word[3]}, {b0, b1}};
     meet_warp(site, &mine, multiply);
     return {mine.c[0], mine.c[1], mine.c[2], mine.c[3]};

@@ -69,10 +69,12 @@ void forget_products() {
 bool has_pending_products() { return !of_this_warp().pending.empty(); }
 
 void begin_products(Site site) {
+    if (only_counts) return;
     meet_warp(site, nullptr, [](void* const*) { of_this_warp().begun = true; });
 }
 
 void wgmma(Format format, float* sums, int cols, unsigned long long a, unsigned long long b, Site site) {
+    if (only_counts) return;
     Request mine = {format, a, b, sums, cols};
     meet_warp(site, &mine, [](void* const* lanes) {
         Products& products = of_this_warp();
@@ -91,10 +93,12 @@ void wgmma(Format format, float* sums, int cols, unsigned long long a, unsigned 
 }
 
 void commit_products(Site site) {
+    if (only_counts) return;
     meet_warp(site, nullptr, [](void* const*) { ++of_this_warp().groups; });
 }
 
 void wait_products(int pending, Site site) {
+    if (only_counts) return;
     meet_warp(site, &pending, [](void* const* lanes) {
         Products& products = of_this_warp();
         const int first_left = products.groups - *static_cast<int*>(lanes[0]);

@@ -1,77 +1,40 @@
 //! Turning the embedded kernels into a card's machine code, with NVRTC or from the cache on disk.
 
+#[cfg(all(test, target_os = "linux"))]
+mod tests;
+
 use std::ffi::{CStr, CString};
+use std::num::NonZero;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
-use std::{fs, ptr};
+use std::sync::Once;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{fs, iter, ptr, thread};
 
 use cudarc::nvrtc::result::{self, NvrtcError};
 use cudarc::nvrtc::sys;
 
 use super::device::{DeviceProperties, OLDEST_CUDA};
+use super::sources::{Kernel, hash, hash_of_all_sources};
 use crate::backend::Precision;
-use crate::backend::random::Random;
 use crate::error::{Error, InFile, Result};
 use crate::files::{cache_folder, write_atomically};
 
-/// The names and texts of files in `kernels/`.
-macro_rules! embed {
-    ($($name:literal),* $(,)?) => {
-        &[$(($name, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels/", $name)))),*]
-    };
-}
-
-const SOURCES: &[(&str, &str)] = embed![
-    "hardware.cuh",
-    "common.cuh",
-    "attention_tiles.cuh",
-    "column_sums.cuh",
-    "epilogue.cuh",
-    "cast.cuh",
-    "matmul.cuh",
-    "swizzle.cuh",
-    "typed.cuh",
-    "activation.cu",
-    "elementwise.cu",
-    "layer_norm.cu",
-    "linear.cu",
-    "linear_few.cu",
-    "linear_tensor.cu",
-    "loss.cu",
-    "cast.cu",
-    "optimiser.cu",
-    "relative_positions.cu",
-    "rotary.cu",
-    "row_sums.cu",
-    "self_attention.cu",
-    "recurrent_matmul.cuh",
-    "recurrent.cuh",
-    "decoder.cuh",
-    "convolution.cu",
-    "crf.cu",
-    "decoder.cu",
-    "decoder_backward.cu",
-    "gru.cu",
-    "lstm.cu",
-    "pooling.cu",
-    "recurrent_pack.cu",
-    "span_head.cu",
-];
-
 const OPTIONS: [&str; 2] = ["--std=c++17", "--ptxas-options=-v"];
+/// As much as a main thread has, since the compiler recurses deeply.
+const COMPILER_STACK: usize = 8 << 20;
 
-/// How the name of a file of these kernels ends. It starts with the architecture.
-static NAME_END: LazyLock<String> =
-    LazyLock::new(|| format!("-{:016x}.cubin", hash(format!("{SOURCES:?}{OPTIONS:?}").as_bytes())));
-
-/// Whether the cache holds these kernels for some architecture, which can be told without opening a device.
-pub fn is_any_cached() -> bool {
-    let files = kernel_folder().ok().and_then(|folder| fs::read_dir(folder).ok());
-    files.into_iter().flatten().flatten().any(|file| file.file_name().to_string_lossy().ends_with(&*NAME_END))
+/// Whether the cache holds a kernel for some architecture, which can be told without opening a device.
+pub fn is_cached_for_any(kernel: &Kernel) -> bool {
+    let folders = kernel_folder().ok().and_then(|folder| fs::read_dir(folder).ok());
+    folders.into_iter().flatten().flatten().any(|folder| folder.path().join(file_name(kernel)).exists())
 }
 
 fn kernel_folder() -> Result<PathBuf> {
     Ok(cache_folder()?.join("kernels"))
+}
+
+fn file_name(kernel: &Kernel) -> String {
+    format!("{}-{:016x}.cubin", kernel.name, kernel.source_hash ^ hash(OPTIONS.concat().as_bytes()))
 }
 
 /// The kernels as they are to be compiled for one card.
@@ -85,17 +48,38 @@ impl<'a> Build<'a> {
     }
 
     /// The cached machine code, if it is there and whole. The driver takes no length, and would read past a short file.
-    pub fn cached(&self) -> Option<Vec<u8>> {
-        let file = fs::read(self.cache_file().ok()?).ok()?;
+    pub fn cached(&self, kernel: &Kernel) -> Option<Vec<u8>> {
+        let file = fs::read(self.cache_file(kernel).ok()?).ok()?;
         let (code, checksum) = file.split_last_chunk()?;
         (hash(code).to_le_bytes() == *checksum).then(|| code.to_vec())
     }
 
-    /// Compiles to machine code rather than PTX, which a driver older than the compiler would reject.
-    pub fn compile(&self) -> Result<Vec<u8>> {
+    /// The machine code of each kernel with its name, compiled on all cores.
+    pub fn compile(&self, kernels: &[&Kernel]) -> Result<Vec<(&'static str, Vec<u8>)>> {
+        static ANNOUNCED: Once = Once::new();
         self.check_compiler()?;
-        log::info!("compiling the GPU kernels for {}; this takes about half a minute, once", self.device.name);
-        let program = Program::new()?;
+        let card = &self.device.name;
+        ANNOUNCED.call_once(|| log::info!("compiling the GPU kernels for {card}; this takes some seconds, once"));
+        let next = AtomicUsize::new(0);
+        let work = || -> Result<Vec<_>> {
+            let mine = iter::from_fn(|| kernels.get(next.fetch_add(1, Ordering::Relaxed)));
+            mine.map(|kernel| Ok((kernel.name, self.compile_one(kernel)?))).collect()
+        };
+        thread::scope(|scope| {
+            let threads = thread::available_parallelism().map_or(1, NonZero::get).min(kernels.len());
+            let start = |_| thread::Builder::new().stack_size(COMPILER_STACK).spawn_scoped(scope, work);
+            let mut compiled = Vec::new();
+            for worker in (0..threads).map(start).collect::<Vec<_>>() {
+                compiled.extend(worker?.join().expect("compiling does not panic")?);
+            }
+            Ok(compiled)
+        })
+    }
+
+    /// Compiles to machine code rather than PTX, which a driver older than the compiler would reject.
+    fn compile_one(&self, kernel: &Kernel) -> Result<Vec<u8>> {
+        static WARNED: Once = Once::new();
+        let program = Program::new(kernel)?;
         let architecture = format!("--gpu-architecture={}", self.device.architecture());
         let options = [&[&*architecture][..], &OPTIONS].concat();
         // SAFETY: the program is live.
@@ -110,8 +94,8 @@ impl<'a> Build<'a> {
             .help("check that libnvrtc-builtins of the same version lies beside libnvrtc, or use --device cpu"));
         }
         let code = program.machine_code()?;
-        if let Err(error) = self.cache_file().and_then(|path| store(&path, &code, &log)) {
-            log::warn!("the GPU kernels cannot be cached, so each run compiles them: {error}");
+        if let Err(error) = self.cache_file(kernel).and_then(|path| store(&path, &code, &log)) {
+            WARNED.call_once(|| log::warn!("the GPU kernels cannot be cached, so each run compiles them: {error}"));
         }
         Ok(code)
     }
@@ -144,21 +128,17 @@ impl<'a> Build<'a> {
         Ok(())
     }
 
-    /// Where to keep what was found out by running the machine code that has this checksum. It holds for one card,
-    /// driver, build and precision, so the file's name depends on them all.
+    /// Where to keep what was found out by running the kernels. It holds for one card, driver, compiler, build and
+    /// precision, so the file's name depends on them all. The `checksum` of one kernel's code stands for the compiler.
     pub fn findings_file(&self, checksum: u64, precision: Precision, extension: &str) -> Option<PathBuf> {
-        let key = hash(format!("{} {checksum} {}", self.device.identity, env!("CARGO_PKG_VERSION")).as_bytes());
-        Some(self.cache_file().ok()?.with_extension(format!("{key:016x}.{precision}.{extension}")))
+        let (card, sources, version) = (&self.device.identity, hash_of_all_sources(), env!("CARGO_PKG_VERSION"));
+        let key = hash(format!("{card} {sources} {checksum} {version}").as_bytes());
+        Some(kernel_folder().ok()?.join(format!("{}-{key:016x}.{precision}.{extension}", self.device.architecture())))
     }
 
-    fn cache_file(&self) -> Result<PathBuf> {
-        Ok(kernel_folder()?.join(self.device.architecture() + &NAME_END))
+    fn cache_file(&self, kernel: &Kernel) -> Result<PathBuf> {
+        Ok(kernel_folder()?.join(self.device.architecture()).join(file_name(kernel)))
     }
-}
-
-/// Unlike the standard library's hasher, this is the same in every build.
-pub fn hash(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(Random::new(0), |state, &byte| state.child(byte.into())).bits(0)
 }
 
 /// Writes the code with its checksum after it, and beside it the compiler's log of registers and spills.
@@ -180,22 +160,21 @@ fn known_architectures() -> Result<Vec<i32>, NvrtcError> {
     }
 }
 
-/// One translation unit that includes every `.cu` file.
+/// One kernel's translation unit.
 struct Program(sys::nvrtcProgram);
 
 impl Program {
-    fn new() -> Result<Self, NvrtcError> {
+    fn new(kernel: &Kernel) -> Result<Self, NvrtcError> {
         let c_string = |text: &str| CString::new(text).expect("source text holds no NUL");
         let pointers = |strings: &[CString]| strings.iter().map(|string| string.as_ptr()).collect::<Vec<_>>();
-        let units = SOURCES.iter().filter(|(name, _)| name.ends_with(".cu"));
-        let root = c_string(&units.map(|(name, _)| format!("#include <{name}>\n")).collect::<String>());
+        let (file, root) = (c_string(kernel.file), c_string(&kernel.unit()));
         let (names, texts): (Vec<_>, Vec<_>) =
-            SOURCES.iter().map(|(name, text)| (c_string(name), c_string(text))).unzip();
+            kernel.headers().into_iter().map(|(name, text)| (c_string(name), c_string(text))).unzip();
         let (name_list, text_list) = (pointers(&names), pointers(&texts));
         let mut program = ptr::null_mut();
         // SAFETY: both lists hold as many live strings as we say, and NVRTC copies them.
         unsafe {
-            let (name, count) = (c"spanwise.cu".as_ptr(), SOURCES.len() as i32);
+            let (name, count) = (file.as_ptr(), names.len() as i32);
             sys::nvrtcCreateProgram(&mut program, root.as_ptr(), name, count, text_list.as_ptr(), name_list.as_ptr())
         }
         .result()?;

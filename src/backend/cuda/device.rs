@@ -146,12 +146,15 @@ impl DeviceProperties {
         })
     }
 
+    /// Only these cards have `wgmma`; later ones do not.
+    pub fn is_hopper(&self) -> bool {
+        self.capability == (9, 0)
+    }
+
     /// What NVRTC is to compile for. Hopper's own instructions need the `a`.
     pub fn architecture(&self) -> String {
-        match self.capability {
-            (9, 0) => "sm_90a".to_owned(),
-            (major, minor) => format!("sm_{major}{minor}"),
-        }
+        let (major, minor) = self.capability;
+        format!("sm_{major}{minor}{}", if self.is_hopper() { "a" } else { "" })
     }
 }
 

@@ -10,12 +10,14 @@ mod cast;
 mod compile;
 mod device;
 mod elementwise;
+mod family;
 mod format;
 mod graphs;
 mod kernels;
 mod launch;
 mod linear;
 mod memory;
+mod modules;
 mod norm;
 mod ops;
 mod optimiser;
@@ -23,6 +25,7 @@ mod queue;
 mod relative_positions;
 mod rotary;
 mod sequence;
+mod sources;
 mod staging;
 mod sums;
 #[cfg(all(test, target_os = "linux"))]
@@ -31,7 +34,7 @@ mod tiles;
 mod trust;
 mod verdict;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
@@ -43,10 +46,15 @@ use self::compile::Build;
 use self::device::Device;
 use self::format::TensorFormat;
 use self::kernels::Kernels;
+use self::modules::Modules;
+use self::sources::Kernel;
 use self::tiles::Tuner;
 use self::verdict::VerdictFile;
 use super::{Health, Precision};
 use crate::error::{Error, ErrorKind, OrKind, Result};
+
+/// Loaded as a device is opened, which compiles the kernels that every model needs.
+const FIRST_KERNEL: &str = "copy";
 
 pub struct Cuda {
     device: Arc<Device>,
@@ -55,6 +63,8 @@ pub struct Cuda {
     tensor_format: Option<TensorFormat>,
     tuner: Tuner,
     verdict: VerdictFile,
+    /// The kernels that have passed a check, if no result may come from any other.
+    checked: Option<Mutex<BTreeSet<String>>>,
     pub health: Health,
     has_run_out_of_memory: AtomicBool,
     /// Each thread's first failure since its last download. Were there one for all, a thread could take another's, and
@@ -63,7 +73,7 @@ pub struct Cuda {
 }
 
 impl Cuda {
-    /// Opens the card numbered `ordinal` and loads the kernels, compiling them unless they are cached.
+    /// Opens the card numbered `ordinal`. Kernels are compiled as they come to be needed, unless they are cached.
     pub fn open(ordinal: usize, precision: Precision) -> Result<Self> {
         let precision = if precision == Precision::Auto { Precision::F32 } else { precision };
         let tensor_format = match precision {
@@ -77,12 +87,38 @@ impl Cuda {
             }
         };
         let device = Arc::new(Device::open(ordinal)?);
-        let build = Build::new(&device.properties);
-        let kernels = Kernels::load(&device, &build)?;
-        let file = |extension| build.findings_file(kernels.checksum, precision, extension);
+        let kernels = Kernels::new(&device, Arc::new(Modules::new(&device, precision)));
+        let checksum = kernels.modules.get(Kernel::named(FIRST_KERNEL))?.checksum;
+        let file = |extension| Build::new(&device.properties).findings_file(checksum, precision, extension);
         let (tuner, verdict) = (Tuner::new(file("tiles.json")), VerdictFile(file("check.json")));
-        let (health, has_run_out_of_memory, failures) = Default::default();
-        Ok(Self { device, kernels, precision, tensor_format, tuner, verdict, health, has_run_out_of_memory, failures })
+        let (checked, health, has_run_out_of_memory, failures) = Default::default();
+        Ok(Self {
+            device,
+            kernels,
+            precision,
+            tensor_format,
+            tuner,
+            verdict,
+            checked,
+            health,
+            has_run_out_of_memory,
+            failures,
+        })
+    }
+
+    /// The same device and machine code, with a record of its own of launches and failures.
+    fn sibling(&self) -> Self {
+        Self {
+            device: self.device.clone(),
+            kernels: Kernels::new(&self.device, self.kernels.modules.clone()),
+            tuner: Tuner::new(None),
+            verdict: VerdictFile(None),
+            checked: None,
+            health: Health::default(),
+            has_run_out_of_memory: AtomicBool::default(),
+            failures: Mutex::default(),
+            ..*self
+        }
     }
 
     /// Whether there is a driver. Unlike `is_present`, this takes no time.
@@ -92,7 +128,7 @@ impl Cuda {
 
     /// Whether opening a device would have to compile the kernels first, as far as the cache tells.
     pub fn must_compile() -> bool {
-        !compile::is_any_cached()
+        !compile::is_cached_for_any(Kernel::named(FIRST_KERNEL))
     }
 
     /// Whether there is a driver that shows a card. Opening it may still fail, and say why.
@@ -129,7 +165,7 @@ impl Cuda {
     /// Does a download, or else hands over this thread's waiting failure, after which it may work again.
     fn attempt_download<T>(&self, download: impl FnOnce() -> Result<T>) -> Result<T> {
         self.failures().remove(&thread::current().id()).map_or(Ok(()), Err)?;
-        self.on_device(download)
+        self.on_device(|| download().and_then(|values| self.check_launched().map(|()| values)))
     }
 
     /// After any failure but lack of memory, no later result is trusted.

@@ -1,7 +1,7 @@
 //! What the command line cannot reach.
 
 #[path = "../../../tests/standin/mod.rs"]
-mod standin;
+pub(super) mod standin;
 
 use std::{env, fs, thread};
 

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::ffi::CStr;
-use std::fs;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
+use std::{env, fs};
 
 use serde::{Deserialize, Serialize};
 
@@ -38,7 +38,7 @@ pub enum Tile {
 impl Tile {
     /// Those that a card can run.
     pub fn on(device: &DeviceProperties) -> Vec<Self> {
-        let hopper = if device.capability == (9, 0) { &[Self::Wgmma128, Self::Wgmma256][..] } else { &[] };
+        let hopper = if device.is_hopper() { &[Self::Wgmma128, Self::Wgmma256][..] } else { &[] };
         [&[Self::Mma64, Self::Mma128], hopper].concat()
     }
 
@@ -83,6 +83,8 @@ impl Tile {
 pub struct Tuner {
     /// Taken for every product, however few its rows.
     pub forced: Option<Tile>,
+    /// `SPANWISE_TILE`, which takes the place of the timings.
+    named: Option<String>,
     file: Option<PathBuf>,
     /// By class of sizes.
     choices: Mutex<BTreeMap<String, Tile>>,
@@ -92,7 +94,12 @@ impl Tuner {
     /// A file that cannot be read only means that the timings are taken again.
     pub fn new(file: Option<PathBuf>) -> Self {
         let stored = file.as_ref().and_then(|file| serde_json::from_slice(&fs::read(file).ok()?).ok());
-        Self { forced: None, file, choices: Mutex::new(stored.unwrap_or_default()) }
+        Self {
+            forced: None,
+            named: env::var("SPANWISE_TILE").ok(),
+            file,
+            choices: Mutex::new(stored.unwrap_or_default()),
+        }
     }
 
     /// The fastest tile for a matmul of these rows, columns and depth. `trial` must queue the matmul with a tile, write
@@ -108,6 +115,12 @@ impl Tuner {
     ) -> Result<Tile> {
         if self.forced.is_some() || sizes.iter().product::<usize>() < LEAST_TIMED {
             return Ok(self.forced.unwrap_or(Tile::Mma64));
+        }
+        if let Some(name) = &self.named {
+            let tiles = Tile::on(&device.properties);
+            let names = || tiles.iter().map(|tile| tile.name()).collect::<Vec<_>>().join(", ");
+            let unknown = || Error::usage(format!("SPANWISE_TILE is {name}, but this GPU's tiles are {}", names()));
+            return tiles.iter().copied().find(|tile| tile.name() == name).ok_or_else(unknown);
         }
         let [rows, cols, depth] = sizes.map(size_class);
         let class = format!("{rows} by {cols}, {depth} deep");

@@ -1,9 +1,12 @@
-//! Holding a device's kernels to the reference: in full for `spanwise check`, and briefly before `auto` first uses it.
+//! Holding a device's kernels to the reference: in full for `spanwise check`, and briefly before `auto` takes their results.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
+use std::sync::{Mutex, PoisonError};
 
 use super::Cuda;
+use super::family::Family;
 use super::tiles::Tile;
 use super::verdict::Verdict;
 use crate::backend::check::{self, Outcome, Wanted};
@@ -27,19 +30,74 @@ impl Cuda {
         outcomes
     }
 
-    /// The device, if it passes a short check now or has passed one with this driver, build and precision.
+    /// The device, unless it fails a short check of what every model needs, or has failed one with this driver, build and
+    /// precision. From now on it gives no result until each kernel that it has launched has passed such a check.
     pub fn trusted(mut self) -> Result<Self> {
-        let verdict = self.verdict.read().or_else(|| {
-            log::info!("checking the kernels on {} before their first use", self.device.properties.name);
-            let outcomes = check::sample(|wanted| self.run_cases(wanted));
-            self.judge(&outcomes).inspect(|verdict| self.verdict.write(verdict))
-        });
-        match verdict {
-            Some(Verdict::Passed) => Ok(self),
-            Some(Verdict::Failed(why)) => Err(Error::new(format!("it failed the check of its kernels: {why}"))
-                .help(format!("to check it again, run `spanwise check --device cuda --precision {}`", self.precision))),
-            None => Err(Error::out_of_memory("it has too little free memory for the check of its kernels")),
+        let mut checked = match self.verdict.read() {
+            Some(Verdict::Passed) => return Ok(self),
+            Some(Verdict::Failed(why)) => return Err(self.refusal(&why)),
+            Some(Verdict::Covered(kernels)) => kernels,
+            None => BTreeSet::new(),
+        };
+        if checked.is_empty() {
+            self.extend_check(&mut checked, true, &|name| Family::of_operation(name) == Family::default())?;
         }
+        self.checked = Some(Mutex::new(checked));
+        Ok(self)
+    }
+
+    /// Checks the layers of the kernels that have been launched for the first time.
+    pub(super) fn check_launched(&self) -> Result<()> {
+        let Some(checked) = &self.checked else { return Ok(()) };
+        let mut checked = checked.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut unchecked = self.kernels.launched();
+        let trains = || self.kernels.launched().into_iter().any(|kernel| Family::of_kernel(kernel).trains);
+        // The first round is meant to do. The others are for a kernel that only rare cases launch.
+        for (sampled, of_any_layer) in [(true, false), (false, false), (false, true)] {
+            unchecked.retain(|kernel| !checked.contains(kernel.name));
+            if unchecked.is_empty() {
+                return Ok(());
+            }
+            let layers: Vec<_> = unchecked.iter().map(|kernel| Family::of_kernel(kernel).layer).collect();
+            let trains = trains();
+            let is_akin = |family: Family| layers.contains(&family.layer) && (trains || !family.trains);
+            self.extend_check(&mut checked, sampled, &|name| of_any_layer || is_akin(Family::of_operation(name)))?;
+        }
+        match unchecked.iter().find(|kernel| !checked.contains(kernel.name)) {
+            Some(kernel) => Err(Error::new(format!("no case checks the kernel {}", kernel.name))),
+            None => Ok(()),
+        }
+    }
+
+    /// Runs cases of the operations that are `wanted`, and adds the kernels that they launch to those that are `checked`.
+    fn extend_check(&self, checked: &mut BTreeSet<String>, sampled: bool, wanted: Wanted) -> Result<()> {
+        if checked.is_empty() {
+            log::info!("checking the kernels on {} before their first use", self.device.properties.name);
+        }
+        let mut checker = self.sibling();
+        let outcomes = match sampled {
+            true => check::sample(|is_drawn| checker.run_cases(&|name| wanted(name) && is_drawn(name))),
+            false => checker.run_cases(wanted),
+        };
+        let verdict = checker.judge(&outcomes);
+        let verdict = verdict
+            .ok_or_else(|| Error::out_of_memory("it has too little free memory for the check of its kernels"))?;
+        // Another process may have found a fault meanwhile.
+        if let Some(Verdict::Failed(why)) = self.verdict.read() {
+            return Err(self.refusal(&why));
+        }
+        if let Verdict::Failed(why) = &verdict {
+            self.verdict.write(&verdict);
+            return Err(self.refusal(why));
+        }
+        checked.extend(checker.kernels.launched().iter().map(|kernel| kernel.name.to_owned()));
+        self.verdict.write(&Verdict::Covered(checked.clone()));
+        Ok(())
+    }
+
+    fn refusal(&self, why: &str) -> Error {
+        Error::new(format!("it failed the check of its kernels: {why}"))
+            .help(format!("to check it again, run `spanwise check --device cuda --precision {}`", self.precision))
     }
 
     /// Every operation, and the matmuls again in each tile shape.

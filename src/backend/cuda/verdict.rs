@@ -1,5 +1,6 @@
 //! Whether the kernels gave right results on a device, remembered in the cache.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
@@ -11,7 +12,10 @@ use crate::files::write_atomically;
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
+    /// Every case.
     Passed,
+    /// These kernels, in the cases that were run.
+    Covered(BTreeSet<String>),
     /// With what was wrong.
     Failed(String),
 }
