@@ -4,7 +4,7 @@
 // of own rows with others, a thread has ROWS × CELLS, and LANES neighbouring lanes share a row.
 #pragma once
 
-#include <common.cuh>
+#include <float_view.cuh>
 
 namespace attention {
 
@@ -12,8 +12,8 @@ constexpr int BLOCK = 128, OTHERS = 32;
 
 // Rows `first` to `end` of a head's columns. In a tile, zeros follow them.
 struct Source {
-    const View& view;
-    int column, first, end;
+    FloatView view;
+    int first, end;
 };
 
 struct Exact {
@@ -39,8 +39,10 @@ struct Exact {
     DEVICE void load(float* tile, Source from) const {
         for (int i = warp_index(); i < COUNT; i += BLOCK / WARP)
             for (int c = lane_index(); c < size; c += WARP)
-                tile[i * stride + c] = from.first + i < from.end ? from.view[from.first + i][from.column + c] : 0.0f;
+                tile[i * stride + c] = from.first + i < from.end ? from.view[from.first + i][c] : 0.0f;
     }
+
+    DEVICE void await_loads() const {}
 
     DEVICE void dots(float (&to)[ROWS][CELLS], const float* own, const float* others) const {
         UNROLL for (int r = 0; r < ROWS; ++r) to[r][0] = 0.0f;
@@ -75,15 +77,15 @@ struct Exact {
         barrier();
     }
 
-    DEVICE void store(const Sums& sums, int r, float* to) const {
-        for (int c = lane_index(); c < size; c += WARP) to[c] = sums[row(r) * stride + c];
+    DEVICE void store(const Sums& sums, int r, const FloatView& to, int to_row, int end) const {
+        for (int c = lane_index(); c < size && to_row < end; c += WARP) to[to_row][c] = sums[row(r) * stride + c];
     }
 };
 
-// For heads of at most SIZE, which are filled up with zeros. A warp has 16 own rows.
-template <class Format>
+// For heads of at most SIZE, which are filled up with zeros. A warp has 16 own rows, and meets MET others at a time.
+template <class Format, int MET>
 struct Tensor {
-    static constexpr int OWN = 64, ROWS = 2, CELLS = 8, LANES = 4, SIZE = 64;
+    static constexpr int OWN = 64, ROWS = 2, CELLS = MET / 4, LANES = 4, SIZE = 64;
     // In words. Rows of 144 bytes put the eight rows of an ldmatrix in different banks.
     static constexpr int STRIDE = SIZE / 2 + 4;
     using Sums = float[SIZE / 8][4];
@@ -99,27 +101,49 @@ struct Tensor {
 
     DEVICE float* tile(int rows) { return take(scratch, rows * STRIDE); }
 
+    // Values in 16 bits are only on their way until `await_loads`. Others are rounded here.
     template <int COUNT>
     DEVICE void load(float* tile, Source from) const {
-        constexpr int PER_ROW = SIZE / 4, STEP = BLOCK / PER_ROW;
-        const int c = thread_index() % PER_ROW * 4, top = thread_index() / PER_ROW;
-        float4 values[COUNT / STEP];
-        UNROLL for (int i = 0; i < COUNT / STEP; ++i) {
-            const int source = from.first + top + i * STEP;
-            values[i] = read4(from.view[source] + from.column + c, source < from.end ? size - c : 0);
+        if (from.view.is_half()) {
+            constexpr int PER_ROW = SIZE / 8, STEP = BLOCK / PER_ROW;
+            const int word = thread_index() % PER_ROW * 4, top = thread_index() / PER_ROW;
+            UNROLL for (int i = 0; i < COUNT / STEP; ++i) {
+                const int row = top + i * STEP;
+                float* to = tile + row * STRIDE + word;
+                if (from.first + row < from.end && 2 * word < size) copy_async(to, from.view[from.first + row] + word);
+                else store4(to, {});
+            }
+            return;
         }
-        UNROLL for (int i = 0; i < COUNT / STEP; ++i)
-            write_cast<Format>(reinterpret_cast<unsigned*>(tile) + (top + i * STEP) * STRIDE + c / 2, 4, values[i]);
+        constexpr int PER_ROW = SIZE / 4, STEP = BLOCK / PER_ROW, AT_ONCE = 4;
+        const int c = thread_index() % PER_ROW * 4;
+        ROLLED for (int top = thread_index() / PER_ROW; top < COUNT; top += AT_ONCE * STEP) {
+            float4 values[AT_ONCE];
+            UNROLL for (int i = 0; i < AT_ONCE; ++i) {
+                const int source = from.first + top + i * STEP;
+                values[i] = read4(from.view[source] + c, source < from.end ? size - c : 0);
+            }
+            UNROLL for (int i = 0; i < AT_ONCE; ++i)
+                write_cast<Format>(reinterpret_cast<unsigned*>(tile) + (top + i * STEP) * STRIDE + c / 2, 4, values[i]);
+        }
     }
 
-    DEVICE void dots(float (&to)[ROWS][CELLS], const float* own, const float* others) const {
+    // A barrier must follow.
+    DEVICE void await_loads() const {
+        commit_copies();
+        wait_copies<0>();
+    }
+
+    // Of the other rows only the first `count` matter, here and in `mix`.
+    DEVICE void dots(float (&to)[ROWS][CELLS], const float* own, const float* others, int count = MET) const {
         const int lane = lane_index();
-        float sums[OTHERS / 8][4] = {};
+        float sums[MET / 8][4] = {};
         UNROLL for (int k = 0; k < SIZE / 2; k += 8) {
             if (2 * k >= size) break;
             unsigned a[4], b[4];
             load_matrices(a, own + (warp_index() * 16 + lane % 16) * STRIDE + k + lane / 16 * 4);
-            UNROLL for (int j = 0; j < OTHERS / 8; j += 2) {
+            UNROLL for (int j = 0; j < MET / 8; j += 2) {
+                if (8 * j >= count) break;
                 load_matrices(b, others + (8 * (j + lane / 16) + lane % 8) * STRIDE + k + lane / 8 % 2 * 4);
                 Format::mma(sums[j], a, b[0], b[1]);
                 Format::mma(sums[j + 1], a, b[2], b[3]);
@@ -138,9 +162,10 @@ struct Tensor {
     }
 
     // The sums of one product lie in the lanes just as the next wants its left factor.
-    DEVICE void mix(Sums& sums, const float (&by)[ROWS][CELLS], const float* others) const {
+    DEVICE void mix(Sums& sums, const float (&by)[ROWS][CELLS], const float* others, int count = MET) const {
         const int lane = lane_index();
-        UNROLL for (int k = 0; k < OTHERS / 16; ++k) {
+        UNROLL for (int k = 0; k < MET / 16; ++k) {
+            if (16 * k >= count) break;
             unsigned a[4], b[4];
             UNROLL for (int i = 0; i < 4; ++i)
                 a[i] = Format::pack(by[i % 2][4 * k + i / 2 * 2], by[i % 2][4 * k + i / 2 * 2 + 1]);
@@ -153,9 +178,17 @@ struct Tensor {
         }
     }
 
-    DEVICE void store(const Sums& sums, int r, float* to) const {
-        UNROLL for (int cell = 0; cell < SIZE / 4; ++cell)
-            if (other(cell) < size) to[other(cell)] = sums[cell / 2][2 * r + cell % 2];
+    // All lanes call this, also for a row past the `end`.
+    DEVICE void store(const Sums& sums, int r, const FloatView& to, int row, int end) const {
+        // Neighbouring lanes swap two values, so that each has four side by side and a row's lanes fill whole sectors.
+        const bool is_odd = lane_index() % 2;
+        UNROLL for (int j = 0; j < SIZE / 8; j += 2) {
+            if (8 * j >= size) break;
+            const float a = sums[j][2 * r], b = sums[j][2 * r + 1], c = sums[j + 1][2 * r], d = sums[j + 1][2 * r + 1];
+            const float first = shuffle_xor(is_odd ? a : c, 1), second = shuffle_xor(is_odd ? b : d, 1);
+            const float4 values = is_odd ? float4{first, second, c, d} : float4{a, b, first, second};
+            if (row < end) to.write(row, 8 * (j + is_odd) + lane_index() % 4 / 2 * 4, values);
+        }
     }
 };
 

@@ -1,15 +1,13 @@
 // The operations in which each output cell is one thread's work.
-#include <common.cuh>
+#include <float_view.cuh>
 
 // out[i][j] = value(index of the cell, a[i][j], b[i][j]), where a view that was not given reads as zero.
 template <class Value>
-DEVICE void map_cells(const View& out, const View& a, const View& b, Value value) {
-    for_each_quad(out.rows, out.cols, [&](int i, int j, int count) {
-        const float4 p = read4(a[i] + j, a.given() ? count : 0), q = read4(b[i] + j, b.given() ? count : 0);
+DEVICE void map_cells(const FloatView& out, const FloatView& a, const FloatView& b, Value value) {
+    for_each_quad(out.rows, out.cols, [&](int i, int j, int) {
+        const float4 p = a.fetch(i, j), q = b.fetch(i, j);
         const unsigned index = static_cast<unsigned>(i) * out.cols + j;
-        write4(out[i] + j, count,
-               {value(index, p.x, q.x), value(index + 1, p.y, q.y), value(index + 2, p.z, q.z),
-                value(index + 3, p.w, q.w)});
+        out.write(i, j, map4(a.widen(p), b.widen(q), [&](int k, float x, float y) { return value(index + k, x, y); }));
     });
 }
 
@@ -18,28 +16,29 @@ KERNEL(zero, THREADS, View) {
 }
 
 struct CopyArgs {
-    View x, out;
+    FloatView x, out;
     float scale;
     int add;
 };
 
 KERNEL(copy, THREADS, CopyArgs) {
-    const View before = args.add ? args.out : View{};
+    const FloatView before = args.add ? args.out : FloatView{};
     map_cells(args.out, args.x, before, [&](unsigned, float x, float rest) { return rest + args.scale * x; });
 }
 
 struct GatherArgs {
-    View table, out;
+    FloatView table, out;
     const unsigned* rows;
     int add;
 };
 
 KERNEL(gather, THREADS, GatherArgs) {
-    for_each_cell(args.out.rows, args.out.cols, [&](int i, int j) {
+    follow_earlier_kernels();
+    for_each_quad(args.out.rows, args.out.cols, [&](int i, int j, int) {
         const unsigned row = args.rows[i];
         if (row >= static_cast<unsigned>(args.table.rows)) trap();
-        const float value = args.table[row][j];
-        args.out[i][j] = args.add ? args.out[i][j] + value : value;
+        const float4 values = args.table.read(row, j);
+        args.out.write(i, j, args.add ? add4(args.out.read(i, j), values) : values);
     });
 }
 
@@ -57,7 +56,7 @@ KERNEL(sum_sequences, THREADS, SumSequencesArgs) {
 }
 
 struct DropoutArgs {
-    View x;
+    FloatView x;
     Dropout dropout;
 };
 
@@ -66,7 +65,7 @@ KERNEL(dropout, THREADS, DropoutArgs) {
 }
 
 struct GeluArgs {
-    View x, out;
+    FloatView x, out;
 };
 
 KERNEL(gelu, THREADS, GeluArgs) {

@@ -1,38 +1,41 @@
 // How the matmuls finish: out = gelu?(product + bias?) + residual?
 #pragma once
 
-#include <common.cuh>
+#include <float_view.cuh>
 
 struct Epilogue {
     // To add to the output, the residual is the output itself.
     View bias, residual, out;
-    int gelu;
-    // Whether `out` is in the operands' 16-bit format, with a pair of values in each float's place.
-    int casts;
+    // The formats of `out` and of `residual`: f32, which is 0, or that of the operands, with a pair of values in each
+    // float's place.
+    int casts, half_residual;
+    int gelu, padding;
 
-    // A tile may hang over the edge of the output.
-    DEVICE void store(int row, int col, float value) const {
-        if (row >= out.rows || col >= out.cols) return;
-        if (bias.given()) value += bias[0][col];
-        if (gelu) value = exact_gelu(value);
-        if (residual.given()) value += residual[row][col];
-        out[row][col] = value;
+    // These two fetch four columns. Nothing waits for them until `finish`.
+    DEVICE float4 fetch_bias(int col) const { return read4(bias.data + col, bias.given() ? out.cols - col : 0); }
+    DEVICE float4 fetch_residual(int row, int col) const {
+        const int count = residual.given() && row < out.rows ? out.cols - col : 0;
+        if (!half_residual) return read4(residual[row] + col, count);
+        return count > 0 ? load2(residual[row] + col / 2) : float4{};
     }
 
-    // Four columns of ROWS rows that lie `step` apart, each of which is handed to `write(row, values)`. All is read
-    // before anything is written, so the reads overlap.
-    template <int ROWS, class Write>
-    DEVICE void finish_rows(int row, int step, int col, const float4 (&values)[ROWS], Write write) const {
-        const int count = out.cols - col;
-        const float4 shift = read4(bias.data + col, bias.given() ? count : 0);
+    // Stores four columns. A tile may hang over the edge of the output.
+    template <class Format>
+    DEVICE void finish(int row, int col, float4 products, float4 shift, float4 rest) const {
+        if (row >= out.rows || col >= out.cols) return;
+        float4 v = add4(products, shift);
+        if (gelu) v = {exact_gelu(v.x), exact_gelu(v.y), exact_gelu(v.z), exact_gelu(v.w)};
+        v = add4(v, half_residual ? unpack<Format>(rest) : rest);
+        if (casts) write_cast<Format>(reinterpret_cast<unsigned*>(out[row]) + col / 2, 4, v);
+        else write4(out[row] + col, out.cols - col, v);
+    }
+
+    // The same for ROWS rows that lie `step` apart. All is read before anything is written, so the reads overlap.
+    template <class Format, int ROWS>
+    DEVICE void finish_rows(int row, int step, int col, const float4 (&products)[ROWS]) const {
+        const float4 shift = fetch_bias(col);
         float4 rest[ROWS];
-        UNROLL for (int i = 0; i < ROWS; ++i)
-            rest[i] = read4(residual[row + i * step] + col, residual.given() && row + i * step < out.rows ? count : 0);
-        UNROLL for (int i = 0; i < ROWS; ++i) {
-            if (row + i * step >= out.rows) break;
-            float4 v = add4(values[i], shift);
-            if (gelu) v = {exact_gelu(v.x), exact_gelu(v.y), exact_gelu(v.z), exact_gelu(v.w)};
-            write(out[row + i * step], add4(v, rest[i]));
-        }
+        UNROLL for (int i = 0; i < ROWS; ++i) rest[i] = fetch_residual(row + i * step, col);
+        UNROLL for (int i = 0; i < ROWS; ++i) finish<Format>(row + i * step, col, products[i], shift, rest[i]);
     }
 };

@@ -40,8 +40,26 @@ DEVICE int lowest_bit(unsigned bits) { return __ffs(bits) - 1; }
 // Four floats at a multiple of 16 bytes.
 DEVICE float4 load4(const float* from) { return *reinterpret_cast<const float4*>(from); }
 DEVICE void store4(float* to, float4 values) { *reinterpret_cast<float4*>(to) = values; }
-// Two words at a multiple of 8 bytes.
+// Two words at a multiple of 8 bytes. They are the first two of the four.
+DEVICE float4 load2(const float* from) {
+    const float2 words = *reinterpret_cast<const float2*>(from);
+    return {words.x, words.y, 0.0f, 0.0f};
+}
 DEVICE void store2(unsigned* to, unsigned first, unsigned second) { *reinterpret_cast<uint2*>(to) = {first, second}; }
+
+// Starts bringing a line of global memory into the L2 cache.
+DEVICE void prefetch(const void* place) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(place)));
+}
+
+// Programmatic dependent launch, from Hopper on. A kernel that is launched to overlap the one before it must not touch
+// what that one does until this returns. The next kernel may then start in turn.
+DEVICE void follow_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
 
 // The same value, of which the compiler then knows nothing. What follows from it is not hoisted out of a loop, where
 // it would hold registers throughout.
@@ -148,9 +166,13 @@ DEVICE void pin_sums(float (&c)[COUNT]) {
 #define WGMMA_256(instruction) trap()
 #endif
 
-// The 16-bit formats. `pack` rounds two floats into a word. `mma` is the warp's c[16×8] += a[16×16] b[8×16]ᵀ, and
+// The 16-bit formats. `pack` rounds two floats into a word, and `low` and `high` read them back.
+// `mma` is the warp's c[16×8] += a[16×16] b[8×16]ᵀ, and
 // `wgmma` the four warps' c[64×N] += a[64×16] b[N×16]ᵀ, of matrices in shared memory, given by descriptors.
 struct Bf16 {
+    static DEVICE float low(unsigned pair) { return __uint_as_float(pair << 16); }
+    static DEVICE float high(unsigned pair) { return __uint_as_float(pair & 0xffff0000u); }
+
     static DEVICE unsigned pack(float low, float high) {
         unsigned pair;
         asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
@@ -175,6 +197,13 @@ struct Bf16 {
 };
 
 struct F16 {
+    static DEVICE float low(unsigned pair) {
+        float value;
+        asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(static_cast<unsigned short>(pair)));
+        return value;
+    }
+    static DEVICE float high(unsigned pair) { return low(pair >> 16); }
+
     static DEVICE unsigned pack(float low, float high) {
         unsigned pair;
         asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));

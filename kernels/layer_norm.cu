@@ -1,17 +1,49 @@
 // Layer normalisation, alone and with the sums that come before it in a transformer. A warp takes a row, and a lane
-// reads only the cells that it wrote.
+// reads only the cells that it wrote. A row of up to 1024 stays in registers, and so is read once.
 #include <column_sums.cuh>
-#include <typed.cuh>
+#include <float_view.cuh>
 
 struct LayerNormArgs {
-    View x, gain, bias;
-    TypedView out;
+    FloatView x;
+    View gain, bias;
+    FloatView out;
     float epsilon;
 };
 
 namespace normalising {
 
+constexpr int QUADS = 8, SPAN = QUADS * 4 * WARP;
+
 DEVICE int row_of_warp() { return block_index() * (THREADS / WARP) + warp_index(); }
+
+// A lane's cells among the SPAN columns of a row from `first`. Those past the row's end are zero.
+struct Cells {
+    float4 quads[QUADS];
+
+    static DEVICE int col(int first, int i) { return first + 4 * (i * WARP + lane_index()); }
+
+    DEVICE void read(const FloatView& x, int row, int first) {
+        UNROLL for (int i = 0; i < QUADS; ++i) quads[i] = x.fetch(row, col(first, i));
+        UNROLL for (float4& quad : quads) quad = x.widen(quad);
+    }
+
+    DEVICE void write(const FloatView& x, int row, int first) const {
+        UNROLL for (int i = 0; i < QUADS; ++i) x.write(row, col(first, i), quads[i]);
+    }
+
+    // Σ term(cell, the other's cell), over the cells that exist.
+    template <class Term>
+    DEVICE float sum(const Cells& other, int first, int cols, Term term) const {
+        float total = 0.0f;
+        UNROLL for (int i = 0; i < QUADS; ++i) {
+            const int count = cols - col(first, i);
+            const auto masked = [&](int k, float a, float b) { return k < count ? term(a, b) : 0.0f; };
+            const float4 v = map4(quads[i], other.quads[i], masked);
+            total += (v.x + v.y) + (v.z + v.w);
+        }
+        return total;
+    }
+};
 
 struct RowStats {
     float mean, scale;
@@ -19,81 +51,70 @@ struct RowStats {
     DEVICE float unit(float x) const { return (x - mean) * scale; }
 };
 
-// Up to three rows that are read side by side.
-struct Rows {
-    const float *a, *b = nullptr, *c = nullptr;
-};
-
-// Calls `use(col, values)` for each four of a lane's cells, with `value(j, a[j], b[j], c[j])`, or 0 past the end. Much
-// is read before any is used, so a row of BERT-base takes one trip to memory. All lanes make the same calls.
-template <class Value, class Use>
-DEVICE void for_own_cells(Rows from, int cols, Value value, Use use) {
-    constexpr int AT_ONCE = 6, STEP = 4 * WARP;
-    for (int first = 4 * lane_index(); first - 4 * lane_index() < cols; first += AT_ONCE * STEP) {
-        float4 a[AT_ONCE], b[AT_ONCE], c[AT_ONCE];
-        UNROLL for (int i = 0; i < AT_ONCE; ++i) {
-            const int j = first + i * STEP;
-            const auto read = [&](const float* row) { return read4(row + j, row ? cols - j : 0); };
-            a[i] = read(from.a), b[i] = read(from.b), c[i] = read(from.c);
-        }
-        UNROLL for (int i = 0; i < AT_ONCE; ++i) {
-            const int j = first + i * STEP;
-            const auto at = [&](int k, float p, float q, float r) {
-                return j + k < cols ? value(j + k, p, q, r) : 0.0f;
-            };
-            use(j, float4{at(0, a[i].x, b[i].x, c[i].x), at(1, a[i].y, b[i].y, c[i].y), at(2, a[i].z, b[i].z, c[i].z),
-                          at(3, a[i].w, b[i].w, c[i].w)});
-        }
+// `make(first)` fills `x` for the first pass over the row. A longer row than SPAN is then read again from `args.x`.
+template <class Make>
+DEVICE RowStats stats(const LayerNormArgs& args, int row, Cells& x, Make make) {
+    const int cols = args.x.cols;
+    float sum = 0.0f, squares = 0.0f;
+    ROLLED for (int first = 0; first < cols; first += SPAN) {
+        make(first);
+        sum += x.sum(x, first, cols, [](float value, float) { return value; });
     }
-}
-
-template <class Value>
-DEVICE void write_row(float* to, Rows from, int cols, Value value) {
-    for_own_cells(from, cols, value, [&](int j, float4 values) { write4(to + j, cols - j, values); });
-}
-
-template <class Value>
-DEVICE float mean_of_row(Rows from, int cols, Value value) {
-    float sum = 0.0f;
-    for_own_cells(from, cols, value, [&](int, float4 v) { sum += (v.x + v.y) + (v.z + v.w); });
-    return sum_lanes(sum) / cols;
-}
-
-DEVICE RowStats stats(const LayerNormArgs& args, int row) {
-    const float mean = mean_of_row({args.x[row]}, args.x.cols, [](int, float x, float, float) { return x; });
+    const float mean = sum_lanes(sum) / cols;
     // A second pass, since E[x²] − mean² cancels when the mean is large.
-    const auto square = [&](int, float x, float, float) { return (x - mean) * (x - mean); };
-    return {mean, 1.0f / sqrtf(mean_of_row({args.x[row]}, args.x.cols, square) + args.epsilon)};
+    ROLLED for (int first = 0; first < cols; first += SPAN) {
+        if (cols > SPAN) x.read(args.x, row, first);
+        squares += x.sum(x, first, cols, [&](float value, float) { return (value - mean) * (value - mean); });
+    }
+    return {mean, 1.0f / sqrtf(sum_lanes(squares) / cols + args.epsilon)};
 }
 
-DEVICE void normalise(const LayerNormArgs& args, int row) {
-    const RowStats of_row = stats(args, row);
-    const auto value = [&](int, float x, float gain, float bias) { return gain * of_row.unit(x) + bias; };
-    for_own_cells({args.x[row], args.gain[0], args.bias[0]}, args.x.cols, value,
-                  [&](int j, float4 values) { args.out.write(row, j, values); });
+// `make(x, row, first)` gives the cells to normalise, which `args.x` must then hold too.
+template <class Make>
+DEVICE void normalise(const LayerNormArgs& args, Make make) {
+    follow_earlier_kernels();
+    const int row = row_of_warp(), cols = args.x.cols;
+    if (row >= args.x.rows) return;
+    Cells x = {};
+    const RowStats of_row = stats(args, row, x, [&](int first) { make(x, row, first); });
+    ROLLED for (int first = 0; first < cols; first += SPAN) {
+        if (cols > SPAN) x.read(args.x, row, first);
+        UNROLL for (int i = 0; i < QUADS; ++i) {
+            const int j = Cells::col(first, i);
+            const auto scaled = [&](int, float value, float gain) { return gain * of_row.unit(value); };
+            const float4 gains = read4(args.gain.data + j, cols - j);
+            const float4 biases = read4(args.bias.data + j, args.bias.cols - j);
+            x.quads[i] = add4(map4(x.quads[i], gains, scaled), biases);
+        }
+        x.write(args.out, row, first);
+    }
 }
 
 }  // namespace normalising
 
-LEAN_KERNEL(layer_norm, THREADS, LayerNormArgs, 2) {
-    const int row = normalising::row_of_warp();
-    if (row < args.x.rows) normalising::normalise(args, row);
+LEAN_KERNEL(layer_norm, THREADS, LayerNormArgs, 3) {
+    using namespace normalising;
+    normalise(args, [&](Cells& x, int row, int first) { x.read(args.x, row, first); });
 }
 
 struct ResidualNormArgs {
     LayerNormArgs norm;
-    View residual;
+    FloatView residual;
     Dropout dropout;
 };
 
 LEAN_KERNEL(residual_norm, THREADS, ResidualNormArgs, 2) {
-    const View& x = args.norm.x;
-    const int row = normalising::row_of_warp();
-    if (row >= x.rows) return;
-    normalising::write_row(x[row], {x[row], args.residual[row]}, x.cols, [&](int j, float cell, float rest, float) {
-        return cell * args.dropout.factor(static_cast<unsigned>(row) * x.cols + j) + rest;
+    using namespace normalising;
+    normalise(args.norm, [&](Cells& x, int row, int first) {
+        Cells rest;
+        x.read(args.norm.x, row, first), rest.read(args.residual, row, first);
+        UNROLL for (int i = 0; i < QUADS; ++i) {
+            const unsigned index = static_cast<unsigned>(row) * args.norm.x.cols + Cells::col(first, i);
+            x.quads[i] = map4(x.quads[i], rest.quads[i],
+                              [&](int k, float a, float b) { return a * args.dropout.factor(index + k) + b; });
+        }
+        x.write(args.norm.x, row, first);
     });
-    normalising::normalise(args.norm, row);
 }
 
 struct EmbeddingNormArgs {
@@ -102,45 +123,67 @@ struct EmbeddingNormArgs {
     const unsigned* rows[3];
 };
 
-LEAN_KERNEL(embedding_norm, THREADS, EmbeddingNormArgs, 2) {
-    const View& x = args.norm.x;
-    const int row = normalising::row_of_warp();
-    if (row >= x.rows) return;
-    const float* terms[3];
-    UNROLL for (int i = 0; i < 3; ++i) {
-        if (args.rows[i][row] >= static_cast<unsigned>(args.tables[i].rows)) trap();
-        terms[i] = args.tables[i][args.rows[i][row]];
-    }
-    normalising::write_row(x[row], {terms[0], terms[1], terms[2]}, x.cols,
-                           [](int, float a, float b, float c) { return a + b + c; });
-    normalising::normalise(args.norm, row);
+KERNEL(embedding_norm, THREADS, EmbeddingNormArgs) {
+    using namespace normalising;
+    normalise(args.norm, [&](Cells& x, int row, int first) {
+        unsigned ids[3];
+        UNROLL for (int t = 0; t < 3; ++t) ids[t] = args.rows[t][row];
+        UNROLL for (int t = 0; t < 3; ++t)
+            if (ids[t] >= static_cast<unsigned>(args.tables[t].rows)) trap();
+        float4 terms[QUADS][3];
+        UNROLL for (int i = 0; i < QUADS; ++i) {
+            const int j = Cells::col(first, i);
+            UNROLL for (int t = 0; t < 3; ++t) terms[i][t] = read4(args.tables[t][ids[t]] + j, args.norm.x.cols - j);
+        }
+        UNROLL for (int i = 0; i < QUADS; ++i) x.quads[i] = add4(add4(terms[i][0], terms[i][1]), terms[i][2]);
+        x.write(args.norm.x, row, first);
+    });
 }
 
 struct LayerNormBackwardArgs {
     // Its output is the gradient of `x`.
     LayerNormArgs norm;
+    FloatView d_out;
     // The first kernel leaves each row's stats for the second.
-    View d_out, d_gain, stats;
+    View d_gain, stats;
 };
 
-LEAN_KERNEL(layer_norm_backward, THREADS, LayerNormBackwardArgs, 2) {
+KERNEL(layer_norm_backward, THREADS, LayerNormBackwardArgs) {
     using namespace normalising;
+    const LayerNormArgs& norm = args.norm;
     const int row = row_of_warp(), cols = args.d_out.cols;
     if (row >= args.d_out.rows) return;
-    const RowStats of_row = stats(args.norm, row);
+    Cells x = {}, d = {};
+    const RowStats of_row = stats(norm, row, x, [&](int first) { x.read(norm.x, row, first); });
     if (lane_index() == 0) args.stats[row][0] = of_row.mean, args.stats[row][1] = of_row.scale;
 
-    const Rows rows = {args.d_out[row], args.norm.gain[0], args.norm.x[row]};
-    const float shift = mean_of_row({rows.a, rows.b}, cols, [](int, float d, float gain, float) { return d * gain; });
-    const float stretch =
-        mean_of_row(rows, cols, [&](int, float d, float gain, float x) { return d * gain * of_row.unit(x); });
-    write_row(args.norm.out.floats(row), rows, cols, [&](int, float d, float gain, float x) {
-        return (d * gain - shift - of_row.unit(x) * stretch) * of_row.scale;
-    });
+    // `d` becomes the gradient of the cells before their gain.
+    const auto read_gradient = [&](int first) {
+        if (cols > SPAN) x.read(norm.x, row, first);
+        d.read(args.d_out, row, first);
+        UNROLL for (int i = 0; i < QUADS; ++i) {
+            const int j = Cells::col(first, i);
+            d.quads[i] = multiply4(d.quads[i], read4(norm.gain.data + j, cols - j));
+        }
+    };
+    float shift = 0.0f, stretch = 0.0f;
+    ROLLED for (int first = 0; first < cols; first += SPAN) {
+        read_gradient(first);
+        shift += d.sum(x, first, cols, [](float a, float) { return a; });
+        stretch += d.sum(x, first, cols, [&](float a, float b) { return a * of_row.unit(b); });
+    }
+    shift = sum_lanes(shift) / cols, stretch = sum_lanes(stretch) / cols;
+    ROLLED for (int first = 0; first < cols; first += SPAN) {
+        if (cols > SPAN) read_gradient(first);
+        const auto slope = [&](int, float a, float b) { return (a - shift - of_row.unit(b) * stretch) * of_row.scale; };
+        UNROLL for (int i = 0; i < QUADS; ++i)
+            norm.out.write(row, Cells::col(first, i), map4(d.quads[i], x.quads[i], slope));
+    }
 }
 
 KERNEL(layer_norm_gain_gradient, THREADS, LayerNormBackwardArgs) {
     add_column_sums(args.d_out.rows, args.d_gain, [&](int i, int j) {
-        return args.d_out[i][j] * normalising::RowStats{args.stats[i][0], args.stats[i][1]}.unit(args.norm.x[i][j]);
+        const normalising::RowStats of_row = {args.stats[i][0], args.stats[i][1]};
+        return args.d_out.cell(i, j) * of_row.unit(args.norm.x.cell(i, j));
     });
 }

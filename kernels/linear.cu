@@ -79,9 +79,10 @@ LEAN_KERNEL(linear_f32, exact::BLOCK, LinearArgs, 4) {
     if (!inside) return;
     float4 values[8];
     UNROLL for (int i = 0; i < 8; ++i) values[i] = {sums[i][0], sums[i][1], sums[i][2], sums[i][3]};
-    const int first = mine.col + col;
-    const auto write = [&](float* to, float4 finished) { write4(to + first, args.right.rows - first, finished); };
-    mine.epilogue(args.to).finish_rows(mine.row + row, 1, first, values, write);
+    Epilogue epilogue = mine.epilogue(args.to);
+    // As they are anyway, but the compiler then leaves out the 16-bit code.
+    epilogue.casts = epilogue.half_residual = 0;
+    epilogue.finish_rows<F16>(mine.row + row, 1, mine.col + col, values);
 }
 
 struct FinishArgs {
@@ -91,10 +92,12 @@ struct FinishArgs {
 };
 
 KERNEL(linear_finish, THREADS, FinishArgs) {
-    const View& out = args.epilogue.out;
-    for_each_cell(out.rows, out.cols, [&](int i, int j) {
-        float sum = 0.0f;
-        for (int row = i; row < args.parts.rows; row += out.rows) sum += args.parts[row][j];
-        args.epilogue.store(i, j, sum);
+    const Epilogue& epilogue = args.epilogue;
+    const int rows = epilogue.out.rows;
+    for_each_quad(rows, epilogue.out.cols, [&](int i, int j, int count) {
+        float4 sum[1] = {};
+        for (int row = i; row < args.parts.rows; row += rows) sum[0] = add4(sum[0], read4(args.parts[row] + j, count));
+        if ((epilogue.casts | epilogue.half_residual) == dtypes::BF16) epilogue.finish_rows<Bf16>(i, 1, j, sum);
+        else epilogue.finish_rows<F16>(i, 1, j, sum);
     });
 }

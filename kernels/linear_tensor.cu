@@ -32,11 +32,12 @@ struct Ring {
     DEVICE float* left(int step) const { return memory + step % STAGES * STAGE; }
     DEVICE float* right(int step) const { return left(step) + ROWS * SWIZZLED_ROW; }
 
-    // Rows past the edge repeat the last one; their products are never stored.
+    // Rows past the edge repeat the last one; their products are never stored. So do chunks past the first `chunks`.
     template <int COUNT>
-    DEVICE void copy(float* to, const HalfView& from, int first_row, int step) const {
+    DEVICE void copy(float* to, const HalfView& from, int first_row, int step, int chunks) const {
         const int chunk = thread_index() % CHUNKS;
-        const long long pair = (mine.first / HALF_DEPTH + step) * from.pairs_per_step + chunk * CHUNK;
+        const long long pair =
+            (mine.first / HALF_DEPTH + step) * from.pairs_per_step + smaller(chunk, chunks - 1) * CHUNK;
         UNROLL for (int i = 0; i < COUNT * CHUNKS / BLOCK; ++i) {
             const int row = thread_index() / CHUNKS + i * (BLOCK / CHUNKS);
             copy_async(to + swizzled(row, chunk), from[smaller(first_row + row, from.rows - 1)] + pair);
@@ -46,8 +47,9 @@ struct Ring {
     // Past the last step the group is empty, so that a wait always counts the same number of groups.
     DEVICE void start(int step) const {
         if (step < steps) {
-            copy<ROWS>(left(step), args.left, mine.row, step);
-            copy<COLS>(right(step), args.right, mine.col, step);
+            // An activation ends with its last chunk. What stands in for the rest meets the zeros of the right operand.
+            copy<ROWS>(left(step), args.left, mine.row, step, (mine.end - mine.first - step * HALF_DEPTH + 7) / 8);
+            copy<COLS>(right(step), args.right, mine.col, step, CHUNKS);
         }
         commit_copies();
     }
@@ -64,15 +66,12 @@ struct Ring {
         constexpr int STEP = BLOCK / (COLS / 4), AT_ONCE = 4;
         const Epilogue epilogue = mine.epilogue(args.to);
         const int place = thread_index() % (COLS / 4) * 4, rows = smaller(ROWS, epilogue.out.rows - mine.row);
-        const int col = mine.col + place, count = epilogue.out.cols - col;
-        if (count <= 0) return;
+        const int col = mine.col + place;
+        if (col >= epilogue.out.cols) return;
         for (int row = thread_index() / (COLS / 4); row < rows; row += AT_ONCE * STEP) {
             float4 values[AT_ONCE];
             UNROLL for (int i = 0; i < AT_ONCE; ++i) values[i] = load4(memory + (row + i * STEP) * SUMS_STRIDE + place);
-            epilogue.finish_rows(mine.row + row, STEP, col, values, [&](float* to, float4 finished) {
-                if (!epilogue.casts) return write4(to + col, count, finished);
-                write_cast<Format>(reinterpret_cast<unsigned*>(to) + col / 2, count, finished);
-            });
+            epilogue.template finish_rows<Format>(mine.row + row, STEP, col, values);
         }
     }
 };

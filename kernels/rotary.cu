@@ -1,21 +1,22 @@
-// Rotary position embeddings. A thread turns one point.
-#include <common.cuh>
+// Rotation by itself, where attention does not do it. A thread turns four points.
+#include <rotary.cuh>
 
 struct RotateArgs {
-    View x, table;
-    const unsigned* positions;
+    // In 16 bits, half a head is a multiple of 4.
+    FloatView x;
+    Rotary rotary;
     float sign;
 };
 
 KERNEL(rotate, THREADS, RotateArgs) {
-    const int half = args.table.cols / 2;
-    for_each_cell(args.x.rows, args.x.cols / 2, [&](int i, int point) {
-        const unsigned position = args.positions[i];
-        if (position >= static_cast<unsigned>(args.table.rows)) trap();
-        const int c = point % half;
-        const float cosine = args.table[position][c], sine = args.sign * args.table[position][half + c];
-        float* head = args.x[i] + 2 * (point - c);
-        const float a = head[c], b = head[half + c];
-        head[c] = a * cosine - b * sine, head[half + c] = b * cosine + a * sine;
+    follow_earlier_kernels();
+    const int size = args.rotary.table.cols, half = size / 2, quads = (half + 3) / 4;
+    for_each_cell(args.x.rows, args.x.cols / size * quads, [&](int i, int quad) {
+        const int head = quad / quads * size, c = quad % quads * 4;
+        const FloatView first = args.x.columns(head, half), second = args.x.columns(head + half, half);
+        float4 a = first.fetch(i, c), b = second.fetch(i, c);
+        a = first.widen(a), b = second.widen(b);
+        args.rotary.turn(i, c, args.sign, a, b);
+        first.write(i, c, a), second.write(i, c, b);
     });
 }

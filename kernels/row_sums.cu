@@ -1,12 +1,14 @@
 // The gradients of biases and of embeddings. No atomic addition is used, so a run can be repeated bit for bit.
 #include <column_sums.cuh>
+#include <float_view.cuh>
 
 struct SumRowsArgs {
-    View x, total;
+    FloatView x;
+    View total;
 };
 
 KERNEL(sum_rows, THREADS, SumRowsArgs) {
-    add_column_sums(args.x.rows, args.total, [&](int i, int j) { return args.x[i][j]; });
+    add_column_sums(args.x.rows, args.total, [&](int i, int j) { return args.x.cell(i, j); });
 }
 
 namespace scatter {

@@ -1,58 +1,9 @@
-// Self-attention, forward and backward, in which no score outlives its tile. The backward pass is two kernels that each
-// compute the scores again, one by queries and one by keys, so that no two blocks add to one gradient.
-#include <attention_tiles.cuh>
-
-struct SelfAttentionArgs {
-    // In the backward pass `out` is the output's gradient.
-    View qkv, out, d_qkv;
-    // For each query and head, ln Σ exp score, and the mean of the probabilities' gradients under the probabilities.
-    View statistics;
-    // If given, it is added to the scores before they are scaled. The pass by keys replaces it by its gradient.
-    View bias;
-    const int* offsets;
-    Scratch scratch;
-    Dropout dropout;
-    // A query reads the keys that are at most `window` away.
-    int heads, longest, tiles, window;
-    float scale;
-};
+// Self-attention in which no score outlives its tile: forward in f32, and backward in every format. The backward pass
+// is two kernels that each compute the scores again, one by queries and one by keys, so that no two blocks add to one
+// gradient.
+#include <attention.cuh>
 
 namespace attention {
-
-enum Part { QUERIES, KEYS, VALUES };
-
-// A block's place: one head, the sequence from `start` to `end`, and its own rows from `first`. They meet the other
-// rows from `nearest` to `farthest`.
-struct Head {
-    const SelfAttentionArgs& args;
-    int index, size, start, end, first, nearest, farthest;
-
-    DEVICE Head(const SelfAttentionArgs& given, int own) : args(given) {
-        const int sequence = block_index() / args.tiles / args.heads;
-        index = block_index() / args.tiles % args.heads;
-        size = args.out.cols / args.heads;
-        start = args.offsets[sequence], end = args.offsets[sequence + 1];
-        first = start + block_index() % args.tiles * own;
-        nearest = larger(start, first - args.window), farthest = smaller(end, first + own + args.window);
-    }
-
-    DEVICE int column(Part part) const { return part * args.out.cols + index * size; }
-    DEVICE Source input(Part part, int from) const { return {args.qkv, column(part), from, end}; }
-    DEVICE Source d_out(int from) const { return {args.out, column(QUERIES), from, end}; }
-    DEVICE float* statistics(int query) const { return args.statistics[query] + 2 * index; }
-    DEVICE float& bias(int query, int key) const { return args.bias[query][index * args.longest + key - start]; }
-
-    // The score of a pair from its dot product, or −∞ if the query does not read the key.
-    DEVICE float score(float dot, int query, int key) const {
-        if (query >= end || key >= end || key > query + args.window || query > key + args.window) return -infinity();
-        return (args.bias.given() ? dot + bias(query, key) : dot) * args.scale;
-    }
-
-    DEVICE float kept(int query, int key) const {
-        if (args.dropout.threshold == 0) return args.dropout.scale;
-        return args.dropout.factor((static_cast<unsigned>(query) * args.heads + index) * args.longest + (key - start));
-    }
-};
 
 // A softmax over keys that come a tile at a time. `total` is this lane's share.
 template <class Tiles>
@@ -93,24 +44,24 @@ DEVICE void meet(const Tiles& tiles, float* first, Source first_from, float* sec
     barrier();
     tiles.template load<OTHERS>(first, first_from);
     tiles.template load<OTHERS>(second, second_from);
+    tiles.await_loads();
     barrier();
 }
 
-template <class Tiles>
 DEVICE void forward(const SelfAttentionArgs& args) {
+    using Tiles = Exact;
     constexpr int OWN = Tiles::OWN, ROWS = Tiles::ROWS, CELLS = Tiles::CELLS;
     const Head head(args, OWN);
     if (head.first >= head.end) return;
     Tiles tiles(args.scratch, head.size);
     float *queries = tiles.tile(OWN), *keys = tiles.tile(OTHERS), *values = tiles.tile(OTHERS);
     tiles.template load<OWN>(queries, head.input(QUERIES, head.first));
-    typename Tiles::Sums sums;
+    Tiles::Sums sums;
     tiles.clear(sums);
 
     RunningSoftmax<Tiles> softmax[ROWS];
     for (int key = head.nearest; key < head.farthest; key += OTHERS) {
         meet(tiles, keys, head.input(KEYS, key), values, head.input(VALUES, key));
-        if (Tiles::is_idle(head.end - head.first)) continue;
         float weights[ROWS][CELLS];
         tiles.dots(weights, queries, keys);
         score<Tiles>(head, weights, key);
@@ -124,7 +75,7 @@ DEVICE void forward(const SelfAttentionArgs& args) {
     UNROLL for (int r = 0; r < ROWS; ++r) {
         const int query = head.first + Tiles::row(r);
         tiles.scale(sums, r, 1.0f / softmax[r].sum());
-        if (query < head.end) tiles.store(sums, r, args.out[query] + head.column(QUERIES));
+        tiles.store(sums, r, head.of(args.out, QUERIES), query, head.end);
     }
 }
 
@@ -172,9 +123,9 @@ DEVICE void backward_by_queries(const SelfAttentionArgs& args) {
     }
     UNROLL for (int r = 0; r < ROWS; ++r) {
         const int query = head.first + Tiles::row(r);
-        if (query >= head.end) continue;
-        tiles.store(sums, r, args.d_qkv[query] + head.column(QUERIES));
-        if (Tiles::other(0) == 0) head.statistics(query)[0] = log_total[r], head.statistics(query)[1] = mean[r];
+        tiles.store(sums, r, head.of(args.d_qkv, QUERIES), query, head.end);
+        if (query >= head.end || Tiles::other(0) != 0) continue;
+        head.statistics(query)[0] = log_total[r], head.statistics(query)[1] = mean[r];
     }
 }
 
@@ -215,25 +166,18 @@ DEVICE void backward_by_keys(const SelfAttentionArgs& args) {
     }
     UNROLL for (int r = 0; r < ROWS; ++r) {
         const int key = head.first + Tiles::row(r);
-        if (key >= head.end) continue;
-        tiles.store(d_keys, r, args.d_qkv[key] + head.column(KEYS));
-        tiles.store(d_values, r, args.d_qkv[key] + head.column(VALUES));
+        tiles.store(d_keys, r, head.of(args.d_qkv, KEYS), key, head.end);
+        tiles.store(d_values, r, head.of(args.d_qkv, VALUES), key, head.end);
     }
 }
 
-using TensorBf16 = Tensor<Bf16>;
-using TensorF16 = Tensor<F16>;
+using TensorBf16 = Tensor<Bf16, OTHERS>;
+using TensorF16 = Tensor<F16, OTHERS>;
 
 }  // namespace attention
 
 KERNEL(attention_f32, attention::BLOCK, SelfAttentionArgs) {
-    attention::forward<attention::Exact>(args);
-}
-KERNEL(attention_bf16, attention::BLOCK, SelfAttentionArgs) {
-    attention::forward<attention::TensorBf16>(args);
-}
-KERNEL(attention_f16, attention::BLOCK, SelfAttentionArgs) {
-    attention::forward<attention::TensorF16>(args);
+    attention::forward(args);
 }
 KERNEL(attention_by_queries_f32, attention::BLOCK, SelfAttentionArgs) {
     attention::backward_by_queries<attention::Exact>(args);

@@ -1,12 +1,11 @@
 // Matrices in any number format, read and written four columns at a time.
 #pragma once
 
-#include <common.cuh>
+#include <float_view.cuh>
 
 namespace typed {
 
-// `DType` of src/backend/dtype.rs.
-enum { F32, BF16, HALF, INT8 };
+using namespace dtypes;
 
 // An int8 row is its codes, filled up to whole blocks, and then a scale for each block.
 constexpr int BLOCK = 64;
@@ -16,12 +15,7 @@ constexpr float LARGEST_CODE = 126.0f;
 constexpr float ROUNDER = 12582912.0f;
 
 // Of the low 16 bits.
-DEVICE float from_half(int dtype, unsigned bits) {
-    if (dtype == BF16) return float_from_bits(bits << 16);
-    const unsigned sign = (bits & 0x8000) << 16, size = (bits & 0x7fff) << 13;
-    // The factor corrects the exponent's bias, of subnormal values too. The largest exponent is infinity's and NaN's.
-    return size >= 0x7c00 << 13 ? float_from_bits(sign | size | 0x7f800000) : float_from_bits(sign | size) * 0x1p112f;
-}
+DEVICE float from_half(int dtype, unsigned bits) { return dtype == BF16 ? Bf16::low(bits) : F16::low(bits); }
 
 // NaN counts as infinite, since `fmaxf` would pass over it.
 DEVICE float magnitude(float x) { return x == x ? fabsf(x) : infinity(); }

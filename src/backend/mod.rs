@@ -19,7 +19,7 @@ mod tensor;
 mod timings;
 
 pub use constraints::{Constraints, TILE};
-pub use dtype::{DType, Typed};
+pub use dtype::{DType, HALF_ALIGNMENT, Typed};
 pub use health::Health;
 pub use ops::*;
 pub use precision::Precision;

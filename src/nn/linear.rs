@@ -3,7 +3,21 @@
 use std::ops::Range;
 
 use super::{Context, Gradients, Init, Param, ParamLayout, Stack};
-use crate::backend::{Backend, Epilogue, FeedForward, Mat, MatMut, Matrix, Role, Training, Write};
+use crate::backend::{Backend, Dense, Epilogue, FeedForward, Mat, MatMut, Matrix, Normalised, Role, Training, Write};
+
+/// What a dense layer reads. A back end may fuse a norm into the product.
+pub enum Input<'a, B: Backend> {
+    Ready(Mat<'a, B>),
+    Normalised(Normalised<'a, B>),
+}
+
+impl<B: Backend> Input<'_, B> {
+    fn rows(&self) -> usize {
+        match self {
+            Self::Ready(x) | Self::Normalised(Normalised { x, .. }) => x.rows(),
+        }
+    }
+}
 
 /// `y = x Wᵀ + b`.
 #[derive(Clone, Copy)]
@@ -45,9 +59,23 @@ impl Linear {
         out
     }
 
+    pub fn forward_as<B: Backend>(&self, cx: &Context<B>, role: Role, x: Input<B>) -> Matrix<B> {
+        let mut out = cx.activation(role, x.rows(), self.outputs);
+        match x {
+            Input::Ready(x) => self.forward_into(cx, x, out.view_mut()),
+            Input::Normalised(x) => {
+                cx.backend.norm_linear(x, cx.weight(self.weight), self.epilogue(cx), out.view_mut())
+            }
+        }
+        out
+    }
+
     pub fn forward_into<B: Backend>(&self, cx: &Context<B>, x: Mat<B>, out: MatMut<B>) {
-        let epilogue = self.bias.map_or(Epilogue::Set, |bias| Epilogue::Bias(cx.values(bias)));
-        cx.backend.linear(x, cx.weight(self.weight), epilogue, out);
+        cx.backend.linear(x, cx.weight(self.weight), self.epilogue(cx), out);
+    }
+
+    fn epilogue<'a, B: Backend>(&self, cx: &Context<'a, B>) -> Epilogue<'a, B> {
+        self.bias.map_or(Epilogue::Set, |bias| Epilogue::Bias(cx.values(bias)))
     }
 
     /// `out += x Wᵀ`, for a layer without a bias.
@@ -56,38 +84,21 @@ impl Linear {
         cx.backend.linear(x, cx.weight(self.weight), Epilogue::Add, out);
     }
 
-    /// Forward with the epilogue that `fuse` makes from the bias.
-    pub fn forward_fused<'a, B: Backend>(
-        &self,
-        cx: &Context<'a, B>,
-        x: Mat<B>,
-        fuse: impl FnOnce(Mat<'a, B>) -> Epilogue<'a, B>,
-    ) -> Matrix<B> {
-        let mut out = cx.matrix(x.rows(), self.outputs);
-        cx.backend.linear(x, cx.weight(self.weight), fuse(cx.values(self.bias())), out.view_mut());
-        out
-    }
-
-    /// `residual + self(x)`.
-    pub fn forward_residual<B: Backend>(&self, cx: &Context<B>, x: Mat<B>, residual: Mat<B>) -> Matrix<B> {
-        if self.bias.is_some() {
-            return self.forward_fused(cx, x, |bias| Epilogue::BiasResidual { bias, residual });
-        }
-        let mut out = self.forward(cx, x);
-        cx.backend.copy(residual, 1.0, Write::Add, out.view_mut());
-        out
+    /// `out = residual + self(x)`.
+    pub fn forward_residual<B: Backend>(&self, cx: &Context<B>, x: Mat<B>, residual: Mat<B>, out: MatMut<B>) {
+        let with_bias = |bias| Epilogue::BiasResidual { bias: cx.values(bias), residual };
+        cx.backend.linear(x, cx.weight(self.weight), self.bias.map_or(Epilogue::Residual(residual), with_bias), out);
     }
 
     /// `x + second(gelu(self(x)))` for two layers with biases, keeping nothing for a backward pass.
-    pub fn feed_forward<B: Backend>(&self, cx: &Context<B>, second: &Self, x: Mat<B>) -> Matrix<B> {
-        let layers = FeedForward {
-            first: cx.weight(self.weight),
-            bias: cx.values(self.bias()),
-            second: cx.weight(second.weight),
-            epilogue: Epilogue::BiasResidual { bias: cx.values(second.bias()), residual: x },
-        };
-        let mut out = cx.matrix(x.rows(), second.outputs);
-        cx.backend.feed_forward(x, layers, out.view_mut());
+    pub fn feed_forward<B: Backend>(&self, cx: &Context<B>, second: &Self, x: Input<B>) -> Matrix<B> {
+        let layers =
+            [self, second].map(|layer| Dense { weight: cx.weight(layer.weight), bias: cx.values(layer.bias()) });
+        let mut out = cx.activation(Role::Product, x.rows(), second.outputs);
+        match x {
+            Input::Ready(x) => cx.backend.feed_forward(x, FeedForward::around(x, layers), out.view_mut()),
+            Input::Normalised(x) => cx.backend.norm_feed_forward(x, layers, out.view_mut()),
+        }
         out
     }
 
@@ -157,12 +168,18 @@ impl StackedLinear {
         (0..).zip(&self.parts).map(|(index, &part)| (part, index * part.outputs..(index + 1) * part.outputs)).collect()
     }
 
-    pub fn forward<B: Backend>(&self, cx: &Context<B>, x: Mat<B>) -> Matrix<B> {
-        let mut out = cx.activation(Role::Qkv, x.rows(), self.outputs());
-        for (layer, columns) in self.products(cx) {
-            layer.forward_into(cx, x, out.columns_mut(columns));
+    pub fn forward_into<B: Backend>(&self, cx: &Context<B>, x: Input<B>, mut out: MatMut<B>) {
+        let products = self.products(cx);
+        let x = match (x, &products[..]) {
+            (Input::Normalised(x), [(whole, _)]) => {
+                return cx.backend.norm_linear(x, cx.weight(whole.weight), whole.epilogue(cx), out);
+            }
+            (Input::Normalised(x), _) => x.write(cx.backend),
+            (Input::Ready(x), _) => x,
+        };
+        for (layer, columns) in products {
+            layer.forward_into(cx, x, out.columns(columns));
         }
-        out
     }
 
     /// Adds to `d_x`.

@@ -40,7 +40,7 @@ pub use embedding::{Embedding, TokenIds};
 pub use gru::{BiGruLayer, BiGruSaved};
 pub use language_model::{LanguageModel, LanguageModelInput, LanguageModelShape, SpelledSentence, Strings};
 pub use layer_norm::LayerNorm;
-pub use linear::{Linear, StackedLinear};
+pub use linear::{Input, Linear, StackedLinear};
 pub use loss::{LabelTargets, SoftTargets, softmax_loss};
 pub use lstm::{LstmLayer, LstmSaved};
 pub use params::{Group, Init, Param, ParamLayout, ParamSpec, Stack};

@@ -64,6 +64,8 @@ fn the_docs_give_the_calls_of_a_sentence_and_of_a_step() {
                 tagger.tag("The IL-4 gene left T cells.").unwrap();
             }
             let mut sentence = take_calls();
+            let overlaps = sentence.remove("overlap").unwrap_or(0);
+            assert!(preset != "bert" || overlaps == sentence["kernel"] - 1, "{overlaps} kernels overlap");
             // Arguments with padding may differ in bytes that no kernel reads.
             assert!(sentence.remove("node changed").unwrap_or(0) <= sentence["kernel"] / 4);
             rows.extend([row(&format!("`{preset}`, a sentence"), sentence), row(&format!("`{preset}`, a step"), step)]);

@@ -3,7 +3,7 @@
 use crate::standin::{ROOT, StandIn, succeed};
 
 /// In the order of `Mistake` in faults.cu, after `NONE`.
-const KERNEL_MISTAKES: [(&str, &str); 21] = [
+const KERNEL_MISTAKES: [(&str, &str); 26] = [
     ("READ_WITHOUT_BARRIER", "race: "),
     ("OVERWRITE_WITHOUT_BARRIER", "race: "),
     ("BARRIER_SKIPPED", "not all threads reach the barrier"),
@@ -25,9 +25,14 @@ const KERNEL_MISTAKES: [(&str, &str); 21] = [
     ("NO_WGMMA_FENCE", "no wgmma.fence before it"),
     ("NO_WGMMA_WAIT", "before the wait for its wgmma"),
     ("MISALIGNED_TILE", "a descriptor that is not of rows swizzled"),
+    ("MISALIGNED_PAIR", "misaligned access of 8 bytes"),
+    ("PREFETCH_PAST_END", "prefetch out of bounds"),
+    ("READ_TOO_EARLY", "read of what the kernel before writes"),
+    ("WRITE_TOO_EARLY", "write of global memory before the wait for the kernel before"),
+    ("NEVER_FOLLOWS", "ended before the wait for the kernel before"),
 ];
 
-const HOST_MISTAKES: [(&str, &str); 19] = [
+const HOST_MISTAKES: [(&str, &str); 20] = [
     ("ptx", "not machine code"),
     ("other-card", "machine code for another card"),
     ("empty-grid", "a grid of 0 blocks"),
@@ -44,6 +49,7 @@ const HOST_MISTAKES: [(&str, &str); 19] = [
     ("pageable-reused", "pageable memory was changed or freed"),
     ("pageable-freed", "pageable memory was changed or freed"),
     ("graph-unordered", "does not follow the last"),
+    ("edge-type", "an edge that is not programmatic"),
     ("graph-template-destroyed", "not of this graph's living template"),
     ("graph-module-unloaded", "module has been unloaded"),
     ("leak", "memory was leaked"),

@@ -101,8 +101,8 @@ mod slow {
     #[ignore = "downloads a model, and emulates BERT-base"]
     fn bert_base_on_one_sentence() {
         count_bert_base(1, 32, |traffic, calls| {
-            assert_eq!((traffic.kernels, calls["download"]), (calls["kernel"] as u64, 1));
-            assert!((WEIGHTS..1_100_000_000).contains(&traffic.loaded));
+            assert_eq!((traffic.kernels, calls["upload"], calls["download"]), (calls["kernel"] as u64, 1, 1));
+            assert!(traffic.kernels <= 66 && (WEIGHTS..450_000_000).contains(&traffic.loaded));
         });
     }
 
@@ -111,7 +111,7 @@ mod slow {
     fn bert_base_on_a_batch() {
         count_bert_base(64, 128, |traffic, calls| {
             assert_eq!(calls["download"], 1);
-            assert!((WEIGHTS..8_100_000_000).contains(&traffic.moved));
+            assert!(traffic.kernels <= 90 && (WEIGHTS..4_300_000_000).contains(&traffic.moved));
         });
     }
 }

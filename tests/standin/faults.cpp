@@ -74,14 +74,21 @@ int main(int, char** words) {
     MUST(cuModuleGetFunction(&products, module, "planted_products"));
     MUST(cuLaunchKernel(products, 1, 1, 1, BLOCK, 1, 1, 17 << 10, stream, nullptr, extra));
 
-    // The first again, as a graph of two nodes.
+    // The first again, as a graph of two nodes, and a third that overlaps the second.
     const CUDA_KERNEL_NODE_PARAMS launch = {function, BLOCKS, 1, 1, BLOCK, 1, 1, in_bytes, nullptr, extra};
     CUgraph graph;
     CUgraphExec executable;
-    CUgraphNode first, second;
+    CUgraphNode first, second, third;
     MUST(cuGraphCreate(&graph, 0));
     MUST(cuGraphAddKernelNode(&first, graph, nullptr, 0, &launch));
     MUST(cuGraphAddKernelNode(&second, graph, &first, make("graph-unordered") ? 0 : 1, &launch));
+    CUDA_KERNEL_NODE_PARAMS overlapping = launch;
+    overlapping.gridDimX = 1;
+    MUST(cuModuleGetFunction(&overlapping.func, module, "planted_overlap"));
+    MUST(cuGraphAddKernelNode(&third, graph, nullptr, 0, &overlapping));
+    CUgraphEdgeData edge = {CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, 0, CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+    if (make("edge-type")) edge.type = CU_GRAPH_DEPENDENCY_TYPE_DEFAULT;
+    MUST(cuGraphAddDependencies(graph, &second, &third, &edge, 1));
     MUST(cuGraphInstantiateWithFlags(&executable, graph, 0));
     if (make("graph-template-destroyed")) MUST(cuGraphDestroy(graph));
     MUST(cuGraphExecKernelNodeSetParams(executable, second, &launch));

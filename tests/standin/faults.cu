@@ -1,4 +1,4 @@
-// Two small kernels that are right, unless they are told to make one mistake.
+// Small kernels that are right, unless they are told to make one mistake.
 #include <hardware.cuh>
 #include <swizzle.cuh>
 
@@ -6,7 +6,7 @@ enum Mistake {
     NONE, READ_WITHOUT_BARRIER, OVERWRITE_WITHOUT_BARRIER, BARRIER_SKIPPED, BARRIERS_DIFFER, SHUFFLE_SKIPPED,
     BLOCKS_COLLIDE, READ_PAST_END, WRITE_BEFORE_START, SHARED_PAST_END, FRESH_GLOBAL, FRESH_SHARED, NO_WAIT,
     WAIT_TOO_LAX, NO_COMMIT, MISALIGNED_LOAD, MISALIGNED_COPY, MISALIGNED_LDMATRIX, NO_PROXY_FENCE, NO_WGMMA_FENCE,
-    NO_WGMMA_WAIT, MISALIGNED_TILE,
+    NO_WGMMA_WAIT, MISALIGNED_TILE, MISALIGNED_PAIR, PREFETCH_PAST_END, READ_TOO_EARLY, WRITE_TOO_EARLY, NEVER_FOLLOWS,
 };
 
 constexpr int BLOCK = 128, BLOCKS = 2;
@@ -48,6 +48,19 @@ KERNEL(planted, BLOCK, PlantedArgs) {
     sum += shared[4 * opposite];
     if (!make(SHUFFLE_SKIPPED) || thread != 5) sum += shuffle_xor(mine, 1);
     out[-make(WRITE_BEFORE_START)] = sum;
+}
+
+// Overlaps `planted`, whose input it may read at once, and whose output only after the wait.
+KERNEL(planted_overlap, BLOCK, PlantedArgs) {
+    const auto make = [&](Mistake mistake) { return args.mistake == mistake ? 1 : 0; };
+    float* out = args.out + thread_index();
+    prefetch(args.in + 4 * thread_index() + 4 * make(PREFETCH_PAST_END));
+    const float early = load2(args.in + 2 * thread_index() + make(MISALIGNED_PAIR)).y;
+    if (make(READ_TOO_EARLY) && *out < 0.0f) trap();
+    if (make(WRITE_TOO_EARLY)) *out = early;
+    if (make(NEVER_FOLLOWS)) return;
+    follow_earlier_kernels();
+    *out = fmaxf(*out, -early);
 }
 
 // Fills a tile, multiplies it by itself, and fills it again.

@@ -23,7 +23,10 @@ using standin::block_count;
 using standin::block_index;
 using standin::commit_copies;
 using standin::copy_async;
+using standin::follow_earlier_kernels;
+using standin::load2;
 using standin::load4;
+using standin::prefetch;
 using standin::publish_shared;
 using standin::shared_address;
 using standin::store2;
@@ -85,6 +88,8 @@ DEVICE void pin_sums(float*) {}
 
 template <standin::Format FORMAT>
 struct Half {
+    static DEVICE float low(unsigned pair) { return standin::unpack(FORMAT, pair); }
+    static DEVICE float high(unsigned pair) { return standin::unpack(FORMAT, pair >> 16); }
     static DEVICE unsigned pack(float low, float high) { return standin::pack(FORMAT, low, high); }
 
     static DEVICE void mma(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1,

@@ -42,6 +42,9 @@ struct alignas(16) Floats {
 enum class Format { bf16, f16 };
 
 Floats load4(const float* from);
+Floats load2(const float* from);
+void prefetch(const void* place);
+void follow_earlier_kernels();
 void store2(unsigned* to, unsigned first, unsigned second);
 void store4(float* to, Floats values);
 void copy_async(void* to, const void* from);
@@ -50,6 +53,8 @@ void wait_copies(int pending);
 Words load_matrices(const void* row, Site site);
 Words load_matrices_transposed(const void* row, Site site);
 unsigned pack(Format format, float low, float high);
+// Of the low 16 bits.
+float unpack(Format format, unsigned bits);
 Floats mma(Format format, Floats c, Words a, unsigned b0, unsigned b1, Site site);
 
 unsigned shared_address(const void* place);

@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #include "runtime.h"
@@ -35,6 +36,11 @@ bool shared_is_static;
 
 // The lowest stamps of this launch, block and interval, and the running thread's.
 Stamp launch_floor, block_floor, interval_floor = INTERVAL, running;
+
+// Whether this launch overlaps the one before, that launch's lowest stamp, and the threads that have waited for it.
+bool overlaps;
+Stamp earlier_floor;
+bool has_followed[MAX_THREADS];
 
 struct Copy {
     void* to;
@@ -100,6 +106,13 @@ inline void write_word(size_t word) {
     writers[word] = running;
 }
 
+// The kernel before may still be reading anything, and writing what it did write.
+void check_overlap(bool writes, size_t offset, size_t bytes) {
+    if (writes) fault("write of global memory before the wait for the kernel before");
+    for (size_t word = offset / 4; word < (offset + bytes + 3) / 4; ++word)
+        if (writers[word] >= earlier_floor) fault("read of what the kernel before writes, before the wait for it");
+}
+
 template <void (*check_word)(size_t)>
 inline void check(const void* address, size_t bytes, size_t alignment) {
     const size_t offset = offset_of(address);
@@ -110,6 +123,8 @@ inline void check(const void* address, size_t bytes, size_t alignment) {
     if (offset >= SHARED_SPACE) count_access(check_word == write_word, offset, bytes);
     if (only_counts) return;
     if (offset & (alignment - 1)) fault("misaligned access of %zu bytes", bytes);
+    if (overlaps && offset >= SHARED_SPACE && !has_followed[thread_index()])
+        check_overlap(check_word == write_word, offset, bytes);
     for (size_t word = 0; word < (bytes + 3) / 4; ++word) check_word(offset / 4 + word);
 }
 
@@ -145,8 +160,12 @@ bool is_allocated(const void* start, size_t bytes) {
 
 void mark_uploaded(void* start, size_t bytes) { mark(start, bytes, UPLOADED); }
 
+void set_overlap(bool wanted) { overlaps = wanted; }
+void follow_earlier_kernels() { has_followed[thread_index()] = true; }
+
 void begin_launch() {
     make_arena();
+    earlier_floor = launch_floor;
     for (Copies& thread : copies) thread.pending.clear(), thread.groups = 0;
     launch_floor = interval_floor += INTERVAL;
 }
@@ -164,6 +183,8 @@ void check_read(const void* address, size_t bytes, size_t alignment) { check<rea
 bool is_shared(const void* address) { return offset_of(address) < SHARED_SPACE; }
 
 void end_thread() {
+    // The next kernel would then not wait for that one either.
+    if (!std::exchange(has_followed[thread_index()], false) && overlaps) fault("ended before the wait for the kernel before");
     if (!copies[thread_index()].pending.empty()) fault("ended before the wait for its asynchronous copy");
     if (has_pending_products()) fault("ended before the wait for its wgmma");
 }
@@ -196,6 +217,16 @@ void* dynamic_shared() { return arena + GUARD; }
 Floats load4(const float* from) {
     check<read_word>(from, 16, 16);
     return {from[0], from[1], from[2], from[3]};
+}
+
+Floats load2(const float* from) {
+    check<read_word>(from, 8, 8);
+    return {from[0], from[1], 0.0f, 0.0f};
+}
+
+// A card ignores a wrong address here, and so only loses time.
+void prefetch(const void* place) {
+    if (!is_allocated(place, 1)) fault("prefetch out of bounds");
 }
 
 void store2(unsigned* to, unsigned first, unsigned second) {

@@ -47,6 +47,9 @@ void release(void* start, size_t bytes);
 bool is_allocated(const void* start, size_t bytes);
 void mark_uploaded(void* start, size_t bytes);
 
+// Whether the launches from now on may start before the launch before them has ended.
+void set_overlap(bool overlaps);
+
 // An interval is what lies between two barriers of one block.
 void begin_launch();
 void begin_block(size_t dynamic_shared_bytes);

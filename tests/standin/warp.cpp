@@ -146,6 +146,8 @@ unsigned pack(Format format, float low, float high) {
     return cast(LAYOUTS[int(format)], low) | cast(LAYOUTS[int(format)], high) << 16;
 }
 
+float unpack(Format format, unsigned bits) { return float_table(format)[bits & 0xffff]; }
+
 Floats mma(Format format, Floats c, Words a, unsigned b0, unsigned b1, Site site) {
     if (only_counts) return c;
     Product mine = {format, {c.x, c.y, c.z, c.w}, {a.word[0], a.word[1], a.word[2], a.word[3]}, {b0, b1}};

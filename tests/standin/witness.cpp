@@ -94,6 +94,15 @@ void compare_rounding(const char* what, Format format) {
     }
 }
 
+template <class Half>
+void compare_widening(const char* what, Format format) {
+    for (unsigned bits = 0; bits < 1 << 16; ++bits) {
+        const float ours = unpack(format, bits), theirs = Half::bitcast(bits);
+        const auto canonical = [](float value) { return value == value ? __builtin_bit_cast(int, value) : -1; };
+        agree(what, bits, 0, canonical(ours), canonical(theirs));
+    }
+}
+
 int main() {
     compare_mma<cute::SM80_16x8x16_F32BF16BF16F32_TN>();
     compare_mma<cute::SM80_16x8x16_F32F16F16F32_TN>();
@@ -103,4 +112,6 @@ int main() {
     printf("%d places\n", compared);
     compare_rounding<cutlass::bfloat16_t>("bf16", Format::bf16);
     compare_rounding<cutlass::half_t>("f16", Format::f16);
+    compare_widening<cutlass::bfloat16_t>("from bf16", Format::bf16);
+    compare_widening<cutlass::half_t>("from f16", Format::f16);
 }

@@ -56,7 +56,7 @@ pub fn casts<B: Backend>(table: &mut Table<B>) {
 
 pub fn norms<B: Backend>(table: &mut Table<B>) {
     for formats in Formats::all().skip(1) {
-        for (rows, cols) in [(7, 35), (23, 771)] {
+        for (rows, cols) in [(7, 35), (23, 771), (3, 1064)] {
             let name = formats.name(format!("{rows}×{cols}"));
             case!(table, "typed_norm", name, formats.limit(), |rig| layer_norm(rig, formats, rows, cols));
         }
@@ -67,8 +67,8 @@ pub fn norms<B: Backend>(table: &mut Table<B>) {
 
 pub fn matmuls<B: Backend>(table: &mut Table<B>) {
     for formats in Formats::all().skip(1) {
-        // A GPU's kernels take 16 bits as they are only in multiples of 64 columns.
-        for size @ [rows, inputs, outputs] in [[0, 64, 64], [7, 35, 33], [3, 64, 64], [70, 320, 128]] {
+        // A GPU's kernels take 16 bits as they are only in multiples of 8 columns.
+        for size @ [rows, inputs, outputs] in [[0, 64, 64], [7, 35, 33], [3, 64, 64], [70, 328, 136]] {
             let name = formats.name(format!("{rows} rows, {inputs} to {outputs}"));
             let tolerance = table.tolerance;
             let limit = formats.matmul_limit(tolerance);
@@ -175,6 +175,7 @@ fn linear<B: Backend>(rig: &mut Rig<B>, formats: Formats, backend: Tolerance, [r
     for (name, epilogue) in [
         ("out after GELU", Epilogue::BiasGelu(bias.view())),
         ("out with the residual", Epilogue::BiasResidual { bias: bias.view(), residual: residual.view() }),
+        ("out with the residual alone", Epilogue::Residual(residual.view())),
         ("out added to", Epilogue::Add),
     ] {
         let mut out = Framed::new(rig, formats.1, rows, outputs);

@@ -15,6 +15,7 @@ mod attention;
 mod convolution;
 mod decoder;
 mod dtypes;
+mod fused;
 mod gru;
 mod heads;
 mod linear;
@@ -134,6 +135,7 @@ fn forward<B: Backend>(table: &mut Table<B>) {
     dtypes::matmuls(table);
     activation::forward(table);
     attention::forward(table);
+    fused::cases(table);
     gru::forward(table);
     decoder::forward(table);
 }

@@ -92,6 +92,7 @@ impl Backend for Faulty {
             Epilogue::Add => Epilogue::Add,
             Epilogue::Bias(bias) => Epilogue::Bias(plain(bias)),
             Epilogue::BiasGelu(bias) => Epilogue::BiasGelu(plain(bias)),
+            Epilogue::Residual(residual) => Epilogue::Residual(plain(residual)),
             Epilogue::BiasResidual { bias, residual } => {
                 Epilogue::BiasResidual { bias: plain(bias), residual: plain(residual) }
             }
@@ -204,8 +205,8 @@ pub fn assert_formats_are_not_misread<B: Backend>(backend: &B) {
     for dtype in [DType::Bf16, DType::F16, DType::Int8] {
         let typed = || Matrix::new_as(backend, dtype, 2, 64);
         let misuses: [&dyn Fn(); 4] = [
-            &|| backend.gelu(typed().view(), floats().view_mut()),
-            &|| backend.gelu(floats().view(), typed().view_mut()),
+            &|| backend.tanh(typed().view(), floats().view_mut()),
+            &|| backend.tanh(floats().view(), typed().view_mut()),
             &|| drop(backend.download(typed().view())),
             &|| {
                 let (weight, mut out) = (typed(), Matrix::new(backend, 2, 2));

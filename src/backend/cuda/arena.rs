@@ -9,7 +9,7 @@ use cudarc::driver::{DriverError, result};
 /// A place in the card's memory; 0 is nowhere.
 pub type Address = u64;
 
-const ALIGNMENT: usize = 256;
+pub const ALIGNMENT: usize = 256;
 /// Requests up to this size are rounded up to a power of two, so that texts of like lengths get the same addresses.
 const SMALL: usize = 256 << 10;
 const SMALLEST_SLAB: usize = 2 << 20;

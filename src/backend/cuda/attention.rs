@@ -1,10 +1,12 @@
-//! Launches of self_attention.cu.
+//! Launches of self_attention.cu and attention_tensor.cu.
 
 use super::format::{TensorFormat, kernel_in};
 use super::launch::{DropoutMask, Grid, Scratch};
-use super::memory::{Address, View, assert_size, int, temporary};
+use super::memory::{Address, FloatView, View, assert_size, int, temporary};
+use super::overlap::Overlap;
+use super::rotary::RotaryView;
 use super::{Cuda, relative_positions};
-use crate::backend::{Mat, MatMut, Matrix, SelfAttention};
+use crate::backend::{DType, HALF_ALIGNMENT, Mat, MatMut, Matrix, Rotary, SelfAttention};
 use crate::error::Result;
 
 const BLOCK: usize = 128;
@@ -15,14 +17,19 @@ const TENSOR_OWN: usize = 64;
 const TENSOR_SIZE: usize = 64;
 /// The words in a row of a tile.
 const TENSOR_STRIDE: usize = 36;
+/// How many keys the forward pass meets at a time on the tensor cores.
+const TENSOR_KEYS: usize = 64;
+/// Each block turns the keys that it meets. If a key meets more blocks than this, a launch of its own costs less.
+const MOST_ROTATIONS: usize = 4;
 
 #[repr(C)]
 struct SelfAttentionArgs {
-    qkv: View,
-    out: View,
-    d_qkv: View,
+    qkv: FloatView,
+    out: FloatView,
+    d_qkv: FloatView,
     statistics: View,
     bias: View,
+    rotary: RotaryView,
     offsets: Address,
     scratch: Scratch,
     dropout: DropoutMask,
@@ -66,8 +73,32 @@ fn bias(cuda: &Cuda, attention: SelfAttention<Cuda>) -> Result<Option<Matrix<Cud
     attention.relative.map(|table| relative_positions::bias(cuda, attention, table)).transpose()
 }
 
-pub fn self_attention(cuda: &Cuda, attention: SelfAttention<Cuda>, out: MatMut<Cuda>) -> Result<()> {
-    launch(cuda, Pass::Forward, attention, bias(cuda, attention)?.as_ref(), out.view(), Default::default())
+/// Whether the kernels read or write a matrix of these heads as it is.
+pub fn takes(cuda: &Cuda, attention: SelfAttention<Cuda>, x: Mat<Cuda>) -> bool {
+    let size = attention.qkv.cols() / 3 / attention.heads;
+    x.dtype() == DType::F32 || (cuda.is_native(x) && size <= TENSOR_SIZE && size.is_multiple_of(HALF_ALIGNMENT))
+}
+
+/// Whether the forward pass should turn the queries and keys itself.
+pub fn rotates(cuda: &Cuda, attention: SelfAttention<Cuda>) -> bool {
+    let keys = attention.sequences.longest().min(TENSOR_OWN + 2 * attention.reach());
+    cuda.is_native(attention.qkv) && takes(cuda, attention, attention.qkv) && keys <= MOST_ROTATIONS * TENSOR_OWN
+}
+
+/// `rotary` is only for what [`rotates`].
+pub fn self_attention(
+    cuda: &Cuda,
+    attention: SelfAttention<Cuda>,
+    rotary: Option<Rotary<Cuda>>,
+    out: MatMut<Cuda>,
+) -> Result<()> {
+    let bias = bias(cuda, attention)?;
+    let mut args = SelfAttentionArgs::new(cuda, attention, bias.as_ref(), out.view())?;
+    if let Some(rotary) = rotary {
+        assert!(rotates(cuda, attention) && !rotary.inverse && rotary.table.cols() * attention.heads == out.cols());
+        args.rotary = RotaryView::new(rotary, out.rows())?;
+    }
+    launch(cuda, Pass::Forward, attention, args)
 }
 
 pub fn self_attention_backward(
@@ -80,51 +111,61 @@ pub fn self_attention_backward(
     assert_size(d_qkv.view(), attention.qkv.rows(), attention.qkv.cols());
     assert_eq!(attention.relative.is_some(), d_relative.is_some());
     let (statistics, bias) = (temporary(cuda, d_qkv.rows(), 2 * attention.heads)?, bias(cuda, attention)?);
-    let written = [View::of(d_qkv.view())?, View::of(statistics.view())?];
-    launch(cuda, Pass::ByQueries, attention, bias.as_ref(), d_out, written)?;
-    launch(cuda, Pass::ByKeys, attention, bias.as_ref(), d_out, written)?;
+    assert!(takes(cuda, attention, d_qkv.view()));
+    for pass in [Pass::ByQueries, Pass::ByKeys] {
+        let mut args = SelfAttentionArgs::new(cuda, attention, bias.as_ref(), d_out)?;
+        (args.d_qkv, args.statistics) = (FloatView::of(d_qkv.view())?, View::of(statistics.view())?);
+        launch(cuda, pass, attention, args)?;
+    }
     let (Some(table), Some(d_bias), Some(d_table)) = (attention.relative, bias, d_relative) else { return Ok(()) };
     relative_positions::bias_backward(cuda, attention, table, d_bias.view(), d_qkv, d_table)
 }
 
-fn launch(
-    cuda: &Cuda,
-    pass: Pass,
-    attention: SelfAttention<Cuda>,
-    bias: Option<&Matrix<Cuda>>,
-    out: Mat<Cuda>,
-    [d_qkv, statistics]: [View; 2],
-) -> Result<()> {
-    let SelfAttention { qkv, sequences, heads, scale, dropout, .. } = attention;
-    let size = out.cols() / heads;
-    assert_size(out, sequences.rows(), heads * size);
-    assert_size(qkv, sequences.rows(), 3 * out.cols());
-
-    let (format, (read, summed)) = (cuda.tensor_format.filter(|_| size <= TENSOR_SIZE), pass.own_tiles());
-    let (own, floats) = match format {
-        Some(_) => (TENSOR_OWN, (read * TENSOR_OWN + 2 * OTHERS) * TENSOR_STRIDE),
-        None => (EXACT_OWN, EXACT_OWN * OTHERS + ((read + summed) * EXACT_OWN + 2 * OTHERS) * (size | 1)),
-    };
-    let tiles = sequences.longest().div_ceil(own);
-    let args = |scratch| {
-        Ok(SelfAttentionArgs {
-            qkv: View::of(qkv)?,
-            out: View::of(out)?,
-            d_qkv,
-            statistics,
+impl SelfAttentionArgs {
+    /// With no tiles and no scratch memory yet.
+    fn new(cuda: &Cuda, attention: SelfAttention<Cuda>, bias: Option<&Matrix<Cuda>>, out: Mat<Cuda>) -> Result<Self> {
+        let SelfAttention { qkv, sequences, heads, scale, dropout, .. } = attention;
+        assert_size(out, sequences.rows(), out.cols() / heads * heads);
+        assert_size(qkv, sequences.rows(), 3 * out.cols());
+        assert!(takes(cuda, attention, qkv) && takes(cuda, attention, out));
+        Ok(Self {
+            qkv: FloatView::of(qkv)?,
+            out: FloatView::of(out)?,
+            d_qkv: FloatView::default(),
+            statistics: View::default(),
             bias: View::optional(bias.map(Matrix::view))?,
+            rotary: RotaryView::default(),
             offsets: sequences.device_offsets().address()?,
-            scratch,
+            scratch: Scratch { overflow: 0, floats: 0 },
             dropout: dropout.into(),
             heads: int(heads),
             longest: int(sequences.longest()),
-            tiles: int(tiles),
+            tiles: 0,
             window: int(attention.reach()),
             scale,
         })
+    }
+}
+
+fn launch(cuda: &Cuda, pass: Pass, attention: SelfAttention<Cuda>, args: SelfAttentionArgs) -> Result<()> {
+    let (SelfAttention { sequences, heads, .. }, (read, summed)) = (attention, pass.own_tiles());
+    let size = attention.qkv.cols() / 3 / heads;
+    let format = cuda.tensor_format.filter(|_| size <= TENSOR_SIZE);
+    let tiles = sequences.longest().div_ceil(if format.is_some() { TENSOR_OWN } else { EXACT_OWN });
+    let (args, mut grid) =
+        (SelfAttentionArgs { tiles: int(tiles), ..args }, Grid::new(sequences.count() * heads * tiles, BLOCK));
+    if format.is_none() {
+        let floats = EXACT_OWN * OTHERS + ((read + summed) * EXACT_OWN + 2 * OTHERS) * (size | 1);
+        let args = |scratch| Ok(SelfAttentionArgs { scratch, ..args });
+        // SAFETY: the views fit the sequences and the heads, and `floats` follows the kernel.
+        return unsafe { cuda.kernels.launch_with_scratch(pass.kernel(None), grid, &[floats], args) };
+    }
+    let (others, overlap) = match pass {
+        Pass::Forward if sequences.longest() > TENSOR_KEYS => (2 * TENSOR_KEYS, Overlap::Waits),
+        Pass::Forward => (TENSOR_KEYS, Overlap::Waits),
+        Pass::ByQueries | Pass::ByKeys => (OTHERS, Overlap::Never),
     };
-    let grid = Grid::new(sequences.count() * heads * tiles, BLOCK);
-    // SAFETY: the views fit the sequences and the heads, and `floats` follows the kernel. The tensor cores' tiles fit
-    // in the shared memory of any card.
-    unsafe { cuda.kernels.launch_with_scratch(pass.kernel(format), grid, &[floats], args) }
+    grid.shared_bytes = (read * TENSOR_OWN + 2 * others) * TENSOR_STRIDE * size_of::<f32>();
+    // SAFETY: the views fit the sequences and the heads, and the tiles follow the kernel. They fit any card.
+    unsafe { cuda.kernels.launch_overlapping(pass.kernel(format), grid, overlap, args) }
 }

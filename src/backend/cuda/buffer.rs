@@ -33,12 +33,9 @@ impl<T: Pod> Buffer<T> {
     }
 
     pub(super) fn from_host(device: &Arc<Device>, values: &[T]) -> Result<Self> {
-        let buffer = Self::new(device, values.len())?;
-        if !values.is_empty() {
-            // SAFETY: the buffer is new, and of this length.
-            unsafe { device.queue().upload(bytemuck::cast_slice(values), buffer.address()?) }?;
-        }
-        Ok(buffer)
+        let block =
+            if values.is_empty() { Block::default() } else { device.queue().upload(bytemuck::cast_slice(values))? };
+        Ok(Self { device: device.clone(), block: Some(block), len: values.len(), values: PhantomData })
     }
 
     /// Waits for all queued work, so that a kernel's failure comes out here.

@@ -98,6 +98,15 @@ impl HalfView {
         Self { pairs: pairs.data, rows: pairs.rows, pairs_per_row, pairs_per_step: pairs_per_step as i64 }
     }
 
+    pub fn address(self) -> Address {
+        self.pairs
+    }
+
+    /// Of a matrix that has no other rows between its own.
+    pub fn bytes(self) -> u64 {
+        self.rows as u64 * self.pairs_per_row as u64 * size_of::<u32>() as u64
+    }
+
     fn is_of(self, operand: Operand) -> bool {
         self.rows == operand.rows && 2 * self.pairs_per_row as usize == operand.depth().next_multiple_of(HALF_DEPTH)
     }

@@ -13,6 +13,8 @@ use crate::error::{Error, Result};
 /// The oldest CUDA release, of the driver and of NVRTC, that the kernels are written for.
 pub const OLDEST_CUDA: i32 = 12;
 /// `cp.async` and bf16 came with compute capability 8.0.
+/// The first version of the driver whose graphs have programmatic edges.
+const OVERLAPPING_GRAPHS: i32 = 12030;
 const OLDEST_CAPABILITY: (i32, i32) = (8, 0);
 
 /// A card, and the one queue on which all its work runs in order.
@@ -41,6 +43,8 @@ pub struct DeviceProperties {
     pub multiprocessors: usize,
     /// The most shared memory that a block may ask for.
     pub shared_bytes: usize,
+    /// Of L2.
+    pub cache_bytes: usize,
 }
 
 // SAFETY: the driver's handles may be used from any thread on which the context is current, which `bind` sees to.
@@ -69,7 +73,8 @@ impl Device {
         // SAFETY: the driver gave us the device. `drop` releases the context.
         let context = Context { handle: unsafe { result::primary_ctx::retain(device) }?, device };
         context.bind()?;
-        Ok(Self { properties, queue: Mutex::new(Queue::new()?), landing: Mutex::new(Staging::new()?), context })
+        let queue = Queue::new(properties.capability >= (9, 0) && version >= OVERLAPPING_GRAPHS)?;
+        Ok(Self { properties, queue: Mutex::new(queue), landing: Mutex::new(Staging::new()?), context })
     }
 
     /// Makes this card the one that the calling thread's driver calls go to.
@@ -143,6 +148,7 @@ impl DeviceProperties {
             driver: version / 1000,
             multiprocessors: read(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
             shared_bytes: read(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)? as usize,
+            cache_bytes: read(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)? as usize,
         })
     }
 

@@ -2,7 +2,8 @@
 
 use super::Cuda;
 use super::launch::{DropoutMask, Grid, WARP};
-use super::memory::{Address, Buffer, View, assert_size};
+use super::memory::{Address, Buffer, FloatView, View, assert_size};
+use super::overlap::Overlap;
 use crate::backend::{Direction, Dropout, Mat, MatMut, Sequences, Write};
 use crate::error::Result;
 
@@ -15,13 +16,14 @@ pub fn zero(cuda: &Cuda, out: MatMut<Cuda>) -> Result<()> {
 pub fn copy(cuda: &Cuda, x: Mat<Cuda>, scale: f32, write: Write, out: MatMut<Cuda>) -> Result<()> {
     #[repr(C)]
     struct CopyArgs {
-        x: View,
-        out: View,
+        x: FloatView,
+        out: FloatView,
         scale: f32,
         add: i32,
     }
     assert_size(x, out.rows(), out.cols());
-    let args = CopyArgs { x: View::of(x)?, out: View::of(out.view())?, scale, add: (write == Write::Add).into() };
+    let args =
+        CopyArgs { x: FloatView::of(x)?, out: FloatView::of(out.view())?, scale, add: (write == Write::Add).into() };
     // SAFETY: the views have one size.
     unsafe { cuda.kernels.launch(c"copy", cuda.kernels.quads(out.rows(), out.cols()), args) }
 }
@@ -29,16 +31,26 @@ pub fn copy(cuda: &Cuda, x: Mat<Cuda>, scale: f32, write: Write, out: MatMut<Cud
 pub fn gather(cuda: &Cuda, table: Mat<Cuda>, rows: &Buffer<u32>, write: Write, out: MatMut<Cuda>) -> Result<()> {
     #[repr(C)]
     struct GatherArgs {
-        table: View,
-        out: View,
+        table: FloatView,
+        out: FloatView,
         rows: Address,
         add: i32,
+        /// Named, so that equal launches have equal bytes.
+        padding: i32,
     }
     assert_size(out.view(), rows.len(), table.cols());
     let add = (write == Write::Add).into();
-    let args = GatherArgs { table: View::of(table)?, out: View::of(out.view())?, rows: rows.address()?, add };
+    let args = GatherArgs {
+        table: FloatView::of(table)?,
+        out: FloatView::of(out.view())?,
+        rows: rows.address()?,
+        add,
+        padding: 0,
+    };
     // SAFETY: there is an index for each row, and the kernel stops at one that is outside the table.
-    unsafe { cuda.kernels.launch(c"gather", cuda.kernels.cells(out.rows(), out.cols()), args) }
+    unsafe {
+        cuda.kernels.launch_overlapping(c"gather", cuda.kernels.quads(out.rows(), out.cols()), Overlap::Waits, args)
+    }
 }
 
 pub fn sum_sequences(cuda: &Cuda, x: Mat<Cuda>, sequences: &Sequences<Cuda>, out: MatMut<Cuda>) -> Result<()> {
@@ -59,30 +71,30 @@ pub fn sum_sequences(cuda: &Cuda, x: Mat<Cuda>, sequences: &Sequences<Cuda>, out
 pub fn dropout(cuda: &Cuda, dropout: Dropout, x: MatMut<Cuda>) -> Result<()> {
     #[repr(C)]
     struct DropoutArgs {
-        x: View,
+        x: FloatView,
         dropout: DropoutMask,
     }
-    let args = DropoutArgs { x: View::of(x.view())?, dropout: Some(dropout).into() };
+    let args = DropoutArgs { x: FloatView::of(x.view())?, dropout: Some(dropout).into() };
     // SAFETY: the kernel keeps to its view.
     unsafe { cuda.kernels.launch(c"dropout", cuda.kernels.quads(x.rows(), x.cols()), args) }
 }
 
 #[repr(C)]
 struct GeluArgs {
-    x: View,
-    out: View,
+    x: FloatView,
+    out: FloatView,
 }
 
 pub fn gelu(cuda: &Cuda, x: Mat<Cuda>, out: MatMut<Cuda>) -> Result<()> {
     assert_size(x, out.rows(), out.cols());
-    let args = GeluArgs { x: View::of(x)?, out: View::of(out.view())? };
+    let args = GeluArgs { x: FloatView::of(x)?, out: FloatView::of(out.view())? };
     // SAFETY: the views have one size.
     unsafe { cuda.kernels.launch(c"gelu", cuda.kernels.quads(out.rows(), out.cols()), args) }
 }
 
 pub fn gelu_backward(cuda: &Cuda, x: Mat<Cuda>, d: MatMut<Cuda>) -> Result<()> {
     assert_size(x, d.rows(), d.cols());
-    let args = GeluArgs { x: View::of(x)?, out: View::of(d.view())? };
+    let args = GeluArgs { x: FloatView::of(x)?, out: FloatView::of(d.view())? };
     // SAFETY: the views have one size.
     unsafe { cuda.kernels.launch(c"gelu_backward", cuda.kernels.quads(d.rows(), d.cols()), args) }
 }

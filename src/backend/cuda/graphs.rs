@@ -16,9 +16,18 @@ use super::launch::Launch;
 const FEWEST_LAUNCHES: usize = 8;
 const MOST_GRAPHS_IN_BUCKET: usize = 128;
 const MOST_BUCKETS: usize = 32;
+/// An edge along which a kernel starts as soon as the one before it lets it.
+const PROGRAMMATIC: sys::CUgraphEdgeData = sys::CUgraphEdgeData {
+    from_port: sys::CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC as u8,
+    to_port: 0,
+    type_: sys::CUgraphDependencyType::CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC as u8,
+    reserved: [0; 5],
+};
 
 #[derive(Default)]
 pub struct Graphs {
+    /// Whether the card and its driver can start a kernel before the last has ended.
+    overlaps: bool,
     buckets: HashMap<Vec<sys::CUfunction>, Vec<Graph>>,
     given_up: bool,
 }
@@ -31,6 +40,10 @@ struct Graph {
 }
 
 impl Graphs {
+    pub fn new(overlaps: bool) -> Self {
+        Self { overlaps, ..Self::default() }
+    }
+
     /// Launches the run, as one graph if its kernels have come in this order before.
     ///
     /// # Safety
@@ -72,7 +85,7 @@ impl Graphs {
                 Ok(Some(&bucket[nearest]))
             }
             _ => {
-                bucket.push(Graph::new(run)?);
+                bucket.push(Graph::new(run, self.overlaps)?);
                 Ok(bucket.last())
             }
         }
@@ -80,17 +93,22 @@ impl Graphs {
 }
 
 impl Graph {
-    fn new(run: &[Launch]) -> Result<Self, DriverError> {
+    fn new(run: &[Launch], overlaps: bool) -> Result<Self, DriverError> {
         let mut graph = Self { template: ptr::null_mut(), executable: ptr::null_mut(), nodes: Vec::new() };
         // SAFETY: every pointer is to a live value, and the driver copies the arguments.
         unsafe {
             sys::cuGraphCreate(&mut graph.template, 0).result()?;
             for launch in run {
-                let (mut node, previous) = (ptr::null_mut(), graph.nodes.last().map(|(node, _)| node));
-                let (after, count) = (previous.map_or(ptr::null(), ptr::from_ref), previous.iter().len());
+                let (mut node, previous) = (ptr::null_mut(), graph.nodes.last());
+                let overlapped = previous.filter(|(_, earlier)| overlaps && launch.overlaps(earlier));
+                let awaited = previous.filter(|_| overlapped.is_none()).map(|(node, _)| node);
+                let (after, count) = (awaited.map_or(ptr::null(), ptr::from_ref), awaited.iter().len());
                 as_node(launch, |wanted| {
                     sys::cuGraphAddKernelNode_v2(&mut node, graph.template, after, count, wanted)
                 })?;
+                if let Some((earlier, _)) = overlapped {
+                    sys::cuGraphAddDependencies_v2(graph.template, earlier, &node, &PROGRAMMATIC, 1).result()?;
+                }
                 graph.nodes.push((node, launch.clone()));
             }
             sys::cuGraphInstantiateWithFlags(&mut graph.executable, graph.template, 0).result()?;

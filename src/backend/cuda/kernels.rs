@@ -10,6 +10,7 @@ use super::buffer::Buffer;
 use super::device::Device;
 use super::launch::{Grid, Launch, Scratch, THREADS};
 use super::modules::{Loaded, Modules};
+use super::overlap::Overlap;
 use super::sources::Kernel;
 use crate::error::Result;
 
@@ -44,10 +45,23 @@ impl Kernels {
     /// # Safety
     /// `args` must be laid out as the kernel's structure, and with `grid` must keep it within live buffers.
     pub unsafe fn launch<Args>(&self, name: &'static CStr, grid: Grid, args: Args) -> Result<()> {
+        // SAFETY: the caller vouches for it.
+        unsafe { self.launch_overlapping(name, grid, Overlap::Never, args) }
+    }
+
+    /// # Safety
+    /// As for [`Self::launch`], and the kernel must do what `overlap` says of it.
+    pub unsafe fn launch_overlapping<Args>(
+        &self,
+        name: &'static CStr,
+        grid: Grid,
+        overlap: Overlap,
+        args: Args,
+    ) -> Result<()> {
         if grid.blocks == 0 {
             return Ok(());
         }
-        let launch = Launch::new(self.function(name)?, grid, args);
+        let launch = Launch::new(self.function(name)?, grid, args).overlapping(overlap);
         // SAFETY: the caller vouches for it.
         Ok(unsafe { self.device.queue().launch(launch) }?)
     }

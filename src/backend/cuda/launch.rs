@@ -7,6 +7,7 @@ use std::{ptr, slice};
 use cudarc::driver::{DriverError, sys};
 
 use super::arena::Address;
+use super::overlap::{Overlap, Upcoming};
 use crate::backend::Dropout;
 
 /// `THREADS` of common.cuh.
@@ -42,6 +43,7 @@ pub struct Launch {
     pub blocks: u32,
     pub threads: u32,
     pub shared_bytes: u32,
+    pub overlap: Overlap,
     arguments: Vec<u8>,
 }
 
@@ -49,7 +51,24 @@ impl Launch {
     pub fn new<Args>(function: sys::CUfunction, grid: Grid, args: Args) -> Self {
         let count = |count| i32::try_from(count).expect("a size on the GPU is below 2³¹") as u32;
         let [blocks, threads, shared_bytes] = [grid.blocks, grid.threads, grid.shared_bytes].map(count);
-        Self { function, blocks, threads, shared_bytes, arguments: bytes_of(args) }
+        Self { function, blocks, threads, shared_bytes, overlap: Overlap::Never, arguments: bytes_of(args) }
+    }
+
+    pub fn overlapping(self, overlap: Overlap) -> Self {
+        Self { overlap, ..self }
+    }
+
+    /// Whether it may start while `earlier` still runs.
+    pub fn overlaps(&self, earlier: &Self) -> bool {
+        self.overlap != Overlap::Never && earlier.overlap != Overlap::Never
+    }
+
+    /// If it streams a weight, has the last of `earlier` that does so too bring that weight into the cache.
+    pub fn announce_weight(&self, earlier: &mut [Self]) {
+        let Overlap::Streams(weight) = self.overlap else { return };
+        if let Some(last) = earlier.iter_mut().rfind(|launch| matches!(launch.overlap, Overlap::Streams(_))) {
+            last.arguments[..size_of::<Upcoming>()].copy_from_slice(&weight.to_bytes());
+        }
     }
 
     /// # Safety

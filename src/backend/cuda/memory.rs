@@ -3,7 +3,7 @@
 use super::Cuda;
 pub use super::arena::Address;
 pub use super::buffer::Buffer;
-use crate::backend::{DType, Mat, MatMut, Matrix, Shape, Typed};
+use crate::backend::{DType, HALF_ALIGNMENT, Mat, MatMut, Matrix, Shape, Typed};
 use crate::error::Result;
 
 /// `BLOCK` of typed.cuh.
@@ -68,6 +68,42 @@ impl View {
 
     pub fn optional_mut(x: &Option<MatMut<Cuda>>) -> Result<Self> {
         Self::optional(x.as_ref().map(MatMut::view))
+    }
+}
+
+/// `FloatView` of float_view.cuh. The default is a matrix that was not given.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct FloatView {
+    /// Its stride counts words, and its columns count values.
+    pub words: View,
+    pub dtype: i32,
+    /// Named, so that equal launches have equal bytes.
+    padding: i32,
+}
+
+/// Whether a matrix can be a [`FloatView`].
+pub fn is_float_view(dtype: DType, cols: usize) -> bool {
+    dtype == DType::F32 || (matches!(dtype, DType::Bf16 | DType::F16) && cols.is_multiple_of(HALF_ALIGNMENT))
+}
+
+impl FloatView {
+    pub fn of(x: Mat<Cuda>) -> Result<Self> {
+        if !is_float_view(x.dtype(), x.cols()) {
+            x.dtype().refuse();
+        }
+        let TypedView { words, dtype, padding } = TypedView::of(x)?;
+        Ok(Self { words, dtype, padding })
+    }
+
+    pub fn optional(x: Option<Mat<Cuda>>) -> Result<Self> {
+        x.map_or(Ok(Self::default()), Self::of)
+    }
+}
+
+impl From<View> for FloatView {
+    fn from(words: View) -> Self {
+        Self { words, ..Self::default() }
     }
 }
 

@@ -2,7 +2,8 @@
 
 use super::Cuda;
 use super::launch::{DropoutMask, Grid};
-use super::memory::{Address, Buffer, TypedView, View, assert_size, temporary};
+use super::memory::{Address, Buffer, FloatView, View, assert_size, temporary};
+use super::overlap::Overlap;
 use super::sums::column_grid;
 use crate::backend::{Dropout, Mat, MatMut, Norm};
 use crate::error::Result;
@@ -10,10 +11,10 @@ use crate::error::Result;
 #[repr(C)]
 #[derive(Clone, Copy)]
 struct LayerNormArgs {
-    x: View,
+    x: FloatView,
     gain: View,
     bias: View,
-    out: TypedView,
+    out: FloatView,
     epsilon: f32,
     /// Named, so that equal launches have equal bytes.
     padding: i32,
@@ -25,7 +26,7 @@ impl LayerNormArgs {
         assert_size(norm.gain, 1, x.cols());
         norm.bias.inspect(|&bias| assert_size(bias, 1, x.cols()));
         let (x, gain, bias, out) =
-            (View::of(x)?, View::of(norm.gain)?, View::optional(norm.bias)?, TypedView::of(out)?);
+            (FloatView::of(x)?, View::of(norm.gain)?, View::optional(norm.bias)?, FloatView::of(out)?);
         Ok(Self { x, gain, bias, out, epsilon: norm.epsilon, padding: 0 })
     }
 }
@@ -33,7 +34,7 @@ impl LayerNormArgs {
 pub fn layer_norm(cuda: &Cuda, x: Mat<Cuda>, norm: Norm<Cuda>, out: MatMut<Cuda>) -> Result<()> {
     let args = LayerNormArgs::new(x, norm, out.view())?;
     // SAFETY: the sizes are checked.
-    unsafe { cuda.kernels.launch(c"layer_norm", Grid::warp_for_each(x.rows()), args) }
+    unsafe { cuda.kernels.launch_overlapping(c"layer_norm", Grid::warp_for_each(x.rows()), Overlap::Waits, args) }
 }
 
 pub fn residual_norm(
@@ -47,12 +48,12 @@ pub fn residual_norm(
     #[repr(C)]
     struct ResidualNormArgs {
         norm: LayerNormArgs,
-        residual: View,
+        residual: FloatView,
         dropout: DropoutMask,
     }
     assert_size(residual, x.rows(), x.cols());
     let norm = LayerNormArgs::new(x.view(), norm, out.view())?;
-    let args = ResidualNormArgs { norm, residual: View::of(residual)?, dropout: Some(dropout).into() };
+    let args = ResidualNormArgs { norm, residual: FloatView::of(residual)?, dropout: Some(dropout).into() };
     // SAFETY: the sizes are checked.
     unsafe { cuda.kernels.launch(c"residual_norm", Grid::warp_for_each(x.rows()), args) }
 }
@@ -77,7 +78,7 @@ pub fn embedding_norm(
         (args.tables[index], args.rows[index]) = (View::of(table)?, rows.address()?);
     }
     // SAFETY: the sizes are checked, and the kernel stops at an index that is outside its table.
-    unsafe { cuda.kernels.launch(c"embedding_norm", Grid::warp_for_each(sum.rows()), args) }
+    unsafe { cuda.kernels.launch_overlapping(c"embedding_norm", Grid::warp_for_each(sum.rows()), Overlap::Waits, args) }
 }
 
 pub fn layer_norm_backward(
@@ -92,17 +93,16 @@ pub fn layer_norm_backward(
     #[derive(Clone, Copy)]
     struct LayerNormBackwardArgs {
         norm: LayerNormArgs,
-        d_out: View,
+        d_out: FloatView,
         d_gain: View,
         stats: View,
     }
-    d_x.dtype().assert_f32();
     assert_size(d_out, x.rows(), x.cols());
     assert_size(d_gain.view(), 1, x.cols());
     let stats = temporary(cuda, x.rows(), 2)?;
     let args = LayerNormBackwardArgs {
         norm: LayerNormArgs::new(x, norm, d_x.view())?,
-        d_out: View::of(d_out)?,
+        d_out: FloatView::of(d_out)?,
         d_gain: View::of(d_gain.view())?,
         stats: View::of(stats.view())?,
     };

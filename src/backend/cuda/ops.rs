@@ -3,8 +3,10 @@
 use std::sync::OnceLock;
 
 use super::cast::HalfMatrix;
-use super::memory::{Buffer, Floats, in_words};
-use super::{Cuda, activation, attention, cast, elementwise, linear, norm, optimiser, rotary, sequence, sums};
+use super::memory::{Buffer, Floats, in_words, is_float_view};
+use super::{
+    Cuda, activation, attention, cast, elementwise, few_rows, linear, norm, optimiser, rotary, sequence, sums,
+};
 use crate::backend::*;
 use crate::error::Result;
 
@@ -53,8 +55,12 @@ impl Backend for Cuda {
         self.attempt(|| cast::convert(self, x, out));
     }
 
-    fn operand_dtype(&self, rows: usize, weight: Weight<Self>) -> DType {
-        linear::operand_dtype(self, rows, weight)
+    fn activation(&self, Activation { rows, cols, training, .. }: Activation) -> Matrix<Self> {
+        Matrix::new_as(self, if training { DType::F32 } else { self.native_dtype(cols) }, rows, cols)
+    }
+
+    fn operand_dtype(&self, _: usize, weight: Weight<Self>) -> DType {
+        self.native_dtype(weight.values.cols())
     }
 
     fn zero(&self, out: MatMut<Self>) {
@@ -78,11 +84,33 @@ impl Backend for Cuda {
     }
 
     fn linear(&self, x: Mat<Self>, weight: Weight<Self>, epilogue: Epilogue<Self>, out: MatMut<Self>) {
-        let writes_natively = linear::is_native(self, out.view()) && !matches!(epilogue, Epilogue::Add);
-        let native = Native { x: linear::is_native(self, x), out: writes_natively };
-        linear_with_casts(self, native, (x, epilogue, out), |x, epilogue, out| {
+        let run = |x: Mat<Self>, epilogue: Epilogue<Self>, out: MatMut<Self>| {
             self.attempt(|| linear::linear(self, x, weight, epilogue, out));
-        });
+        };
+        if self.takes(x) && self.finishes(epilogue, out.view()) {
+            return run(x, epilogue, out);
+        }
+        linear_with_casts(
+            self,
+            Native { x: self.is_native(x), out: self.is_native(out.view()) },
+            (x, epilogue, out),
+            run,
+        );
+    }
+
+    fn norm_linear(&self, input: Normalised<Self>, weight: Weight<Self>, epilogue: Epilogue<Self>, out: MatMut<Self>) {
+        if !few_rows::fuses(self, &input, out.cols()) || !self.finishes(epilogue, out.view()) {
+            return self.linear(input.write(self), weight, epilogue, out);
+        }
+        self.attempt(|| few_rows::norm_linear(self, input, weight, epilogue, out));
+    }
+
+    fn norm_feed_forward(&self, mut input: Normalised<Self>, [first, second]: [Dense<Self>; 2], out: MatMut<Self>) {
+        let cols = first.weight.values.rows();
+        let mut wide = Matrix::new_as(self, self.native_dtype(cols), out.rows(), cols);
+        self.norm_linear(input.reborrow(), first.weight, Epilogue::BiasGelu(first.bias), wide.view_mut());
+        let epilogue = Epilogue::BiasResidual { bias: second.bias, residual: input.out.view() };
+        self.linear(wide.view(), second.weight, epilogue, out);
     }
 
     fn gelu(&self, x: Mat<Self>, out: MatMut<Self>) {
@@ -90,7 +118,8 @@ impl Backend for Cuda {
     }
 
     fn geglu(&self, x: Mat<Self>, out: MatMut<Self>) {
-        self.attempt(|| activation::geglu(self, x, out));
+        let x = AsF32::unless(out.cols().is_multiple_of(4), self, x);
+        self.attempt(|| activation::geglu(self, x.view(), out));
     }
 
     fn tanh(&self, x: Mat<Self>, out: MatMut<Self>) {
@@ -98,12 +127,14 @@ impl Backend for Cuda {
     }
 
     fn rotate(&self, rotary: Rotary<Self>, x: MatMut<Self>) {
-        self.attempt(|| rotary::rotate(self, rotary, x));
+        write_unless(rotary::takes(rotary, x.dtype()), self, x, Write::Add, |x| {
+            self.attempt(|| rotary::rotate(self, rotary, x));
+        });
     }
 
     fn layer_norm(&self, x: Mat<Self>, norm: Norm<Self>, out: MatMut<Self>) {
-        let x = AsF32::new(self, x);
-        self.attempt(|| norm::layer_norm(self, x.view(), norm, out));
+        let x = self.read_floats(x);
+        self.write_floats(out, Write::Set, |out| norm::layer_norm(self, x.view(), norm, out));
     }
 
     fn residual_norm(
@@ -114,9 +145,9 @@ impl Backend for Cuda {
         norm: Norm<Self>,
         out: MatMut<Self>,
     ) {
-        let residual = AsF32::new(self, residual);
-        write_as_f32(self, x, Write::Add, |x| {
-            self.attempt(|| norm::residual_norm(self, x, dropout, residual.view(), norm, out));
+        let residual = self.read_floats(residual);
+        write_unless(is_float_view(x.dtype(), x.cols()), self, x, Write::Add, |x| {
+            self.write_floats(out, Write::Set, |out| norm::residual_norm(self, x, dropout, residual.view(), norm, out));
         });
     }
 
@@ -127,11 +158,23 @@ impl Backend for Cuda {
         norm: Norm<Self>,
         out: MatMut<Self>,
     ) {
-        self.attempt(|| norm::embedding_norm(self, terms, sum, norm, out));
+        self.write_floats(out, Write::Set, |out| norm::embedding_norm(self, terms, sum, norm, out));
     }
 
     fn self_attention(&self, attention: SelfAttention<Self>, out: MatMut<Self>) {
-        self.attempt(|| attention::self_attention(self, attention, out));
+        let qkv = AsF32::unless(attention::takes(self, attention, attention.qkv), self, attention.qkv);
+        let attention = SelfAttention { qkv: qkv.view(), ..attention };
+        write_unless(attention::takes(self, attention, out.view()), self, out, Write::Set, |out| {
+            self.attempt(|| attention::self_attention(self, attention, None, out));
+        });
+    }
+
+    fn rotary_attention(&self, attention: RotaryAttention<Self>, out: MatMut<Self>) {
+        let plain = attention.plain();
+        if !attention::rotates(self, plain) || !attention::takes(self, plain, out.view()) {
+            return attention.in_two_steps(self, out);
+        }
+        self.attempt(|| attention::self_attention(self, plain, Some(attention.rotary), out));
     }
 
     fn bigru(&self, gru: BiGru<Self>, states: MatMut<Self>, saved: Option<MatMut<Self>>) {
@@ -172,6 +215,25 @@ impl Backend for Cuda {
 
     fn decoder_beam(&self, pass: DecoderPass<Self>, choice: Choice<Self>, width: usize, labels: &mut Self::Ints) {
         self.attempt(|| sequence::decoder_beam(self, pass, choice, width, labels));
+    }
+}
+
+impl Cuda {
+    /// Whether a matmul takes its output and its residual as they are.
+    fn finishes(&self, epilogue: Epilogue<Self>, out: Mat<Self>) -> bool {
+        self.takes(out) && epilogue.residual().is_none_or(|residual| self.takes(residual))
+    }
+
+    /// For a kernel that reads a `FloatView`.
+    fn read_floats<'a>(&self, x: Mat<'a, Self>) -> AsF32<'a, Self> {
+        AsF32::unless(is_float_view(x.dtype(), x.cols()), self, x)
+    }
+
+    /// Attempts a kernel that writes a `FloatView`.
+    fn write_floats(&self, out: MatMut<Self>, write: Write, launch: impl FnOnce(MatMut<Self>) -> Result<()>) {
+        write_unless(is_float_view(out.dtype(), out.cols()), self, out, write, |out| {
+            self.attempt(|| launch(out));
+        });
     }
 }
 

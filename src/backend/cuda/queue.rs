@@ -1,14 +1,15 @@
 //! A card's one stream of work, with the memory that the work uses.
 //!
-//! Launches are held back until the next wait, to go as one graph, for as long as the work stays small. Uploads are
-//! never held, and so overtake them. That is safe because a block that is freed meanwhile is not handed out again.
+//! Launches are held back until the next wait, to go as one graph, for as long as the work stays small. Uploads
+//! overtake them. That is safe because a block that is freed meanwhile is not handed out again. Small uploads are
+//! gathered into one copy, which goes before the next launch that starts.
 
 use std::mem;
 
 use cudarc::driver::sys::{self, CUresult};
 use cudarc::driver::{DriverError, result};
 
-use super::arena::{Address, Arena, Block};
+use super::arena::{ALIGNMENT, Address, Arena, Block};
 use super::graphs::Graphs;
 use super::launch::Launch;
 use super::staging::{STAGING_BYTES, Staging};
@@ -16,6 +17,7 @@ use super::staging::{STAGING_BYTES, Staging};
 /// Beyond either of these the kernels take longer than launching them does, and the card should not be kept waiting.
 const MOST_HELD_LAUNCHES: usize = 512;
 const MOST_HELD_BYTES: usize = 96 << 20;
+const GATHERED_BYTES: usize = 256 << 10;
 
 pub struct Queue {
     stream: sys::CUstream,
@@ -23,6 +25,7 @@ pub struct Queue {
     staging: Staging,
     /// How many copies from `staging` have been started.
     uploads: u64,
+    gathered: Option<Gathered>,
     graphs: Graphs,
     holding: bool,
     held: Vec<Launch>,
@@ -30,6 +33,13 @@ pub struct Queue {
     held_bytes: usize,
     /// A held launch may be any thread's, so its failure is for all, and for good.
     broken: Option<DriverError>,
+}
+
+/// Small uploads that will go as one copy. They are the last bytes taken from the pinned memory, and on the card the
+/// first of [`GATHERED_BYTES`], whose rest is kept for more.
+struct Gathered {
+    start: Address,
+    used: usize,
 }
 
 /// A wait for the stream that needs no hold on the queue, so that other threads may upload meanwhile.
@@ -52,13 +62,14 @@ unsafe impl Send for Queue {}
 
 impl Queue {
     /// Like every call here, and dropping, this needs the card bound to the calling thread.
-    pub fn new() -> Result<Self, DriverError> {
+    pub fn new(overlaps: bool) -> Result<Self, DriverError> {
         Ok(Self {
             staging: Staging::new()?,
             uploads: 0,
             stream: result::stream::create(result::stream::StreamKind::NonBlocking)?,
             arena: Arena::default(),
-            graphs: Graphs::default(),
+            graphs: Graphs::new(overlaps),
+            gathered: None,
             holding: true,
             held: Vec::new(),
             freed_while_held: Vec::new(),
@@ -102,9 +113,11 @@ impl Queue {
             self.stop_holding();
         }
         if self.holding {
+            launch.announce_weight(&mut self.held);
             self.held.push(launch);
             return Ok(());
         }
+        self.send_gathered()?;
         // SAFETY: the caller vouches for it.
         unsafe { launch.start(self.stream) }
     }
@@ -112,8 +125,9 @@ impl Queue {
     /// Launches what is held one by one, and all else as it comes until the next download.
     pub fn stop_holding(&mut self) {
         self.holding = false;
+        let sent = self.send_gathered();
         // SAFETY: each launch was vouched for, and its memory has not been handed out again.
-        let started = self.held.iter().try_for_each(|launch| unsafe { launch.start(self.stream) });
+        let started = sent.and_then(|()| self.held.iter().try_for_each(|launch| unsafe { launch.start(self.stream) }));
         self.let_go(started);
     }
 
@@ -124,9 +138,55 @@ impl Queue {
         mem::take(&mut self.freed_while_held).into_iter().for_each(|block| self.arena.give(block));
     }
 
-    /// # Safety
-    /// `to` must be a block of this length that no launch has been given yet.
-    pub unsafe fn upload(&mut self, bytes: &[u8], to: Address) -> Result<(), DriverError> {
+    /// A new block, which holds these bytes by the time that any later launch runs.
+    pub fn upload(&mut self, bytes: &[u8]) -> Result<Block, DriverError> {
+        if let Some(block) = self.gather(bytes)? {
+            return Ok(block);
+        }
+        let block = self.allocate(bytes.len())?;
+        self.copy_to(bytes, block.address).inspect_err(|_| self.free(block))?;
+        Ok(block)
+    }
+
+    /// Lays a small upload beside the others that are still to be sent, on the host and on the card alike.
+    fn gather(&mut self, bytes: &[u8]) -> Result<Option<Block>, DriverError> {
+        // Rounded as the arena does, so that texts of like lengths get the same addresses.
+        let size = bytes.len().next_power_of_two().max(ALIGNMENT);
+        if size > GATHERED_BYTES / 4 || self.arena.singly {
+            return Ok(None);
+        }
+        if self.gathered.as_ref().is_none_or(|gathered| gathered.used + size > GATHERED_BYTES) {
+            self.send_gathered()?;
+            if !self.staging.has_room(GATHERED_BYTES) {
+                self.synchronize()?;
+            }
+            let Ok(page) = self.arena.take(GATHERED_BYTES, true) else { return Ok(None) };
+            self.gathered = Some(Gathered { start: page.address, used: 0 });
+        }
+        let gathered = self.gathered.as_mut().expect("it has just been made");
+        let block = Block { address: gathered.start + gathered.used as Address, bytes: size };
+        gathered.used += size;
+        self.uploads += 1;
+        self.staging.take(size)[..bytes.len()].copy_from_slice(bytes);
+        Ok(Some(block))
+    }
+
+    /// Must come before any other work on the stream, and before any other use of the pinned memory.
+    fn send_gathered(&mut self) -> Result<(), DriverError> {
+        let Some(Gathered { start, used }) = self.gathered.take() else { return Ok(()) };
+        if used < GATHERED_BYTES {
+            self.arena.give(Block { address: start + used as Address, bytes: GATHERED_BYTES - used });
+        }
+        self.uploads += 1;
+        // SAFETY: no work has been started on these blocks, and the pinned bytes stay as they are until the next wait.
+        let sent = unsafe { result::memcpy_htod_async(start, self.staging.last_taken(used), self.stream) };
+        // The uploads may be any thread's.
+        self.broken = self.broken.or(sent.err());
+        sent
+    }
+
+    fn copy_to(&mut self, bytes: &[u8], to: Address) -> Result<(), DriverError> {
+        self.send_gathered()?;
         // An asynchronous copy does not promise to have read pageable memory when it returns, so all goes by pinned.
         for (part, to) in bytes.chunks(STAGING_BYTES).zip((to..).step_by(STAGING_BYTES)) {
             if !self.staging.has_room(part.len()) {
@@ -135,7 +195,7 @@ impl Queue {
             self.uploads += 1;
             let pinned = self.staging.take(part.len());
             pinned.copy_from_slice(part);
-            // SAFETY: the pinned bytes stay as they are until the next wait.
+            // SAFETY: the block is new and of this length, and the pinned bytes stay as they are until the next wait.
             unsafe { result::memcpy_htod_async(to, pinned, self.stream) }?;
         }
         Ok(())
@@ -148,7 +208,7 @@ impl Queue {
     /// until the wait has ended.
     pub unsafe fn start_download(&mut self, from: Address, to: &mut [u8]) -> Result<Wait, DriverError> {
         // SAFETY: as in `stop_holding`.
-        let started = unsafe { self.graphs.start(&self.held, self.stream) };
+        let started = self.send_gathered().and_then(|()| unsafe { self.graphs.start(&self.held, self.stream) });
         self.let_go(started);
         self.holding = true;
         if !to.is_empty() {
@@ -173,6 +233,7 @@ impl Queue {
 
     /// Waits for all work but the launches that are held.
     pub fn synchronize(&mut self) -> Result<(), DriverError> {
+        self.send_gathered()?;
         // SAFETY: the stream lives as long as `self`. After the wait no copy is under way, and no held launch uses a
         // free block.
         unsafe {

@@ -39,6 +39,13 @@ impl Staging {
         unsafe { slice::from_raw_parts_mut(self.start.add(first), bytes) }
     }
 
+    /// The last bytes that were taken. They have no gaps if each part was a multiple of 64.
+    pub fn last_taken(&self, bytes: usize) -> &[u8] {
+        assert!(bytes <= self.used);
+        // SAFETY: the range lies in the allocation, and nothing writes it before `clear`.
+        unsafe { slice::from_raw_parts(self.start.add(self.used - bytes), bytes) }
+    }
+
     /// # Safety
     /// Every copy to or from what was taken must have ended.
     pub unsafe fn clear(&mut self) {

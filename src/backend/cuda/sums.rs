@@ -2,7 +2,7 @@
 
 use super::Cuda;
 use super::launch::{Grid, THREADS};
-use super::memory::{Address, Buffer, View, assert_size};
+use super::memory::{Address, Buffer, FloatView, View, assert_size};
 use crate::backend::{Mat, MatMut, RowTargets};
 use crate::error::Result;
 
@@ -16,9 +16,15 @@ pub fn column_grid(cols: usize) -> Grid {
 }
 
 pub fn sum_rows(cuda: &Cuda, x: Mat<Cuda>, total: MatMut<Cuda>) -> Result<()> {
+    #[repr(C)]
+    struct SumRowsArgs {
+        x: FloatView,
+        total: View,
+    }
     assert_size(total.view(), 1, x.cols());
+    let args = SumRowsArgs { x: FloatView::of(x)?, total: View::of(total.view())? };
     // SAFETY: the views are equally wide.
-    unsafe { cuda.kernels.launch(c"sum_rows", column_grid(x.cols()), [View::of(x)?, View::of(total.view())?]) }
+    unsafe { cuda.kernels.launch(c"sum_rows", column_grid(x.cols()), args) }
 }
 
 pub fn scatter_add(cuda: &Cuda, d_out: Mat<Cuda>, rows: &Buffer<u32>, d_table: MatMut<Cuda>) -> Result<()> {

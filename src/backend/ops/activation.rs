@@ -9,6 +9,8 @@ pub enum Role {
     Stream,
     /// Rotation and attention.
     Qkv,
+    /// Any operation on rows. No norm writes it: it is a product, or a sum on its way to a norm.
+    Product,
 }
 
 /// A matrix that a layer is about to write.

@@ -1,6 +1,6 @@
 //! Multi-head self-attention.
 
-use crate::backend::{Backend, Dropout, Mat, Sequences};
+use crate::backend::{Backend, Dropout, Mat, MatMut, Rotary, Sequences};
 
 /// In each head, the query at position `i` of a sequence scores the key at position `j` of the same sequence:
 ///
@@ -31,6 +31,31 @@ impl<B: Backend> SelfAttention<'_, B> {
     /// No query reads a key that is farther away than this.
     pub fn reach(self) -> usize {
         self.window.unwrap_or(usize::MAX).min(self.sequences.longest())
+    }
+}
+
+/// [`SelfAttention`] on queries and keys that are rotated first, with no backward pass to follow.
+pub struct RotaryAttention<'a, B: Backend> {
+    /// What it holds afterwards is unspecified.
+    pub qkv: MatMut<'a, B>,
+    /// Not its inverse.
+    pub rotary: Rotary<'a, B>,
+    pub sequences: &'a Sequences<B>,
+    pub heads: usize,
+    pub scale: f32,
+    pub window: Option<usize>,
+}
+
+impl<B: Backend> RotaryAttention<'_, B> {
+    /// The attention alone.
+    pub fn plain(&self) -> SelfAttention<'_, B> {
+        let Self { sequences, heads, scale, window, .. } = *self;
+        SelfAttention { qkv: self.qkv.view(), sequences, heads, scale, window, relative: None, dropout: None }
+    }
+
+    pub fn in_two_steps(mut self, backend: &B, out: MatMut<B>) {
+        backend.rotate(self.rotary, self.qkv.columns(0..2 * out.cols()));
+        backend.self_attention(self.plain(), out);
     }
 }
 

@@ -11,7 +11,12 @@ pub struct AsF32<'a, B: Backend> {
 
 impl<'a, B: Backend> AsF32<'a, B> {
     pub fn new(backend: &B, given: Mat<'a, B>) -> Self {
-        let copy = (given.dtype() != DType::F32).then(|| {
+        Self::unless(false, backend, given)
+    }
+
+    /// Makes no copy if the kernel takes the input as it is.
+    pub fn unless(is_taken: bool, backend: &B, given: Mat<'a, B>) -> Self {
+        let copy = (!is_taken && given.dtype() != DType::F32).then(|| {
             let mut copy = Matrix::new(backend, given.rows(), given.cols());
             backend.cast(given, copy.view_mut());
             copy
@@ -37,6 +42,17 @@ pub fn write_as_f32<B: Backend>(backend: &B, out: MatMut<B>, write: Write, run: 
     backend.cast(copy.view(), out);
 }
 
+/// [`write_as_f32`], unless the kernel takes `out` as it is.
+pub fn write_unless<B: Backend>(
+    is_taken: bool,
+    backend: &B,
+    out: MatMut<B>,
+    write: Write,
+    run: impl FnOnce(MatMut<B>),
+) {
+    if is_taken { run(out) } else { write_as_f32(backend, out, write, run) }
+}
+
 /// Which of a matmul's matrices the kernel takes in the format that they have.
 #[derive(Clone, Copy)]
 pub struct Native {
@@ -56,15 +72,15 @@ pub fn linear_with_casts<B: Backend>(
     let cast_residual;
     let (write, epilogue) = match epilogue {
         Epilogue::Add => (Write::Add, epilogue),
+        Epilogue::Residual(residual) => {
+            cast_residual = AsF32::new(backend, residual);
+            (Write::Set, Epilogue::Residual(cast_residual.view()))
+        }
         Epilogue::BiasResidual { bias, residual } => {
             cast_residual = AsF32::new(backend, residual);
             (Write::Set, Epilogue::BiasResidual { bias, residual: cast_residual.view() })
         }
         Epilogue::Set | Epilogue::Bias(_) | Epilogue::BiasGelu(_) => (Write::Set, epilogue),
     };
-    if native.out {
-        kernel(x, epilogue, out)
-    } else {
-        write_as_f32(backend, out, write, |out| kernel(x, epilogue, out))
-    }
+    write_unless(native.out, backend, out, write, |out| kernel(x, epilogue, out));
 }

@@ -19,8 +19,25 @@ pub enum Epilogue<'a, B: Backend> {
     Bias(Mat<'a, B>),
     /// `out = gelu(product + bias)`.
     BiasGelu(Mat<'a, B>),
+    /// `out = product + residual`.
+    Residual(Mat<'a, B>),
     /// `out = product + bias + residual`.
     BiasResidual { bias: Mat<'a, B>, residual: Mat<'a, B> },
+}
+
+impl<'a, B: Backend> Epilogue<'a, B> {
+    pub fn residual(self) -> Option<Mat<'a, B>> {
+        match self {
+            Self::Residual(residual) | Self::BiasResidual { residual, .. } => Some(residual),
+            Self::Set | Self::Add | Self::Bias(_) | Self::BiasGelu(_) => None,
+        }
+    }
+}
+
+/// A dense layer that has a bias.
+pub struct Dense<'a, B: Backend> {
+    pub weight: Weight<'a, B>,
+    pub bias: Mat<'a, B>,
 }
 
 /// Two dense layers, with GELU between them.
@@ -31,6 +48,14 @@ pub struct FeedForward<'a, B: Backend> {
     pub second: Weight<'a, B>,
     /// That of the second layer.
     pub epilogue: Epilogue<'a, B>,
+}
+
+impl<'a, B: Backend> FeedForward<'a, B> {
+    /// The two layers with a residual connection around them.
+    pub fn around(residual: Mat<'a, B>, [first, second]: [Dense<'a, B>; 2]) -> Self {
+        let epilogue = Epilogue::BiasResidual { bias: second.bias, residual };
+        Self { first: first.weight, bias: first.bias, second: second.weight, epilogue }
+    }
 }
 
 copy_for_any_backend!(Weight, Epilogue);

@@ -4,7 +4,8 @@
 //! download. Shapes that do not fit are a bug in the caller, and panic. Every operation accepts zero rows, empty
 //! sequences, and views of any offset and stride. Parameter gradients add; activation gradients overwrite.
 //!
-//! A matrix must be f32 unless its operation says "any format"; another format panics. An operation computes in f32 or
+//! A matrix must be f32 unless its operation says "any format", or it comes from [`Backend::activation`] and is used
+//! as its [`Role`] says; another format panics. An operation computes in f32 or
 //! in the back end's precision, and rounds its result to the format of the matrix that it is given to write. Weights
 //! and biases are always f32 here: a back end keeps its own form of them in [`Backend::Prepared`].
 
@@ -132,6 +133,17 @@ pub trait Backend: Send + Sync + Sized + 'static {
         self.linear(intermediate.view(), layers.second, layers.epilogue, out);
     }
 
+    /// `layer_norm`, and then `linear` on its output.
+    fn norm_linear(&self, input: Normalised<Self>, weight: Weight<Self>, epilogue: Epilogue<Self>, out: MatMut<Self>) {
+        self.linear(input.write(self), weight, epilogue, out);
+    }
+
+    /// `y = layer_norm(x)`, and then `out = y + second(gelu(first(y)))`.
+    fn norm_feed_forward(&self, input: Normalised<Self>, layers: [Dense<Self>; 2], out: MatMut<Self>) {
+        let y = input.write(self);
+        self.feed_forward(y, FeedForward::around(y, layers), out);
+    }
+
     /// `out = x Φ(x)`, the exact form with the error function.
     fn gelu(&self, x: Mat<Self>, out: MatMut<Self>);
 
@@ -179,6 +191,11 @@ pub trait Backend: Send + Sync + Sized + 'static {
 
     /// Attention for each head within each sequence. `out` is `[rows, width]`.
     fn self_attention(&self, attention: SelfAttention<Self>, out: MatMut<Self>);
+
+    /// `rotate` on the queries and keys, and then `self_attention`.
+    fn rotary_attention(&self, attention: RotaryAttention<Self>, out: MatMut<Self>) {
+        attention.in_two_steps(self, out);
+    }
 
     /// Both directions of a GRU over all steps. `states` is `[rows, 2d]`, forward then backward.
     /// `saved` is `[rows, 2 · GRU_SAVED · d]`: the blocks of [`GRU_SAVED`], forward then backward.

@@ -1,6 +1,6 @@
 //! Layer normalisation.
 
-use crate::backend::{Backend, Mat};
+use crate::backend::{Backend, Mat, MatMut};
 
 pub struct Norm<'a, B: Backend> {
     pub gain: Mat<'a, B>,
@@ -9,3 +9,22 @@ pub struct Norm<'a, B: Backend> {
 }
 
 copy_for_any_backend!(Norm);
+
+/// `out = layer_norm(x)`, still to be done by the operation that reads `out` first.
+pub struct Normalised<'a, B: Backend> {
+    pub x: Mat<'a, B>,
+    pub norm: Norm<'a, B>,
+    pub out: MatMut<'a, B>,
+}
+
+impl<'a, B: Backend> Normalised<'a, B> {
+    /// Does it as an operation of its own, and gives `out`.
+    pub fn write(mut self, backend: &B) -> Mat<'a, B> {
+        backend.layer_norm(self.x, self.norm, self.out.reborrow());
+        Mat { data: self.out.data, shape: self.out.shape }
+    }
+
+    pub fn reborrow(&mut self) -> Normalised<'_, B> {
+        Normalised { x: self.x, norm: self.norm, out: self.out.reborrow() }
+    }
+}

@@ -109,14 +109,13 @@ impl Backend for Reference {
             let inputs = read_row(x, i);
             let residual = match epilogue {
                 Epilogue::Add => read_row(out.view(), i),
-                Epilogue::BiasResidual { residual, .. } => read_row(residual, i),
-                _ => Vec::new(),
+                _ => epilogue.residual().map_or_else(Vec::new, |residual| read_row(residual, i)),
             };
             let result = |j| {
                 let product = dot(&inputs, row(weight.values, j));
                 match epilogue {
                     Epilogue::Set => product,
-                    Epilogue::Add => residual[j] + product,
+                    Epilogue::Add | Epilogue::Residual(_) => residual[j] + product,
                     Epilogue::Bias(bias) => product + row(bias, 0)[j],
                     Epilogue::BiasGelu(bias) => gelu(product + row(bias, 0)[j]),
                     Epilogue::BiasResidual { bias, .. } => product + row(bias, 0)[j] + residual[j],

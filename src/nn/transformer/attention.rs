@@ -1,9 +1,10 @@
 //! The first half of a layer: self-attention with its projections.
 
+use super::hidden::Hidden;
 use super::input::Picked;
 use super::residual::Residual;
 use super::{LayerSpec, TransformerInput, TransformerSpec};
-use crate::backend::{Backend, Matrix, Role, SelfAttention, Training, Write};
+use crate::backend::{Backend, Matrix, Role, RotaryAttention, SelfAttention, Training, Write};
 use crate::nn::{Context, DropoutLayer, Gradients, Linear, ParamLayout, StackedLinear};
 
 pub(super) struct Attention {
@@ -102,16 +103,29 @@ impl Attention {
     pub fn forward<B: Backend>(
         &self,
         cx: &Context<B>,
-        x: Matrix<B>,
+        x: Hidden<B>,
         shared: &Shared<B>,
-    ) -> (Matrix<B>, AttentionSaved<B>) {
-        let mut qkv = self.residual.branch(cx, x.view(), |x| self.qkv.forward(cx, x));
-        self.rotate(cx, shared.input, &mut qkv, false);
+    ) -> (Hidden<'_, B>, AttentionSaved<B>) {
+        let rows = x.values.rows();
+        // The terms of relative positions are computed in f32.
+        let mut qkv = match shared.offsets {
+            Some(_) => cx.matrix(rows, 3 * self.width),
+            None => cx.activation(Role::Qkv, rows, 3 * self.width),
+        };
+        let (x, ()) = self.residual.branch(cx, x, |x| self.qkv.forward_into(cx, x, qkv.view_mut()));
         let relative = shared.offsets.map(|offsets| self.project_offsets(cx, offsets));
         // Rows that are still to be picked meet no matmul yet.
-        let role = if shared.only.is_some() { Role::Stream } else { Role::Operand };
-        let mut attended = cx.activation(role, x.rows(), self.width);
-        cx.backend.self_attention(self.operation(cx, shared.input, &qkv, &relative), attended.view_mut());
+        let mut attended =
+            cx.activation(if shared.only.is_some() { Role::Product } else { Role::Operand }, rows, self.width);
+        if let Some(base) = self.rotary_base.filter(|_| !cx.training() && relative.is_none()) {
+            let (Self { heads, scale, window, .. }, input) = (self, shared.input);
+            let (qkv, rotary, sequences) = (qkv.view_mut(), input.rotary(base, false), &input.windows);
+            let attention = RotaryAttention { qkv, rotary, sequences, heads: *heads, scale: *scale, window: *window };
+            cx.backend.rotary_attention(attention, attended.view_mut());
+        } else {
+            self.rotate(cx, shared.input, &mut qkv, false);
+            cx.backend.self_attention(self.operation(cx, shared.input, &qkv, &relative), attended.view_mut());
+        }
         let (attended, picked) = match shared.only {
             Some(only) => (only.pick(cx, &attended), Some(only.pick(cx, &x))),
             None => (attended, None),

@@ -1,7 +1,7 @@
 //! DeBERTa-v2's convolution beside its first layer, as a dense layer over each piece's neighbours.
 
 use super::{ConvolutionSpec, TransformerInput, TransformerSpec};
-use crate::backend::{Backend, Mat, Matrix, Training, Write};
+use crate::backend::{Backend, Mat, Matrix, Role, Training, Write};
 use crate::nn::{Context, DropoutLayer, Gradients, LayerNorm, Linear, ParamLayout};
 
 pub(super) struct Convolution {
@@ -43,7 +43,7 @@ impl Convolution {
     pub fn neighbours<B: Backend>(&self, cx: &Context<B>, input: &TransformerInput<B>, x: Mat<B>) -> Matrix<B> {
         let mut padded = Matrix::zeros(cx.backend, x.rows() + 1, x.cols());
         cx.backend.copy(x, 1.0, Write::Set, padded.row_range_mut(0..x.rows()));
-        let mut neighbours = cx.matrix(x.rows(), self.dense.inputs);
+        let mut neighbours = cx.activation(Role::Product, x.rows(), self.dense.inputs);
         for (columns, rows) in self.taps(input) {
             cx.backend.gather(padded.view(), rows, Write::Set, neighbours.columns_mut(columns));
         }
@@ -66,7 +66,7 @@ impl Convolution {
             cx.backend.gelu(before_activation.view(), sum.view_mut());
         }
         cx.backend.copy(y, 1.0, Write::Add, sum.view_mut());
-        (self.norm.forward(cx, sum.view()), ConvolutionSaved { neighbours, before_activation, sum })
+        (self.norm.forward_as(cx, Role::Stream, sum.view()), ConvolutionSaved { neighbours, before_activation, sum })
     }
 
     /// The gradients of `x`, with a spare row at its end, and of `y`.

@@ -1,8 +1,8 @@
 //! From piece ids to the first layer's input.
 
 use super::{TransformerInput, TransformerSpec};
-use crate::backend::{Backend, Matrix, Training, Write};
-use crate::nn::{Context, DropoutLayer, Embedding, Gradients, LayerNorm, Linear, ParamLayout};
+use crate::backend::{Backend, Matrix, Role, Training, Write};
+use crate::nn::{Context, DropoutLayer, Embedding, Gradients, Input, LayerNorm, Linear, ParamLayout};
 
 pub(super) struct Embeddings {
     /// For words, positions and token types.
@@ -52,10 +52,10 @@ impl Embeddings {
         cx: &Context<B>,
         input: &TransformerInput<B>,
     ) -> (Matrix<B>, Option<EmbeddingsSaved<B>>) {
-        let (mut sum, mut unprojected) = (cx.matrix(input.windows.rows(), self.width), None);
+        let (mut sum, mut unprojected) = (cx.activation(Role::Product, input.windows.rows(), self.width), None);
         let terms: Vec<_> = self.terms(input).map(|(table, ids)| (cx.values(table.table), ids)).collect();
         let mut x = if let (&[words, positions, token_types], None) = (&terms[..], &self.before_norm) {
-            let mut x = cx.matrix(sum.rows(), self.width);
+            let mut x = cx.activation(Role::Stream, sum.rows(), self.width);
             cx.backend.embedding_norm(
                 [words, positions, token_types],
                 sum.view_mut(),
@@ -68,13 +68,13 @@ impl Embeddings {
                 cx.backend.gather(table, ids, write, sum.view_mut());
             }
             if let Some(projection) = &self.before_norm {
-                (sum, unprojected) = (projection.forward(cx, sum.view()), Some(sum));
+                (sum, unprojected) = (projection.forward_as(cx, Role::Product, Input::Ready(sum.view())), Some(sum));
             }
-            self.norm.forward(cx, sum.view())
+            self.norm.forward_as(cx, Role::Stream, sum.view())
         };
         self.dropout.apply(cx, x.view_mut());
         if let Some(projection) = &self.after_norm {
-            (x, unprojected) = (projection.forward(cx, x.view()), Some(x));
+            (x, unprojected) = (projection.forward_as(cx, Role::Product, Input::Ready(x.view())), Some(x));
         }
         (x, cx.training().then_some(EmbeddingsSaved { unprojected, unnormalised: sum }))
     }

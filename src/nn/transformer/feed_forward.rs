@@ -1,5 +1,6 @@
 //! The second half of a layer: two dense layers, with GELU or GeGLU between them.
 
+use super::hidden::Hidden;
 use super::residual::Residual;
 use super::{LayerSpec, TransformerSpec};
 use crate::backend::{Backend, Matrix, Role, Training, Write};
@@ -47,13 +48,14 @@ impl FeedForward {
         out
     }
 
-    pub fn forward<B: Backend>(&self, cx: &Context<B>, x: Matrix<B>) -> (Matrix<B>, Option<FeedForwardSaved<B>>) {
+    pub fn forward<B: Backend>(&self, cx: &Context<B>, x: Hidden<B>) -> (Hidden<'_, B>, Option<FeedForwardSaved<B>>) {
         // At inference BERT's form is one operation of the back end.
         if let Some(norm) = self.residual.post_norm.as_ref().filter(|_| !cx.training() && self.bias && !self.gated) {
-            let sum = self.intermediate.feed_forward(cx, &self.residual.dense, x.view());
-            return (norm.forward_as(cx, Role::Stream, sum.view()), None);
+            let (_, sum) = x.read_by(cx, |x| self.intermediate.feed_forward(cx, &self.residual.dense, x));
+            return (Hidden { values: sum, norm: Some(norm) }, None);
         }
-        let before_activation = self.residual.branch(cx, x.view(), |x| self.intermediate.forward(cx, x));
+        let (x, before_activation) =
+            self.residual.branch(cx, x, |x| self.intermediate.forward_as(cx, Role::Product, x));
         let (out, sum) = self.residual.join(cx, self.activate(cx, &before_activation).view(), x.view());
         (out, cx.training().then_some(FeedForwardSaved { x, before_activation, sum }))
     }

@@ -83,7 +83,7 @@ pub(super) struct Picked<B: Backend> {
 
 impl<B: Backend> Picked<B> {
     pub fn pick(&self, cx: &Context<B>, x: &Matrix<B>) -> Matrix<B> {
-        let mut picked = cx.matrix(self.count, x.cols());
+        let mut picked = Matrix::new_as(cx.backend, x.view().dtype(), self.count, x.cols());
         cx.backend.gather(x.view(), &self.rows, Write::Set, picked.view_mut());
         picked
     }

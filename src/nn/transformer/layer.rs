@@ -4,6 +4,7 @@ use super::TransformerSpec;
 use super::attention::{Attention, AttentionSaved, Shared};
 use super::convolution::{Convolution, ConvolutionSaved};
 use super::feed_forward::{FeedForward, FeedForwardSaved};
+use super::hidden::Hidden;
 use crate::backend::{Backend, Matrix, Training, Write};
 use crate::nn::{Context, Gradients, ParamLayout};
 
@@ -38,18 +39,27 @@ impl Layer {
     pub fn forward<B: Backend>(
         &self,
         cx: &Context<B>,
-        x: Matrix<B>,
+        mut x: Hidden<B>,
         shared: &Shared<B>,
-    ) -> (Matrix<B>, Option<LayerSaved<B>>) {
-        let neighbours = self.convolution.as_ref().map(|layer| layer.neighbours(cx, shared.input, x.view()));
+    ) -> (Hidden<'_, B>, Option<LayerSaved<B>>) {
+        let mut neighbours = None;
+        if let Some(layer) = &self.convolution {
+            x = x.finish(cx).into();
+            neighbours = Some(layer.neighbours(cx, shared.input, x.values.view()));
+        }
         let (y, attention) = self.attention.forward(cx, x, shared);
         // Inference frees it here, because the feed-forward is the peak of a layer's memory.
         let attention = cx.training().then_some(attention);
         let (y, feed_forward) = self.feed_forward.forward(cx, y);
-        let convolved = self.convolution.as_ref().zip(neighbours);
-        let (out, convolution) = convolved.map(|(layer, neighbours)| layer.forward(cx, neighbours, y.view())).unzip();
+        let (out, convolution) = match self.convolution.as_ref().zip(neighbours) {
+            Some((layer, neighbours)) => {
+                let (out, saved) = layer.forward(cx, neighbours, y.finish(cx).view());
+                (out.into(), Some(saved))
+            }
+            None => (y, None),
+        };
         let saved = attention.zip(feed_forward);
-        (out.unwrap_or(y), saved.map(|(attention, feed_forward)| LayerSaved { attention, feed_forward, convolution }))
+        (out, saved.map(|(attention, feed_forward)| LayerSaved { attention, feed_forward, convolution }))
     }
 
     /// Returns the gradient of `x`, and adds to `d_offsets`.

@@ -4,6 +4,7 @@ mod attention;
 mod convolution;
 mod embeddings;
 mod feed_forward;
+mod hidden;
 mod input;
 mod layer;
 mod prediction_head;
@@ -15,6 +16,7 @@ use std::ops::Range;
 
 use attention::Shared;
 use embeddings::{Embeddings, EmbeddingsSaved};
+use hidden::Hidden;
 pub use input::TransformerInput;
 use layer::{Layer, LayerSaved};
 use prediction_head::{PredictionHead, PredictionHeadSaved};
@@ -23,7 +25,7 @@ use serde::{Deserialize, Serialize};
 pub use spec::*;
 
 use super::{Context, Gradients, Group, LayerNorm, ParamLayout};
-use crate::backend::{Backend, Mat, MatMut, Matrix, Training, Write};
+use crate::backend::{Backend, Mat, MatMut, Matrix, Role, Training, Write};
 
 /// How the layers that are read become one vector.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -153,18 +155,21 @@ impl Transformer {
         (out, saved)
     }
 
-    /// Sets `out` to the frozen layers' share of it, and returns what they hand over. They run as at inference.
+    /// Writes the frozen layers' share of `out`, and returns what they hand over. They run as at inference.
     pub fn forward_frozen<B: Backend>(
         &self,
         cx: &Context<B>,
         input: &TransformerInput<B>,
         mut out: MatMut<B>,
     ) -> Option<Matrix<B>> {
-        cx.backend.zero(out.reborrow());
+        // The columns that only trained layers fill are cached with the frozen layers' too.
+        if self.reads_frozen_layers() && self.handed_over() > 0 {
+            cx.backend.zero(out.reborrow());
+        }
         let (cx, frozen) =
             (&Context::inference(cx.backend, cx.weights), self.options.frozen_layers.min(self.layers.len()));
         let x = (frozen > 0).then(|| self.run_layers(cx, input, 0..frozen, None, out).0);
-        x.filter(|_| self.handed_over() > 0)
+        x.filter(|_| self.handed_over() > 0).map(|x| x.finish_exactly(cx))
     }
 
     /// Adds the other layers' share to `out`, and then applies the prediction head.
@@ -173,14 +178,20 @@ impl Transformer {
         cx: &Context<B>,
         input: &TransformerInput<B>,
         handed_over: Option<Matrix<B>>,
-        mut out: MatMut<B>,
+        out: MatMut<B>,
     ) -> TransformerSaved<B> {
         let layers = self.options.frozen_layers..self.layers.len();
-        let saved = match layers.is_empty() {
+        let run = |out: MatMut<B>| match layers.is_empty() {
             true => TransformerSaved::default(),
-            false => self.run_layers(cx, input, layers, handed_over, out.reborrow()).1,
+            false => self.run_layers(cx, input, layers.clone(), handed_over, out).1,
         };
-        TransformerSaved { head: self.head.as_ref().and_then(|head| head.forward(cx, out)), ..saved }
+        let Some(head) = &self.head else { return run(out) };
+        let mut states = cx.activation(Role::Product, out.rows(), out.cols());
+        if layers.is_empty() {
+            cx.backend.copy(out.view(), 1.0, Write::Set, states.view_mut());
+        }
+        let saved = run(states.view_mut());
+        TransformerSaved { head: head.forward(cx, states, out), ..saved }
     }
 
     /// Starts from `x`, or else from the embeddings.
@@ -191,24 +202,35 @@ impl Transformer {
         layers: Range<usize>,
         x: Option<Matrix<B>>,
         mut out: MatMut<B>,
-    ) -> (Matrix<B>, TransformerSaved<B>) {
-        let (mut x, embeddings) = x.map_or_else(|| self.embeddings.forward(cx, input), |x| (x, None));
+    ) -> (Hidden<'_, B>, TransformerSaved<B>) {
+        let (x, embeddings) = x.map_or_else(|| self.embeddings.forward(cx, input), |x| (x, None));
         let offsets = self.relative_positions.as_ref().map(|positions| positions.forward(cx, input));
         let mut saved = TransformerSaved { embeddings, offsets, ..TransformerSaved::default() };
+        let mut x = Hidden::from(x);
         for index in layers {
             let shared = self.shared(index, input, &saved.offsets);
             let (y, layer_saved) = self.layers[index].forward(cx, x, &shared);
-            x = y;
             saved.layers.extend(layer_saved);
-            let Some((columns, weight)) = self.share(index) else { continue };
-            let mut words = shared.only.is_none().then(|| input.words.pick(cx, &x));
-            if let Some(norm) = &self.final_norm {
+            let Some((columns, weight)) = self.share(index) else {
+                x = y;
+                continue;
+            };
+            let mut words = if shared.only.is_some() {
                 // Nothing else reads the last layer's output, which is the only one to have just the words' rows.
-                let unnormalised = words.unwrap_or_else(|| std::mem::replace(&mut x, cx.matrix(0, 0)));
-                words = Some(norm.forward(cx, unnormalised.view()));
-                saved.unnormalised.extend(cx.training().then_some(unnormalised));
+                x = cx.matrix(0, 0).into();
+                y
+            } else {
+                let words = Hidden { values: input.words.pick(cx, &y.values), norm: y.norm };
+                x = y;
+                words
+            };
+            if let Some(norm) = &self.final_norm {
+                words = Hidden { values: words.finish_exactly(cx), norm: Some(norm) };
             }
-            cx.backend.copy(words.as_ref().unwrap_or(&x).view(), weight, Write::Add, out.columns(columns));
+            let is_first =
+                self.options.pooling == Pooling::Concat || index + self.options.read_layers == self.layers.len();
+            words.write(cx, weight, if is_first { Write::Set } else { Write::Add }, out.columns(columns));
+            saved.unnormalised.extend((cx.training() && self.final_norm.is_some()).then_some(words.values));
         }
         (x, saved)
     }

@@ -1,7 +1,7 @@
 //! The layer that ModernBERT's token classifier has before its last: `norm(gelu(dense(x)))`.
 
 use super::{PredictionHeadSpec, TransformerSpec};
-use crate::backend::{Backend, Mat, MatMut, Matrix, Training, Write};
+use crate::backend::{Backend, Mat, MatMut, Matrix, Training};
 use crate::nn::{Context, Gradients, LayerNorm, Linear, ParamLayout};
 
 pub(super) struct PredictionHead {
@@ -21,13 +21,10 @@ impl PredictionHead {
         Self { dense, norm: model.norm(layout, &spec.norm, model.width) }
     }
 
-    /// Replaces `states` by the head's output.
-    pub fn forward<B: Backend>(&self, cx: &Context<B>, states: MatMut<B>) -> Option<PredictionHeadSaved<B>> {
-        let [mut x, mut after_gelu] = [(); 2].map(|()| cx.matrix(states.rows(), states.cols()));
-        cx.backend.copy(states.view(), 1.0, Write::Set, x.view_mut());
-        let before_gelu = self.dense.forward(cx, x.view());
+    pub fn forward<B: Backend>(&self, cx: &Context<B>, x: Matrix<B>, out: MatMut<B>) -> Option<PredictionHeadSaved<B>> {
+        let (before_gelu, mut after_gelu) = (self.dense.forward(cx, x.view()), cx.matrix(x.rows(), x.cols()));
         cx.backend.gelu(before_gelu.view(), after_gelu.view_mut());
-        cx.backend.layer_norm(after_gelu.view(), self.norm.norm(cx), states);
+        cx.backend.layer_norm(after_gelu.view(), self.norm.norm(cx), out);
         cx.training().then_some(PredictionHeadSaved { x, before_gelu, after_gelu })
     }
 

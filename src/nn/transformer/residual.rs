@@ -1,7 +1,8 @@
 //! What the two halves of a layer share: the last dense layer, dropout, the residual connection and the norm.
 
+use super::hidden::{Hidden, normalise_for};
 use crate::backend::{Backend, Mat, MatMut, Matrix, Role, Training, Write};
-use crate::nn::{Context, DropoutLayer, Gradients, LayerNorm, Linear};
+use crate::nn::{Context, DropoutLayer, Gradients, Input, LayerNorm, Linear};
 
 /// `post_norm(x + dropout(dense(f(pre_norm(x)))))`, where the caller computes `f`.
 pub(super) struct Residual {
@@ -17,32 +18,42 @@ impl Residual {
         Self { dense, dropout, pre_norm, post_norm }
     }
 
-    /// Applies `f` to its input.
-    pub fn branch<B: Backend, T>(&self, cx: &Context<B>, x: Mat<B>, f: impl FnOnce(Mat<B>) -> T) -> T {
-        match &self.pre_norm {
-            Some(norm) => f(norm.forward_as(cx, Role::Operand, x).view()),
-            None => f(x),
-        }
+    /// Applies `f`, which starts with a dense layer, to its input. Returns `x` too.
+    pub fn branch<B: Backend, T>(
+        &self,
+        cx: &Context<B>,
+        x: Hidden<B>,
+        f: impl FnOnce(Input<B>) -> T,
+    ) -> (Matrix<B>, T) {
+        let Some(norm) = &self.pre_norm else { return x.read_by(cx, f) };
+        let x = x.finish(cx);
+        let (_, made) = normalise_for(cx, norm, Role::Operand, &x, f);
+        (x, made)
     }
 
-    /// The output, and the input of the post-norm if there is one.
-    pub fn join<B: Backend>(&self, cx: &Context<B>, branch: Mat<B>, x: Mat<B>) -> (Matrix<B>, Option<Matrix<B>>) {
+    /// The output, and in training the input of the post-norm if there is one.
+    pub fn join<B: Backend>(&self, cx: &Context<B>, branch: Mat<B>, x: Mat<B>) -> (Hidden<'_, B>, Option<Matrix<B>>) {
+        // With no post-norm the sum goes on through all layers and grows large, so it stays in f32.
+        let mut sum = match self.post_norm {
+            Some(_) => cx.activation(Role::Product, x.rows(), x.cols()),
+            None => cx.matrix(x.rows(), x.cols()),
+        };
         let Some(mask) = self.dropout.mask(cx) else {
-            let sum = self.dense.forward_residual(cx, branch, x);
+            self.dense.forward_residual(cx, branch, x, sum.view_mut());
             return match &self.post_norm {
-                Some(norm) => (norm.forward_as(cx, Role::Stream, sum.view()), Some(sum)),
-                None => (sum, None),
+                Some(norm) if cx.training() => (norm.forward_as(cx, Role::Stream, sum.view()).into(), Some(sum)),
+                norm => (Hidden { values: sum, norm: norm.as_ref() }, None),
             };
         };
-        let mut sum = self.dense.forward(cx, branch);
+        self.dense.forward_into(cx, branch, sum.view_mut());
         let Some(norm) = &self.post_norm else {
             cx.backend.dropout(mask, sum.view_mut());
             cx.backend.copy(x, 1.0, Write::Add, sum.view_mut());
-            return (sum, None);
+            return (sum.into(), None);
         };
         let mut out = cx.activation(Role::Stream, x.rows(), x.cols());
         cx.backend.residual_norm(sum.view_mut(), mask, x, norm.norm(cx), out.view_mut());
-        (out, Some(sum))
+        (out.into(), Some(sum))
     }
 
     /// The gradients of `branch` and of `x`.

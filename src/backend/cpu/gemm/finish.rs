@@ -21,6 +21,7 @@ impl<'a> Finish<'a> {
             Epilogue::Add => (Write::Add, None, false, None),
             Epilogue::Bias(bias) => (Write::Set, Some(bias), false, None),
             Epilogue::BiasGelu(bias) => (Write::Set, Some(bias), true, None),
+            Epilogue::Residual(residual) => (Write::Set, None, false, Some(residual.into())),
             Epilogue::BiasResidual { bias, residual } => (Write::Set, Some(bias), false, Some(residual.into())),
         };
         let bias = bias.map(View::from).inspect(|bias| assert_eq!(bias.size(), (1, cols)));
@@ -46,14 +47,18 @@ impl<'a> Finish<'a> {
 
     #[inline(always)]
     pub fn apply<V: Vector>(self, mut out: ViewMut) {
-        let Some(bias) = self.bias else { return };
-        let bias = bias.row(0);
+        if self.bias.is_none() && self.residual.is_none() {
+            return;
+        }
+        let bias = self.bias.map(|bias| bias.row(0));
         for index in 0..out.rows() {
             let row = out.row(index);
-            if self.gelu {
-                for_lanes!(V, at in row.len(), { at.store(row, math::gelu(at.load::<V>(row).add(at.load(bias)))) });
-            } else {
-                math::add_scaled::<V>(row, 1.0, bias);
+            match bias {
+                Some(bias) if self.gelu => {
+                    for_lanes!(V, at in row.len(), { at.store(row, math::gelu(at.load::<V>(row).add(at.load(bias)))) });
+                }
+                Some(bias) => math::add_scaled::<V>(row, 1.0, bias),
+                None => {}
             }
             if let Some(residual) = self.residual {
                 math::add_scaled::<V>(row, 1.0, residual.row(index));

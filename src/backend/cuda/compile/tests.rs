@@ -45,7 +45,15 @@ fn check_instructions(build: &Build, card: &str) {
         // `mma.sync`, `wgmma`, `ldmatrix` as it lies and transposed, and `cp.async`.
         let mma = format!("HMMA.16816.F32{suffix}");
         let (load, load_transposed, copy) = ("LDSM.16.M88.4 ", "LDSM.16.MT88.4 ", "LDGSTS.");
-        assert_has(format!("linear_few_{format}"), &[&mma]);
+        // The prefetch, and the two halves of `griddepcontrol`.
+        let ahead = if card.parse::<u32>().unwrap() >= 90 {
+            &["CCTL.E.PF2", "ACQBULK", "PREEXIT"][..]
+        } else {
+            &["CCTL.E.PF2"]
+        };
+        for kernel in ["linear_few", "norm_linear_few"] {
+            assert_has(format!("{kernel}_{format}"), &[&[&*mma], ahead].concat());
+        }
         for tile in [64, 128] {
             assert_has(format!("linear_mma_{tile}_{format}"), &[&mma, load, copy]);
         }
@@ -53,7 +61,7 @@ fn check_instructions(build: &Build, card: &str) {
             assert_has(format!("linear_wgmma_{tile}_{format}"), &[&format!("HGMMA.64x{tile}x16.F32{suffix}"), copy]);
         }
         for pass in ["attention", "attention_by_queries", "attention_by_keys"] {
-            assert_has(format!("{pass}_{format}"), &[&mma, load, load_transposed]);
+            assert_has(format!("{pass}_{format}"), &[&mma, load, load_transposed, copy]);
         }
     }
     let exact = listing("linear_f32");
