@@ -20,6 +20,8 @@ pub enum DType {
     /// depends on another. The back end chooses the blocks, the scales and the layout that its matmul reads best.
     /// A value that is not finite makes its whole block so.
     Int8,
+    /// The same with codes of 16 bits. Only the CPU has it.
+    Int16,
 }
 
 /// A back end's buffer of values.
@@ -28,6 +30,7 @@ pub trait Typed {
 }
 
 impl DType {
+    /// Those that every back end has.
     pub const ALL: [Self; 4] = [Self::F32, Self::Bf16, Self::F16, Self::Int8];
 
     /// The stride of a new matrix.
@@ -35,7 +38,7 @@ impl DType {
         match self {
             Self::F32 => cols.next_multiple_of(4),
             Self::Bf16 | Self::F16 => cols.next_multiple_of(HALF_ALIGNMENT),
-            Self::Int8 => cols,
+            Self::Int8 | Self::Int16 => cols,
         }
     }
 
@@ -46,7 +49,7 @@ impl DType {
         let is_allowed = match self {
             Self::F32 => true,
             Self::Bf16 | Self::F16 => offset.is_multiple_of(HALF_ALIGNMENT) && stride.is_multiple_of(HALF_ALIGNMENT),
-            Self::Int8 => cols == stride && offset.is_multiple_of(stride),
+            Self::Int8 | Self::Int16 => cols == stride && offset.is_multiple_of(stride),
         };
         assert!(is_allowed, "a view of {self} cannot be {shape:?}");
     }

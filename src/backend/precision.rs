@@ -19,17 +19,25 @@ pub enum Precision {
     Bf16,
     /// IEEE half precision: 11 significant bits, and values up to 65,504.
     F16,
+    /// 16-bit integers with a scale for each block, more exact than bf16; on a CPU only.
+    Int16,
     /// 8-bit integers, for the inputs as well; on a CPU only.
     Int8,
+}
+
+impl Precision {
+    pub(crate) fn is_for_cpu_only(self) -> bool {
+        matches!(self, Self::Int16 | Self::Int8)
+    }
 }
 
 impl FromStr for Precision {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let mut all = [Self::Auto, Self::F32, Self::Bf16, Self::F16, Self::Int8].into_iter();
+        let mut all = [Self::Auto, Self::F32, Self::Bf16, Self::F16, Self::Int16, Self::Int8].into_iter();
         all.find(|precision| name.eq_ignore_ascii_case(&precision.to_string()))
-            .ok_or_else(|| Error::usage("the precisions are auto, f32, bf16, f16 and int8"))
+            .ok_or_else(|| Error::usage("the precisions are auto, f32, bf16, f16, int16 and int8"))
     }
 }
 

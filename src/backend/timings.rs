@@ -29,6 +29,8 @@ pub struct KernelTime {
 pub struct Work {
     pub flops: f64,
     pub int8_operations: f64,
+    /// In bf16 or int16.
+    pub half_operations: f64,
     pub bytes: f64,
 }
 
@@ -53,7 +55,8 @@ impl Add for Work {
 
     fn add(self, other: Self) -> Self {
         let int8_operations = self.int8_operations + other.int8_operations;
-        Self { flops: self.flops + other.flops, int8_operations, bytes: self.bytes + other.bytes }
+        let half_operations = self.half_operations + other.half_operations;
+        Self { flops: self.flops + other.flops, int8_operations, half_operations, bytes: self.bytes + other.bytes }
     }
 }
 

@@ -138,11 +138,10 @@ impl Measurements {
         let examples = Examples::new(&config, annotate(&config, documents));
         let values = |spec: &_| weights.values(spec);
         self.training = Some(match device {
-            Opened::Cpu(cpu) => self.repeat_steps(
-                Learner::new(cpu.in_precision(Precision::F32), config, settings, values)?,
-                &examples,
-                least,
-            )?,
+            Opened::Cpu(cpu) => {
+                let cpu = if cpu.can_train() { cpu } else { cpu.in_precision(Precision::Auto) };
+                self.repeat_steps(Learner::new(cpu, config, settings, values)?, &examples, least)?
+            }
             #[cfg(feature = "cuda")]
             Opened::Cuda(cuda) => self.repeat_steps(Learner::new(cuda, config, settings, values)?, &examples, least)?,
         });
@@ -176,9 +175,12 @@ impl Measurements {
 impl Display for Measurements {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}; {} documents, {} words", self.device, self.documents, self.words)?;
-        if let Some(Peak { gflops, int8_gops, gigabytes_per_second }) = self.peak {
+        if let Some(Peak { gflops, half_gops, int8_gops, gigabytes_per_second }) = self.peak {
             let bandwidth = format!("{gigabytes_per_second:.1} GB/s from memory");
-            writeln!(f, "measured peak: {gflops:.0} GFLOP/s in f32, {int8_gops:.0} GOP/s in int8, {bandwidth}")?;
+            writeln!(
+                f,
+                "measured peak: {gflops:.0} GFLOP/s in f32, {half_gops:.0} GOP/s in 16 bits, {int8_gops:.0} in int8, {bandwidth}"
+            )?;
         }
         self.peak_memory_bytes.iter().try_for_each(|bytes| writeln!(f, "peak memory: {} MB", bytes / 1_000_000))?;
         if let Some(Latency { median_ms, p99_ms, speed, .. }) = &self.latency {

@@ -29,7 +29,8 @@ struct Kernel {
 
 impl Speed {
     pub fn new(words: usize, passes: usize, seconds: f64, times: Vec<KernelTime>) -> Self {
-        let operations: f64 = times.iter().map(|time| time.work.flops + time.work.int8_operations).sum();
+        let operations: f64 =
+            times.iter().map(|KernelTime { work, .. }| work.flops + work.half_operations + work.int8_operations).sum();
         let kernel = |time| Kernel { time, share_of_peak_arithmetic: None, share_of_peak_bandwidth: None };
         Self {
             words_per_second: (passes * words) as f64 / seconds,
@@ -49,7 +50,8 @@ impl Speed {
     pub fn compare_with(&mut self, peak: Peak) {
         let mut total = 0.0;
         for Kernel { time, share_of_peak_arithmetic, share_of_peak_bandwidth } in &mut self.kernels {
-            let least = (time.work.flops / peak.gflops + time.work.int8_operations / peak.int8_gops) / 1e9;
+            let narrow = time.work.half_operations / peak.half_gops + time.work.int8_operations / peak.int8_gops;
+            let least = (time.work.flops / peak.gflops + narrow) / 1e9;
             *share_of_peak_arithmetic = (least > 0.0).then_some(least / time.seconds);
             *share_of_peak_bandwidth = Some(time.work.bytes / 1e9 / peak.gigabytes_per_second / time.seconds);
             total += least;

@@ -126,9 +126,13 @@ impl Loaded {
         Ok(Model { backend, config: self.config, network, weights })
     }
 
-    /// The format that `auto` runs it in, unless that is the device's choice.
+    pub fn is_embedded(&self) -> bool {
+        self.file().is_some_and(|file| file.name() == EMBEDDED_NAME)
+    }
+
+    /// The format of its file, or `Auto` if that is f32.
     pub fn precision(&self) -> Precision {
-        match self.file().filter(|file| file.name() != EMBEDDED_NAME).map_or(Storage::F32, TensorFile::storage) {
+        match self.file().map_or(Storage::F32, TensorFile::storage) {
             Storage::F32 => Precision::Auto,
             Storage::Bf16 => Precision::Bf16,
             Storage::F16 => Precision::F16,

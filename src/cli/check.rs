@@ -8,7 +8,8 @@ use clap::Args;
 use serde::Serialize;
 
 use super::flags::{Hardware, Report};
-use crate::backend::check::{self, Outcome, Tolerance};
+use crate::backend::check::{self, Outcome, Tolerance, Wanted};
+use crate::backend::cpu::Cpu;
 use crate::backend::{Backend, Precision};
 use crate::device::Opened;
 use crate::error::{Error, Result};
@@ -58,10 +59,7 @@ pub fn run(Arguments { kernel, list, time_product, hardware, report }: Arguments
         !list && (kernel.is_empty() || kernel.iter().any(|chosen| chosen == name))
     };
     let (device, cases) = match opened {
-        Opened::Cpu(cpu) if !matches!(precision, Precision::Auto | Precision::F32) => {
-            (cpu.name(), check::low_precision(&cpu, precision.into(), &wanted))
-        }
-        Opened::Cpu(cpu) => (cpu.name(), check::all(&cpu, Tolerance::F32, &wanted)),
+        Opened::Cpu(cpu) => (cpu.name(), check_cpu(cpu, precision, &wanted)),
         #[cfg(feature = "cuda")]
         Opened::Cuda(cuda) => (cuda.name(), cuda.check(&wanted)),
     };
@@ -75,6 +73,23 @@ pub fn run(Arguments { kernel, list, time_product, hardware, report }: Arguments
     let failed = cases.iter().filter(|case| !case.passed()).count();
     report.print(&Checked { device, passed: cases.len() - failed, failed, cases })?;
     if failed > 0 { Err(Error::new(format!("{failed} cases disagree with the reference"))) } else { Ok(()) }
+}
+
+/// Under `auto` a model meets the kernels of f32, of 16 bits, and for the embedded model those of int8.
+fn check_cpu(mut cpu: Cpu, asked: Precision, wanted: Wanted) -> Vec<Outcome> {
+    let mut precisions =
+        if asked == Precision::Auto { vec![Precision::F32, cpu.precision(), Precision::Int8] } else { vec![asked] };
+    precisions.dedup();
+    let mut outcomes = Vec::new();
+    for precision in precisions {
+        cpu = cpu.in_precision(precision);
+        let cases = match precision {
+            Precision::F32 => check::all(&cpu, Tolerance::F32, wanted),
+            _ => check::low_precision(&cpu, precision.into(), wanted),
+        };
+        outcomes.extend(cases.into_iter().map(|case| Outcome { case: format!("{}, {precision}", case.case), ..case }));
+    }
+    outcomes
 }
 
 impl Display for Names {

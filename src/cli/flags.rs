@@ -23,7 +23,7 @@ pub struct Hardware {
     /// auto, cpu, cuda or cuda:N
     #[arg(long, default_value_t)]
     pub device: Device,
-    /// The number format of matrix products [default: f32, or that of a model from `quantize`]
+    /// The number format of matrix products [default: auto]
     #[arg(long, value_enum, ignore_case = true)]
     pub precision: Option<Precision>,
     /// CPU threads [default: one for each core]

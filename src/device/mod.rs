@@ -22,7 +22,7 @@ pub(crate) const MOST_THREADS: usize = 4096;
 #[non_exhaustive]
 pub enum Device {
     /// The CPU, until there is enough work to repay opening the first GPU. That GPU is used only if it passes a check
-    /// of its kernels and holds the model, and never for int8.
+    /// of its kernels and holds the model, and never for int8 or int16.
     #[default]
     Auto,
     /// The CPU.

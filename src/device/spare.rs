@@ -52,7 +52,7 @@ impl SpareGpu {
 #[cfg(feature = "cuda")]
 impl SpareGpu {
     pub(super) fn find(precision: Precision, cpu_threads: usize) -> Option<Self> {
-        let may_serve = precision != Precision::Int8 && Cuda::has_driver();
+        let may_serve = !precision.is_for_cpu_only() && Cuda::has_driver();
         may_serve.then(|| Self { precision, cpu_threads, must_compile: OnceLock::new() })
     }
 

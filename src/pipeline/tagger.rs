@@ -18,8 +18,7 @@ use crate::text::{Document, Entity};
 pub struct Options {
     /// The hardware.
     pub device: Device,
-    /// The number format of the matrix multiplications. Without one it is f32, but a model from `spanwise quantize` runs in the
-    /// format that it is stored in, if the device has it.
+    /// The number format of the matrix multiplications. Without one it is [`Precision::Auto`].
     pub precision: Option<Precision>,
     /// CPU threads, if not one for each core.
     pub threads: Option<usize>,
@@ -94,9 +93,13 @@ impl Tagger {
         let stored = loaded.precision();
         let on_a_gpu = if stored == Precision::Int8 { Precision::Auto } else { stored };
         let asked = options.precision.filter(|&precision| precision != Precision::Auto);
-        let on_a_cpu = asked.unwrap_or(stored);
-        let load = move |device, loaded| match device {
-            Opened::Cpu(cpu) => on(cpu.in_precision(on_a_cpu), loaded),
+        let load = move |device, loaded: Loaded| match device {
+            Opened::Cpu(cpu) => match asked {
+                Some(precision) => on(cpu.in_precision(precision), loaded),
+                // It is stored in int8 to be small, and runs so only to be fast.
+                None if loaded.is_embedded() && !cpu.gains_by_int8() => on(cpu.in_precision(Precision::Auto), loaded),
+                None => on(cpu.suiting(stored), loaded),
+            },
             #[cfg(feature = "cuda")]
             Opened::Cuda(cuda) => on(cuda, loaded),
         };

@@ -99,7 +99,7 @@ impl Trainer {
         Self { device, ..self }
     }
 
-    /// On a GPU, multiplies matrices in this format rather than in f32. The weights and Adam's state stay in f32.
+    /// Multiplies matrices in this format, rather than in the fastest one of 16 bits. The weights and Adam's state stay in f32.
     pub fn precision(self, precision: Precision) -> Self {
         Self { precision, ..self }
     }
@@ -142,9 +142,9 @@ impl Trainer {
             Precision::Auto | Precision::F32 => self.device.start(self.precision, self.threads)?,
             _ => (self.device.open(self.precision, self.threads)?, None),
         };
-        if matches!(device, Opened::Cpu(_)) && !matches!(self.precision, Precision::Auto | Precision::F32) {
-            return Err(Error::new(format!("the CPU trains in f32 only, not in {}", self.precision))
-                .help("leave out --precision")
+        if matches!(&device, Opened::Cpu(cpu) if !cpu.can_train()) {
+            return Err(Error::new(format!("this CPU cannot train in {}", self.precision))
+                .help("leave out --precision, and it trains in the fastest format that it has")
                 .or_kind(ErrorKind::Device));
         }
         let (model_settings, mut settings) = self.settings.validated()?;

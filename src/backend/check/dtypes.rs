@@ -17,6 +17,7 @@ impl From<DType> for Tolerance {
             F32 => Self::F32,
             Bf16 => Self::Bf16,
             F16 => Self::F16,
+            DType::Int16 => Self::Int16,
             Int8 => Self::Int8,
         }
     }

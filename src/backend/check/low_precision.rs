@@ -8,12 +8,13 @@ use crate::backend::{Backend, Convolution, Matrix, Rectifier, Weight};
 
 impl Tolerance {
     /// Rounding both operands to the nearest errs by 0.3 ε of a typical product (root mean square), for a format whose
-    /// values at 1 lie ε apart, and by 0.016 in int8. This allows five times that.
+    /// values at 1 lie ε apart, by at most 0.0006 in int16, and by 0.016 in int8. This allows five times that.
     pub(super) fn rounding_error(self) -> f64 {
         match self {
             Self::F32 => 0.0,
             Self::Bf16 => 1.5 * bf16::EPSILON.to_f64(),
             Self::F16 => 1.5 * f16::EPSILON.to_f64(),
+            Self::Int16 => 3e-3,
             Self::Int8 => 0.08,
         }
     }
@@ -47,12 +48,19 @@ impl Tolerance {
             Self::F32 => scale * value,
             Self::Bf16 => bf16::from_f32(scale * value).to_f32(),
             Self::F16 => f16::from_f32(scale * value).to_f32(),
+            Self::Int16 => in_sixty_fourths(value, scale),
             Self::Int8 if (index % run).is_multiple_of(64) => scale / 20.0 * largest.copysign(value),
             Self::Int8 => scale / 20.0 * (20.0 * value).round(),
         };
         let values: Vec<f32> = rig.values(rows * runs * run, 1.0).into_iter().enumerate().map(round).collect();
         rig.input_of(rows, runs * run, &values)
     }
+}
+
+/// About `scale · value`, on a grid so coarse that any scale of int16 holds it.
+pub(super) fn in_sixty_fourths(value: f32, scale: f32) -> f32 {
+    let step = (scale.log2().floor() - 6.0).exp2();
+    (scale * value / step).round() * step
 }
 
 pub fn cases<B: Backend>(table: &mut Table<B>, format: Tolerance) {

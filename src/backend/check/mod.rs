@@ -45,6 +45,7 @@ pub enum Tolerance {
     F32,
     Bf16,
     F16,
+    Int16,
     Int8,
 }
 
@@ -54,6 +55,7 @@ impl From<Precision> for Tolerance {
             Precision::Auto | Precision::F32 => Self::F32,
             Precision::Bf16 => Self::Bf16,
             Precision::F16 => Self::F16,
+            Precision::Int16 => Self::Int16,
             Precision::Int8 => Self::Int8,
         }
     }
@@ -80,7 +82,7 @@ impl Outcome {
 pub type Wanted<'a> = &'a dyn Fn(&'static str) -> bool;
 
 pub fn all<B: Training>(backend: &B, tolerance: Tolerance, wanted: Wanted) -> Vec<Outcome> {
-    let mut table = Table { backend, tolerance, wanted, outcomes: Vec::new() };
+    let mut table = Table { backend, tolerance, slack: 0.0, wanted, outcomes: Vec::new() };
     forward(&mut table);
     training(&mut table);
     table.outcomes
@@ -104,12 +106,29 @@ pub fn sample(mut check: impl FnMut(Wanted) -> Vec<Outcome>) -> Vec<Outcome> {
     check(&|name| [1, 2, 3].map(|quarters| quarters * counts[name] / 4).contains(&number(name)))
 }
 
-/// Checks the matmuls of a back end that casts every prepared weight, in which only they differ from `f32`.
-pub fn low_precision<B: Backend>(backend: &B, tolerance: Tolerance, wanted: Wanted) -> Vec<Outcome> {
-    let mut table = Table { backend, tolerance, wanted, outcomes: Vec::new() };
+/// Checks the operations in which the CPU's lower precisions differ from `f32`. int8 is for weights that never change.
+pub fn low_precision<B: Training>(backend: &B, tolerance: Tolerance, wanted: Wanted) -> Vec<Outcome> {
+    let mut table = Table { backend, tolerance, slack: 0.0, wanted, outcomes: Vec::new() };
     linear::forward(&mut table, tolerance);
     low_precision::cases(&mut table, tolerance);
     dtypes::matmuls(&mut table);
+    if tolerance == Tolerance::Int8 {
+        // Its attention is in 16 bits.
+        table.tolerance = Tolerance::Bf16;
+        attention::forward(&mut table);
+        return table.outcomes;
+    }
+    linear::feed_forwards(&mut table, "feed_forward");
+    linear::backward(&mut table);
+    attention::forward(&mut table);
+    attention::backward(&mut table);
+    // No choice of inputs makes a recurrent state exact, and each step rounds it again.
+    table.slack = 2.0 * tolerance.rounding_error();
+    gru::forward(&mut table);
+    gru::backward(&mut table);
+    decoder::backward(&mut table);
+    lstm::cases(&mut table);
+    convolution::cases(&mut table);
     table.outcomes
 }
 
@@ -120,7 +139,7 @@ pub fn tiled_matmuls<B: Training>(
     wanted: Wanted,
     kernel: &'static str,
 ) -> Vec<Outcome> {
-    let mut table = Table { backend, tolerance, wanted, outcomes: Vec::new() };
+    let mut table = Table { backend, tolerance, slack: 0.0, wanted, outcomes: Vec::new() };
     linear::tiled(&mut table, kernel);
     table.outcomes
 }
@@ -166,6 +185,8 @@ const CANCELLING: f64 = 1e-3;
 struct Table<'a, B: Backend> {
     backend: &'a B,
     tolerance: Tolerance,
+    /// Added to each limit, for cases whose own limits allow for no rounding. Inputs that cancel magnify it, as in attention.
+    slack: f64,
     wanted: Wanted<'a>,
     outcomes: Vec<Outcome>,
 }
@@ -182,6 +203,7 @@ impl<B: Backend> Table<'_, B> {
         if !(self.wanted)(kernel) {
             return;
         }
+        let limit = limit + self.slack * if limit < CANCELLING { 1.0 } else { 4.0 };
         let expected = run(Rig::new(&Reference, &name, Alignment::Odd, self.tolerance), on_reference)
             .map_err(|why| format!("the reference: {why}"));
         for alignment in Alignment::ALL {

@@ -93,10 +93,12 @@ impl<'a, B: Backend> Rig<'a, B> {
 
     /// Like `values`, for a product's operand: the back end's format holds them exactly, so no limit need be loosened.
     pub fn operand_values(&mut self, count: usize, scale: f32) -> Vec<f32> {
-        let round = match self.tolerance {
-            Tolerance::Bf16 => |value| bf16::from_f32(value).to_f32(),
-            Tolerance::F16 => |value| f16::from_f32(value).to_f32(),
-            Tolerance::F32 | Tolerance::Int8 => |value| value,
+        let tolerance = self.tolerance;
+        let round = |value: f32| match tolerance {
+            Tolerance::Bf16 => bf16::from_f32(value).to_f32(),
+            Tolerance::F16 => f16::from_f32(value).to_f32(),
+            Tolerance::Int16 => super::low_precision::in_sixty_fourths(value / scale, scale),
+            Tolerance::F32 | Tolerance::Int8 => value,
         };
         self.values(count, scale).into_iter().map(round).collect()
     }

@@ -162,7 +162,8 @@ fn failures(outcomes: &[Outcome], kernel: &str) -> Vec<String> {
 
 #[test]
 fn planted_faults_are_caught_and_hide_nothing_else() {
-    let mut table = Table { backend: &Faulty, tolerance: Tolerance::Bf16, wanted: &|_| true, outcomes: Vec::new() };
+    let mut table =
+        Table { backend: &Faulty, tolerance: Tolerance::Bf16, slack: 0.0, wanted: &|_| true, outcomes: Vec::new() };
     forward(&mut table);
     let outcomes = table.outcomes;
     for (kernel, sign) in [
@@ -190,7 +191,8 @@ fn planted_faults_are_caught_and_hide_nothing_else() {
 
 #[test]
 fn rounding_to_bf16_fails_the_tolerance_of_f16() {
-    let mut table = Table { backend: &Faulty, tolerance: Tolerance::F16, wanted: &|_| true, outcomes: Vec::new() };
+    let mut table =
+        Table { backend: &Faulty, tolerance: Tolerance::F16, slack: 0.0, wanted: &|_| true, outcomes: Vec::new() };
     linear::forward(&mut table, Tolerance::F16);
     assert!(failures(&table.outcomes, "linear").iter().any(|failure| failure.contains("full precision")));
 }

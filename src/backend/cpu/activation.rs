@@ -3,11 +3,14 @@
 use super::Cpu;
 use super::simd::{Vector, for_lanes, math, with_simd};
 use super::view::{View, ViewMut};
+use crate::backend::{Mat, MatMut};
 
 impl Cpu {
-    pub(super) fn run_geglu(&self, x: View, out: ViewMut) {
-        assert_eq!(x.size(), (out.rows(), 2 * out.cols()));
-        self.for_rows(out, |index, row| with_simd!(self.isa, geglu(x.row(index), row)));
+    pub(super) fn run_geglu(&self, x: Mat<Self>, out: MatMut<Self>) {
+        assert_eq!(x.cols(), 2 * out.cols());
+        self.map_rows(x, out, &|x, mut out| {
+            (0..x.rows()).for_each(|index| with_simd!(self.isa, geglu(x.row(index), out.row(index))));
+        });
     }
 
     pub(super) fn run_geglu_backward(&self, x: View, d_out: View, d_x: ViewMut) {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use half::slice::{HalfBitsSliceExt, HalfFloatSliceExt};
 use half::{bf16, f16};
 
+use super::gemm::CodedMut;
 use super::rows::task_rows;
 use super::view::{View, ViewMut, chunks};
 use super::{Cpu, Floats};
@@ -15,20 +16,25 @@ enum Target<'a> {
     F32(ViewMut<'a>),
     /// Two values to a word.
     Half(DType, ViewMut<'a>),
-    /// A row of this view holds one block of every row, each in so many words.
-    Int8(ViewMut<'a>, usize),
+    Coded(CodedMut<'a>),
+    Both(ViewMut<'a>, CodedMut<'a>),
 }
 
 impl<'a> Target<'a> {
-    fn new(out: MatMut<'a, Cpu>) -> Self {
-        out.dtype().assert_allows(out.shape);
-        match out.data {
-            Floats::Half(dtype, words) => Self::Half(*dtype, ViewMut::over(words, in_words(out.shape))),
-            Floats::Int8(coded) => {
-                let words = coded.block_words();
-                Self::Int8(coded.blocks_mut(out.shape), words)
+    fn new(cpu: &Cpu, MatMut { data, shape }: MatMut<'a, Cpu>) -> Self {
+        let is_whole = |values: &[f32]| shape.offset == 0 && values.len() == shape.rows * shape.stride;
+        let both = cpu.narrow().filter(|_| matches!(&*data, Floats::Stream(values, _) if is_whole(values)));
+        match (data, both) {
+            (Floats::Half(dtype, words), _) => {
+                dtype.assert_allows(shape);
+                Self::Half(*dtype, ViewMut::over(words, in_words(shape)))
             }
-            _ => Self::F32(out.into()),
+            (Floats::Coded(coded), _) => Self::Coded(coded.rows_mut(shape)),
+            (Floats::Stream(values, coded), Some(format)) => {
+                let coded = coded.insert(cpu.alloc_coded(format, shape.rows, shape.cols));
+                Self::Both(ViewMut::over(values, shape), coded.all_mut())
+            }
+            (data, _) => Self::F32(MatMut { data, shape }.into()),
         }
     }
 
@@ -36,7 +42,8 @@ impl<'a> Target<'a> {
         match self {
             Self::F32(rows) => Self::F32(rows.take_rows(count)),
             Self::Half(dtype, rows) => Self::Half(*dtype, rows.take_rows(count)),
-            Self::Int8(blocks, words) => Self::Int8(blocks.take_columns(count * *words), *words),
+            Self::Coded(rows) => Self::Coded(rows.take_rows(count)),
+            Self::Both(rows, coded) => Self::Both(rows.take_rows(count), coded.take_rows(count)),
         }
     }
 }
@@ -47,37 +54,47 @@ fn in_words(Shape { offset, rows, cols, stride }: Shape) -> Shape {
 
 impl Cpu {
     pub(super) fn run_cast(&self, x: Mat<Self>, out: MatMut<Self>) {
-        self.map_rows(x, out, |x, mut out| {
+        assert_eq!(x.cols(), out.cols());
+        self.map_rows(x, out, &|x, mut out| {
             (0..x.rows()).for_each(|index| out.row(index).copy_from_slice(x.row(index)))
         });
     }
 
     /// Runs `kernel` on some rows of `x` at a time, with the same rows of `out`.
-    pub(super) fn map_rows(&self, x: Mat<Self>, out: MatMut<Self>, kernel: impl Fn(View, ViewMut) + Sync) {
-        let cols = x.cols();
-        assert_eq!((x.rows(), cols), (out.rows(), out.cols()));
-        x.dtype().assert_allows(x.shape);
-        let (floats, mut target) = ((x.dtype() == DType::F32).then(|| View::from(x)), Target::new(out));
-        let tasks = chunks(x.rows(), task_rows(cols)).map(move |rows| (target.take_rows(rows.len()), rows));
+    pub(super) fn map_rows(&self, x: Mat<Self>, out: MatMut<Self>, kernel: &(dyn Fn(View, ViewMut) + Sync)) {
+        let (cols, floats) = (x.cols(), (x.dtype() == DType::F32).then(|| View::from(x)));
+        assert_eq!(x.rows(), out.rows());
+        self.write_rows(out, |rows, out| match floats {
+            Some(floats) => kernel(floats.row_range(rows), out),
+            None => {
+                let mut decoded = self.arena.take(rows.len() * cols);
+                decode(x, rows.clone(), ViewMut::dense(&mut decoded, rows.len(), cols));
+                kernel(View::dense(&decoded, rows.len(), cols), out);
+            }
+        });
+    }
+
+    /// Has `kernel` write some of the rows at a time.
+    fn write_rows(&self, out: MatMut<Self>, kernel: impl Fn(Range<usize>, ViewMut) + Sync) {
+        let (rows, cols) = (out.rows(), out.cols());
+        let mut target = Target::new(self, out);
+        let size = rows.div_ceil(rows.div_ceil(task_rows(cols)).max(1));
+        let tasks = chunks(rows, size).map(move |rows| (target.take_rows(rows.len()), rows));
         self.pool.for_each(tasks, |(target, rows)| {
-            let (count, mut decoded) = (rows.len(), None);
-            let x = match floats {
-                Some(floats) => floats.row_range(rows),
-                None => {
-                    let decoded = decoded.insert(self.arena.take(count * cols));
-                    decode(x, rows, ViewMut::dense(decoded, count, cols));
-                    View::dense(decoded, count, cols)
-                }
-            };
-            let in_scratch = || {
+            let count = rows.len();
+            let in_scratch = |rows| {
                 let mut scratch = self.arena.take(count * cols);
-                kernel(x, ViewMut::dense(&mut scratch, count, cols));
+                kernel(rows, ViewMut::dense(&mut scratch, count, cols));
                 scratch
             };
             match target {
-                Target::F32(out) => kernel(x, out),
-                Target::Half(dtype, out) => encode_half(View::dense(&in_scratch(), count, cols), dtype, out),
-                Target::Int8(out, _) => self.code_here(View::dense(&in_scratch(), count, cols), out),
+                Target::F32(out) => kernel(rows, out),
+                Target::Half(dtype, out) => encode_half(View::dense(&in_scratch(rows), count, cols), dtype, out),
+                Target::Coded(out) => self.code_here(View::dense(&in_scratch(rows), count, cols), out),
+                Target::Both(mut out, coded) => {
+                    kernel(rows, out.reborrow());
+                    self.code_here(out.view(), coded);
+                }
             }
         });
     }
@@ -86,8 +103,9 @@ impl Cpu {
 fn decode(x: Mat<Cpu>, rows: Range<usize>, mut out: ViewMut) {
     let shape = x.shape.row_range(rows);
     match x.data {
-        Floats::Int8(coded) => coded.decode(shape, out),
+        Floats::Coded(coded) => coded.decode(shape, out),
         Floats::Half(dtype, words) => {
+            dtype.assert_allows(x.shape);
             for index in 0..shape.rows {
                 let bits = &bytemuck::cast_slice::<f32, u16>(words)[shape.row(index)];
                 match dtype {

@@ -1,8 +1,9 @@
 //! Buffers of values in host memory, in each number format.
 
 use super::arena::Block;
-use super::gemm::Coded;
-use crate::backend::{DType, SharedFloats, Stored, Typed};
+use super::gemm::{Coded, CodedRows};
+use super::simd::Narrow;
+use crate::backend::{DType, Shape, SharedFloats, Stored, Typed};
 
 pub enum Floats {
     Own(Block),
@@ -10,17 +11,19 @@ pub enum Floats {
     Shared(SharedFloats),
     /// Two values to a word.
     Half(DType, Block),
-    /// As the int8 matmul reads its inputs.
-    Int8(Coded),
+    /// As a matmul in a narrow format reads its inputs.
+    Coded(Coded),
+    /// f32, and beside it the same in codes if a norm wrote both.
+    Stream(Block, Option<Coded>),
 }
 
 impl Typed for Floats {
     #[inline]
     fn dtype(&self) -> DType {
         match self {
-            Self::Own(_) | Self::Shared(_) => DType::F32,
+            Self::Own(_) | Self::Shared(_) | Self::Stream(..) => DType::F32,
             Self::Half(dtype, _) => *dtype,
-            Self::Int8(_) => DType::Int8,
+            Self::Coded(coded) => coded.dtype(),
         }
     }
 }
@@ -28,7 +31,7 @@ impl Typed for Floats {
 impl Floats {
     pub(super) fn values(&self) -> &[f32] {
         match self {
-            Self::Own(block) => block,
+            Self::Own(block) | Self::Stream(block, _) => block,
             Self::Shared(values) => (**values).as_ref(),
             other => other.dtype().refuse(),
         }
@@ -37,9 +40,19 @@ impl Floats {
     pub(super) fn values_mut(&mut self) -> &mut [f32] {
         match self {
             Self::Own(block) => block,
+            Self::Stream(block, coded) => {
+                *coded = None;
+                block
+            }
             Self::Shared(_) => panic!("adopted values are only ever read"),
             other => other.dtype().refuse(),
         }
+    }
+
+    /// A view's codes in this format, if they are at hand.
+    pub(super) fn codes(&self, format: Narrow, view: Shape) -> Option<CodedRows<'_>> {
+        let (Self::Coded(coded) | Self::Stream(_, Some(coded))) = self else { return None };
+        (coded.format() == format && coded.allows(view)).then(|| coded.rows(view))
     }
 
     /// The stored form, if it is not `f32`.

@@ -34,6 +34,7 @@ use floats::Floats;
 pub use peak::{Peak, peak_memory};
 use pool::Pool;
 pub use simd::Isa;
+use simd::Narrow;
 use simd::denormals::FlushDenormals;
 #[cfg(feature = "train")]
 pub use skip_gram::{SkipGram, SkipGramBatch, VectorTable};
@@ -43,7 +44,7 @@ use crate::error::Result;
 
 pub struct Cpu {
     isa: Isa,
-    /// Of the weights that never change.
+    /// Never `Auto`.
     precision: Precision,
     pool: Pool,
     arena: Arena,
@@ -63,7 +64,33 @@ impl Cpu {
     }
 
     pub fn in_precision(self, precision: Precision) -> Self {
-        Self { precision: if precision == Precision::Auto { Precision::F32 } else { precision }, ..self }
+        let precision = match (precision, self.isa.fastest_16_bits()) {
+            (Precision::Auto, Some(Narrow::Bf16)) => Precision::Bf16,
+            (Precision::Auto, Some(_)) => Precision::Int16,
+            (Precision::Auto, None) => Precision::F32,
+            (named, _) => named,
+        };
+        Self { precision, ..self }
+    }
+
+    /// In the format that `auto` gives a model whose file holds `stored`. None takes more memory than the file's.
+    pub fn suiting(self, stored: Precision) -> Self {
+        let is_half = matches!(stored, Precision::Bf16 | Precision::F16) && self.isa.fastest_16_bits().is_some();
+        self.in_precision(if is_half { Precision::Auto } else { stored })
+    }
+
+    /// Whether int8 is faster here than f32.
+    pub fn gains_by_int8(&self) -> bool {
+        self.isa.kind() != simd::Kind::Portable
+    }
+
+    pub fn precision(&self) -> Precision {
+        self.precision
+    }
+
+    /// Whether its precision applies to weights that change.
+    pub fn can_train(&self) -> bool {
+        self.precision == Precision::F32 || self.narrow().is_some_and(|format| format != Narrow::Int8)
     }
 
     pub fn threads(&self) -> usize {
@@ -99,11 +126,13 @@ mod tests {
     }
 
     #[test]
-    fn low_precision_weights_agree_with_the_reference_on_every_instruction_set() {
+    fn low_precision_agrees_with_the_reference_on_every_instruction_set() {
         for isa in Isa::available() {
-            for precision in [Precision::Bf16, Precision::F16, Precision::Int8] {
+            for precision in [Precision::Bf16, Precision::F16, Precision::Int16, Precision::Int8] {
                 let cpu = Cpu::with_isa(isa, Some(2)).unwrap().in_precision(precision);
-                let outcomes = check::low_precision(&cpu, precision.into(), &|_| true);
+                // Weights that are only stored in 16 bits meet nothing but the matmuls.
+                let wanted = |name| cpu.narrow().is_some() || ["linear", "typed_linear", "convolve"].contains(&name);
+                let outcomes = check::low_precision(&cpu, precision.into(), &wanted);
                 let failed: Vec<_> = outcomes.iter().filter(|outcome| !outcome.passed()).collect();
                 assert!(!outcomes.is_empty() && failed.is_empty(), "{}: {failed:#?}", cpu.name());
             }

@@ -9,7 +9,8 @@ use crate::backend::{Mat, MatMut, Norm};
 impl Cpu {
     pub(super) fn run_layer_norm(&self, x: Mat<Self>, norm: Norm<Self>, out: MatMut<Self>) {
         let (gain, bias) = (View::from(norm.gain).row(0), norm.bias.map(|bias| View::from(bias).row(0)));
-        self.map_rows(x, out, |x, out| with_simd!(self.isa, forward(x, gain, bias, norm.epsilon, out)));
+        assert_eq!(x.cols(), out.cols());
+        self.map_rows(x, out, &|x, out| with_simd!(self.isa, forward(x, gain, bias, norm.epsilon, out)));
     }
 
     pub(super) fn run_layer_norm_backward(

@@ -1,7 +1,8 @@
 //! The back-end traits, each operation handed to its kernel.
 
 use super::gemm::Operand::{Plain, Transposed};
-use super::gemm::Prepared;
+use super::gemm::{LEAST_CAST, Left, Output, Panels, Prepared};
+use super::simd::Narrow;
 use super::view::{View, ViewMut};
 use super::work::{attention_work, self_attention_work, span_work};
 use super::{Cpu, Floats};
@@ -31,7 +32,25 @@ impl Backend for Cpu {
         match dtype {
             DType::F32 => self.alloc(rows * stride),
             DType::Bf16 | DType::F16 => Floats::Half(dtype, self.arena.take((rows * stride).div_ceil(2))),
-            DType::Int8 => Floats::Int8(self.alloc_coded(rows, stride)),
+            DType::Int8 => Floats::Coded(self.alloc_coded(Narrow::Int8, rows, stride)),
+            DType::Int16 => Floats::Coded(self.alloc_coded(Narrow::Int16, rows, stride)),
+        }
+    }
+
+    fn activation(&self, Activation { role, rows, cols, training }: Activation) -> Matrix<Self> {
+        let floats = || Matrix::new(self, rows, cols);
+        // A backward pass sums down the columns, and so needs other scales.
+        let Some(format) = self.narrow().filter(|_| !training && cols >= LEAST_CAST) else { return floats() };
+        match role {
+            Role::Operand => {
+                Matrix { data: Floats::Coded(self.alloc_coded(format, rows, cols)), shape: Shape::dense(0, rows, cols) }
+            }
+            Role::Stream => {
+                let stride = DType::F32.stride(cols);
+                let data = Floats::Stream(self.arena.take(rows * stride), None);
+                Matrix { data, shape: Shape { offset: 0, rows, cols, stride } }
+            }
+            _ => floats(),
         }
     }
 
@@ -88,22 +107,38 @@ impl Backend for Cpu {
 
     fn linear(&self, x: Mat<Self>, weight: Weight<Self>, epilogue: Epilogue<Self>, out: MatMut<Self>) {
         let work = self.weight_work(x.rows(), weight) + Work::over([x.shape, out.shape]);
-        let native =
-            Native { x: x.dtype() == DType::Int8 && self.precision_of(weight, 1) == Precision::Int8, out: false };
-        linear_with_casts(self, native, (x, epilogue, out), |x, epilogue, out| {
-            self.kernel("linear", work, || match x.data {
-                Floats::Int8(coded) => self.run_coded_linear(coded.rows(x.shape), weight, epilogue, out.into()),
-                _ => self.run_linear(x.into(), weight, epilogue, out.into()),
-            });
+        let format = if let Panels::Narrow(format) = self.panels_of(weight, 1) { Some(format) } else { None };
+        let codes = format.and_then(|format| x.data.codes(format, x.shape));
+        let is_coded = matches!(out.data, Floats::Coded(_));
+        let native = Native { x: codes.is_some(), out: is_coded && !matches!(epilogue, Epilogue::Add) };
+        linear_with_casts(self, native, (x, epilogue, out), |x, epilogue, MatMut { data, shape }| {
+            let out = match data {
+                Floats::Coded(coded) => Output::Coded(coded.rows_mut(shape)),
+                data => Output::Floats(MatMut { data, shape }.into()),
+            };
+            let x = codes.map_or_else(|| Left::Floats(Plain(x.into())), Left::Coded);
+            self.kernel("linear", work, || self.run_linear(x, weight, epilogue, out));
         });
     }
 
+    fn feed_forward(&self, x: Mat<Self>, layers: FeedForward<Self>, out: MatMut<Self>) {
+        let (rows, cols) = (x.rows(), layers.first.values.rows());
+        let is_narrow =
+            matches!(self.panels_of(layers.second, 1), Panels::Narrow(format) if Some(format) == self.narrow());
+        let mut intermediate = match is_narrow {
+            true => self.activation(Activation { role: Role::Operand, rows, cols, training: false }),
+            false => Matrix::new(self, rows, cols),
+        };
+        self.linear(x, layers.first, Epilogue::BiasGelu(layers.bias), intermediate.view_mut());
+        self.linear(intermediate.view(), layers.second, layers.epilogue, out);
+    }
+
     fn gelu(&self, x: Mat<Self>, out: MatMut<Self>) {
-        self.kernel("gelu", Work::over([x.shape, out.shape]), || self.run_gelu(x.into(), out.into()));
+        self.kernel("gelu", Work::over([x.shape, out.shape]), || self.run_gelu(x, out));
     }
 
     fn geglu(&self, x: Mat<Self>, out: MatMut<Self>) {
-        self.kernel("geglu", Work::over([x.shape, out.shape]), || self.run_geglu(x.into(), out.into()));
+        self.kernel("geglu", Work::over([x.shape, out.shape]), || self.run_geglu(x, out));
     }
 
     fn tanh(&self, x: Mat<Self>, out: MatMut<Self>) {
@@ -120,7 +155,9 @@ impl Backend for Cpu {
 
     fn self_attention(&self, attention: SelfAttention<Self>, out: MatMut<Self>) {
         let work = self_attention_work(attention, 2, 2) + Work::over([attention.qkv.shape, out.shape]);
-        self.kernel("self_attention", work, || self.run_self_attention(attention, out.into()));
+        write_as_f32(self, out, Write::Set, |out| {
+            self.kernel("self_attention", work, || self.run_self_attention(attention, out.into()));
+        });
     }
 
     fn bigru(&self, gru: BiGru<Self>, states: MatMut<Self>, saved: Option<MatMut<Self>>) {
@@ -181,22 +218,21 @@ impl Backend for Cpu {
 
 impl Training for Cpu {
     fn linear_input_gradient(&self, d_out: Mat<Self>, weight: Mat<Self>, write: Write, d_x: MatMut<Self>) {
-        let work = Work::products(d_out.rows(), weight.rows() * weight.cols())
-            + Work::over([d_out.shape, weight.shape, d_x.shape]);
+        let work = self.mixed_work(d_out.rows(), weight.shape) + Work::over([d_out.shape, weight.shape, d_x.shape]);
         let d_out = AsF32::new(self, d_out);
         write_as_f32(self, d_x, write, |d_x| {
             self.kernel("linear_input_gradient", work, || {
-                self.multiply(Plain(d_out.view().into()), Plain(weight.into()), write, d_x.into());
+                self.multiply_mixed(Plain(d_out.view().into()), weight.into(), write, d_x.into());
             });
         });
     }
 
     fn linear_weight_gradient(&self, d_out: Mat<Self>, x: Mat<Self>, d_weight: MatMut<Self>) {
-        let work = Work::products(x.rows(), d_out.cols() * x.cols())
-            + Work::over([d_out.shape, x.shape, d_weight.shape, d_weight.shape]);
+        let work =
+            self.mixed_work(d_out.cols(), x.shape) + Work::over([d_out.shape, x.shape, d_weight.shape, d_weight.shape]);
         let (d_out, x) = (AsF32::new(self, d_out), AsF32::new(self, x));
         self.kernel("linear_weight_gradient", work, || {
-            self.multiply(Transposed(d_out.view().into()), Plain(x.view().into()), Write::Add, d_weight.into());
+            self.multiply_mixed(Transposed(d_out.view().into()), x.view().into(), Write::Add, d_weight.into());
         });
     }
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Cpu;
 use super::arena::Block;
 use super::simd::math::dot;
-use super::simd::{Dots, MAX_LANES, Vector, with_dots, with_simd};
+use super::simd::{Dots, MAX_LANES, Narrow, Vector, with_dots, with_simd};
 
 const TURNS: usize = 1 << 22;
 /// Far more than a cache holds.
@@ -19,6 +19,8 @@ const TRIALS: usize = 5;
 pub struct Peak {
     pub gflops: f64,
     pub int8_gops: f64,
+    /// In bf16 or int16, whichever the back end uses.
+    pub half_gops: f64,
     pub gigabytes_per_second: f64,
 }
 
@@ -35,9 +37,11 @@ impl Cpu {
         };
         let (mut memory, share) = (Block::lasting(STREAMED_VALUES), STREAMED_VALUES / threads);
         self.pool.for_each(memory.chunks_mut(share), |part| part.fill(1.0));
+        let half = self.mixed().or(self.isa.fastest_16_bits()).unwrap_or(Narrow::Int16);
         Peak {
             gflops: on_each_thread(&|_| with_simd!(self.isa, multiply_floats())),
-            int8_gops: on_each_thread(&|_| with_dots!(self.isa, multiply_codes())),
+            int8_gops: on_each_thread(&|_| with_dots!(self.isa, Narrow::Int8, multiply_codes())),
+            half_gops: on_each_thread(&|_| with_dots!(self.isa, half, multiply_codes())),
             gigabytes_per_second: on_each_thread(&|index| {
                 let (first, second) = memory[index * share..][..share / 2 * 2].split_at(share / 2);
                 black_box(with_simd!(self.isa, dot(first, second)));
@@ -77,14 +81,13 @@ fn multiply_codes<D: Dots>() -> usize {
         for turn in 0..TURNS {
             let at = words.as_ptr().add(turn * MAX_LANES % 256);
             let weights = [D::read(at), D::read(at.add(MAX_LANES))];
-            for (row, [first, second]) in sums.iter_mut().enumerate() {
-                let inputs = D::splat(at.add(row));
-                (*first, *second) = (first.add_products(weights[0], inputs), second.add_products(weights[1], inputs));
+            for (row, sums) in sums.iter_mut().enumerate() {
+                *sums = D::add_to_both(*sums, weights, D::splat(at.add(row)));
             }
         }
         black_box(&{ sums });
     }
-    8 * TURNS * SUMS * D::Floats::LANES
+    2 * D::FORMAT.per_word() * TURNS * SUMS * D::Floats::LANES
 }
 
 /// The most memory that this program has held, in bytes, where the system tells.

@@ -3,7 +3,7 @@
 use super::Cpu;
 use super::simd::{Vector, for_lanes, math, with_simd};
 use super::view::{View, ViewMut};
-use crate::backend::{Dropout, Mat, RowTargets, Sequences, Write};
+use crate::backend::{Dropout, Mat, MatMut, RowTargets, Sequences, Write};
 
 /// Values in a task: enough to pay for handing it to another thread.
 const TASK_VALUES: usize = 1 << 14;
@@ -76,9 +76,11 @@ impl Cpu {
         self.for_rows(x, |index, row| with_simd!(self.isa, drop_values(dropout, index * row.len(), row)));
     }
 
-    pub(super) fn run_gelu(&self, x: View, out: ViewMut) {
-        assert_eq!(x.size(), out.size());
-        self.for_rows(out, |index, row| with_simd!(self.isa, gelu(x.row(index), row)));
+    pub(super) fn run_gelu(&self, x: Mat<Self>, out: MatMut<Self>) {
+        assert_eq!(x.cols(), out.cols());
+        self.map_rows(x, out, &|x, mut out| {
+            (0..x.rows()).for_each(|index| with_simd!(self.isa, gelu(x.row(index), out.row(index))));
+        });
     }
 
     pub(super) fn run_gelu_backward(&self, x: View, d: ViewMut) {

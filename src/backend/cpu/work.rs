@@ -1,8 +1,10 @@
 //! What each kernel must compute and move, for `spanwise bench`.
 
 use super::Cpu;
+use super::gemm::Panels;
+use super::simd::Narrow;
 use crate::backend::{
-    Attend, BiGru, Biaffine, Convolution, DecoderPass, Lstm, Precision, SelfAttention, Sequences, Shape, Weight, Work,
+    Attend, BiGru, Biaffine, Convolution, DecoderPass, Lstm, SelfAttention, Sequences, Shape, Weight, Work,
 };
 
 /// Multiply-adds, for each row and each row of its own sequence.
@@ -28,30 +30,36 @@ pub fn span_work(biaffine: &Biaffine<Cpu>, scores: Shape) -> Work {
     Work::products(scores.rows * scores.cols, biaffine.ends.cols()) + read
 }
 
+fn matmul_work(rows: usize, right: Shape, panels: Panels) -> Work {
+    let values = right.rows * right.cols;
+    let (operations, values) = (Work::products(rows, values).flops, values as f64);
+    match panels {
+        Panels::F32 => Work { flops: operations, bytes: 4.0 * values, ..Work::default() },
+        Panels::Bf16 | Panels::F16 => Work { flops: operations, bytes: 2.0 * values, ..Work::default() },
+        Panels::Narrow(Narrow::Int8) => Work { int8_operations: operations, bytes: values, ..Work::default() },
+        Panels::Narrow(_) => Work { half_operations: operations, bytes: 2.0 * values, ..Work::default() },
+    }
+}
+
 impl Cpu {
     /// Multiplying `rows` rows by a weight, which is read once.
     pub(super) fn weight_work(&self, rows: usize, weight: Weight<Self>) -> Work {
-        self.matmul_work(rows, weight, self.precision_of(weight, 1))
+        matmul_work(rows, weight.values.shape, self.panels_of(weight, 1))
     }
 
-    fn matmul_work(&self, rows: usize, weight: Weight<Self>, precision: Precision) -> Work {
-        let values = weight.values.rows() * weight.values.cols();
-        let bytes = match precision {
-            Precision::Auto | Precision::F32 => 4,
-            Precision::Int8 => 1,
-            _ => 2,
-        };
-        let f32 = Work { bytes: (values * bytes) as f64, ..Work::products(rows, values) };
-        if precision == Precision::Int8 { Work { flops: 0.0, int8_operations: f32.flops, ..f32 } } else { f32 }
+    /// The arithmetic of `multiply_mixed`.
+    pub(super) fn mixed_work(&self, rows: usize, right: Shape) -> Work {
+        let panels = self.mixed_for(right.rows, right.cols).map_or(Panels::F32, Panels::Narrow);
+        Work { bytes: 0.0, ..matmul_work(rows, right, panels) }
     }
 
     /// Only the products that are made count, so Toom and Cook's tiles cannot pass the peak.
     pub(super) fn convolution_work(&self, convolution: &Convolution<Self>) -> Work {
         let (rows, weight) = (convolution.sequences.rows(), convolution.weight);
         if self.takes_tiles(convolution) {
-            return self.matmul_work(rows * 10 / 28, weight, Precision::F32);
+            return matmul_work(rows * 10 / 28, weight.values.shape, Panels::F32);
         }
-        self.matmul_work(rows, weight, self.precision_of(weight, convolution.width))
+        matmul_work(rows, weight.values.shape, self.panels_of(weight, convolution.width))
     }
 
     pub(super) fn decoder_work(&self, pass: DecoderPass<Self>) -> Work {

@@ -33,6 +33,7 @@ pub fn in_words(dtype: DType, shape: Shape) -> Shape {
     let Shape { offset, rows, cols, stride } = shape;
     match dtype {
         DType::F32 => shape,
+        DType::Int16 => dtype.refuse(),
         DType::Bf16 | DType::F16 => Shape { offset: offset / 2, rows, cols: cols.div_ceil(2), stride: stride / 2 },
         DType::Int8 => {
             let words = (cols.div_ceil(INT8_BLOCK) * (INT8_BLOCK / 4 + 1)).next_multiple_of(4);

@@ -83,10 +83,9 @@ impl Cuda {
             Precision::Auto | Precision::F32 => None,
             Precision::Bf16 => Some(TensorFormat::Bf16),
             Precision::F16 => Some(TensorFormat::F16),
-            Precision::Int8 => {
-                return Err(
-                    Error::usage("the GPU kernels do not compute in int8").help("use --precision f32, bf16 or f16")
-                );
+            Precision::Int16 | Precision::Int8 => {
+                return Err(Error::usage(format!("the GPU kernels do not compute in {precision}"))
+                    .help("use --precision f32, bf16 or f16"));
             }
         };
         let device = Arc::new(Device::open(ordinal)?);

@@ -15,7 +15,6 @@ pub enum Role {
 
 /// A matrix that a layer is about to write.
 #[derive(Clone, Copy, Debug)]
-#[allow(dead_code)]
 pub struct Activation {
     pub role: Role,
     pub rows: usize,

@@ -75,6 +75,7 @@ pub fn write_row(out: &mut MatMut<Reference>, index: usize, write: Write, mut va
     }
     match out.dtype() {
         DType::F32 => {}
+        DType::Int16 => DType::Int16.refuse(),
         DType::Bf16 => values.iter_mut().for_each(|value| *value = bf16::from_f32(*value as f32).into()),
         DType::F16 => values.iter_mut().for_each(|value| *value = f16::from_f32(*value as f32).into()),
         DType::Int8 => {

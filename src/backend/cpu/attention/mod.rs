@@ -10,16 +10,18 @@ use std::ops::Range;
 use super::Cpu;
 use super::arena::Block;
 use super::gemm::Operand::{self, Plain, Transposed};
-use super::gemm::{Packed, Source};
+use super::gemm::Packed;
 use super::rows::drop_values;
 use super::simd::math::{self, softmax_backward};
-use super::simd::{Lanes, MAX_LANES, Vector, with_simd};
+use super::simd::{Lanes, MAX_LANES, Narrow, Vector, with_simd};
 use super::view::{View, ViewMut, chunks, fetch};
 use crate::backend::{SelfAttention, Write};
 
 const BLOCK_QUERIES: usize = 96;
 /// The forward pass splits a longer sequence into several tasks, each of which packs the keys again.
 const TASK_QUERIES: usize = 8 * BLOCK_QUERIES;
+/// A shorter sequence stays in `f32` rather than int16, as finding its scales would cost more than the products save.
+const LEAST_SCALED: usize = 64;
 
 const QUERIES: usize = 0;
 const KEYS: usize = 1;
@@ -83,7 +85,8 @@ impl<'a> Head<'a> {
     }
 
     fn pack(&self, operand: Operand) -> Packed {
-        self.cpu.pack_here(Source::Floats(operand))
+        let pays = |&format: &Narrow| format == Narrow::Bf16 || self.rows.len() >= LEAST_SCALED;
+        self.cpu.pack_here_as(self.cpu.mixed().filter(pays), operand)
     }
 
     /// The window, if it hides any key of this sequence.

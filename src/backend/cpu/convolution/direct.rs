@@ -92,7 +92,7 @@ impl Cpu {
             }
             let laid = stretch.lay_out(self, x);
             let d_windows = Transposed(View::dense(&d_windows, stretch.windows, filters));
-            self.multiply(d_windows, Plain(View::windows(&laid, inputs, width)), Write::Add, d_weight.reborrow());
+            self.multiply_mixed(d_windows, View::windows(&laid, inputs, width), Write::Add, d_weight.reborrow());
         }
 
         // The gradient of the input is the convolution with the taps reversed, from filters to inputs.
@@ -101,7 +101,7 @@ impl Cpu {
         for (index, target) in reversed.chunks_exact_mut(inputs).enumerate() {
             target.copy_from_slice(&weight.row(index % filters)[(width - 1 - index / filters) * inputs..][..inputs]);
         }
-        let reversed = self.pack(Plain(View::dense(&reversed, width * filters, inputs)));
+        let reversed = self.pack_mixed(Plain(View::dense(&reversed, width * filters, inputs)), width);
         self.slide(convolution, &reversed, d_product, d_x, finish);
     }
 
@@ -121,11 +121,7 @@ impl Cpu {
             let stretch = Stretch::new(&sequences, rows.clone(), width);
             let (laid, mut products) = (stretch.lay_out(self, x), self.arena.take(stretch.windows * cols));
             let target = ViewMut::dense(&mut products, stretch.windows, cols);
-            if weight.is_int8() {
-                self.multiply_windows_here(View::dense(&laid, laid.len() / x.cols(), x.cols()), width, weight, target);
-            } else {
-                self.multiply_here(Plain(View::windows(&laid, x.cols(), width)), weight, Write::Set, target);
-            }
+            self.multiply_windows_here(&laid, (x.cols(), width), weight, target);
             for (row, window) in stretch.places() {
                 finish(row, &products[window * cols..][..cols], out.row(row - rows.start));
             }

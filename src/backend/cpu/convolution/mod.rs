@@ -4,14 +4,16 @@ mod direct;
 mod toom_cook;
 
 use super::Cpu;
+use super::gemm::Panels;
 use super::rows::{drop_values, write_row};
-use super::simd::{Vector, for_lanes, math, with_simd};
+use super::simd::{Narrow, Vector, for_lanes, math, with_simd};
 use super::view::{View, ViewMut};
-use crate::backend::{Convolution, Precision, Rectifier, Sequences, Write};
+use crate::backend::{Convolution, Rectifier, Sequences, Write};
 
 impl Cpu {
     pub(super) fn takes_tiles(&self, convolution: &Convolution<Self>) -> bool {
-        toom_cook::suits(convolution) && self.precision_of(convolution.weight, convolution.width) != Precision::Int8
+        toom_cook::suits(convolution)
+            && self.panels_of(convolution.weight, convolution.width) != Panels::Narrow(Narrow::Int8)
     }
 
     pub(super) fn run_convolve(

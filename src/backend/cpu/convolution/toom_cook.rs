@@ -10,11 +10,11 @@ use std::sync::LazyLock;
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::arena::Block;
 use crate::backend::cpu::gemm::Operand::{Plain, Transposed};
-use crate::backend::cpu::gemm::{Packed, Source};
+use crate::backend::cpu::gemm::{Packed, Panels, Source};
 use crate::backend::cpu::simd::math::add_scaled;
 use crate::backend::cpu::simd::{MAX_LANES, Vector, for_lanes, with_simd};
 use crate::backend::cpu::view::{View, ViewMut};
-use crate::backend::{Convolution, Precision, Sequences, Write};
+use crate::backend::{Convolution, Sequences, Write};
 
 const WIDTH: usize = 7;
 const TILE: usize = 4;
@@ -96,7 +96,7 @@ impl Cpu {
             self.evaluate_taps(weight, TRANSFORMS.taps, points);
             let values = Source::Floats(Transposed(View::dense(&values, POINTS * filters, x.cols())));
             // The transforms would magnify the rounding of a narrower form.
-            self.pack_into(values, Precision::F32, alloc)
+            self.pack_into(values, Panels::F32, alloc)
         });
         self.multiply_tiles(&tiles(convolution.sequences), &weight, x, out, finish);
     }

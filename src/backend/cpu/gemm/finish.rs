@@ -11,6 +11,8 @@ use crate::backend::{Epilogue, Write};
 pub struct Finish<'a> {
     bias: Option<View<'a>>,
     gelu: bool,
+    /// Whether the result will be rounded to 16 bits or fewer.
+    pub is_rounded: bool,
     residual: Option<View<'a>>,
 }
 
@@ -25,7 +27,7 @@ impl<'a> Finish<'a> {
             Epilogue::BiasResidual { bias, residual } => (Write::Set, Some(bias), false, Some(residual.into())),
         };
         let bias = bias.map(View::from).inspect(|bias| assert_eq!(bias.size(), (1, cols)));
-        (write, Self { bias, gelu, residual })
+        (write, Self { bias, gelu, is_rounded: false, residual })
     }
 
     #[inline(always)]
@@ -54,6 +56,9 @@ impl<'a> Finish<'a> {
         for index in 0..out.rows() {
             let row = out.row(index);
             match bias {
+                Some(bias) if self.gelu && self.is_rounded => {
+                    for_lanes!(V, at in row.len(), { at.store(row, rough_gelu(at.load::<V>(row).add(at.load(bias)))) });
+                }
                 Some(bias) if self.gelu => {
                     for_lanes!(V, at in row.len(), { at.store(row, math::gelu(at.load::<V>(row).add(at.load(bias)))) });
                 }
@@ -64,5 +69,41 @@ impl<'a> Finish<'a> {
                 math::add_scaled::<V>(row, 1.0, residual.row(index));
             }
         }
+    }
+}
+
+/// GELU within 1e-4, in half the instructions. `Φ` is a fitted odd polynomial that meets 0 and 1 at its ends.
+#[inline(always)]
+fn rough_gelu<V: Vector>(x: V) -> V {
+    const END: f32 = 4.5;
+    const SLOPE: [f32; 9] = [
+        3.000_011_8e-11,
+        -3.283_916_5e-9,
+        1.580_258_7e-7,
+        -4.431_687_5e-6,
+        8.120_974e-5,
+        -1.036_253_5e-3,
+        9.580_654e-3,
+        -6.597_727e-2,
+        0.398_708_58,
+    ];
+    let (low, within) = (V::splat(-END), x.clamp(V::splat(-END), V::splat(END)));
+    let below = math::polynomial(within.mul(within), SLOPE).mul_add(within, V::splat(0.5));
+    x.max(low).mul(below)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::backend::cpu::simd::portable::Portable;
+
+    #[test]
+    fn the_rough_gelu_is_near_the_exact_one() {
+        for x in (-8000..8000).map(|step| step as f32 / 1000.0).chain([-1e6, -50.0, 50.0, 1e6]) {
+            let exact = f64::from(x) * 0.5 * libm::erfc(-f64::from(x) / std::f64::consts::SQRT_2);
+            let found = f64::from(rough_gelu(Portable::<1>::splat(x)).sum());
+            assert!((found - exact).abs() < 1e-4 * exact.max(1.0), "{found} for {exact} at {x}");
+        }
+        assert!(rough_gelu(Portable::<1>::splat(f32::NAN)).sum().is_nan());
     }
 }

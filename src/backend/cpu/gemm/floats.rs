@@ -6,12 +6,12 @@
 use std::ops::Range;
 
 use super::tile::{Bf16Rows, F16Rows, Reading, Rows, Strip, Strips, multiply_strip};
-use super::{FEW_ROWS, Finish, Operand, Packed, Right, TILE_ROWS, Task, ahead, strips};
+use super::{FEW_ROWS, Finish, Operand, Packed, Panels, Right, Store, TILE_ROWS, ahead, strips};
+use crate::backend::Write;
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::arena::Block;
 use crate::backend::cpu::simd::{Vector, with_simd};
 use crate::backend::cpu::view::{View, ViewMut, chunks, fetch};
-use crate::backend::{Precision, Write};
 
 /// The deepest block of `k`.
 const BLOCK_DEPTH: usize = 768;
@@ -36,7 +36,8 @@ struct Pass<'a> {
 }
 
 impl Cpu {
-    pub(super) fn run_floats(&self, Task { left, right, first_col, write, finish }: Task, mut out: ViewMut) {
+    pub(super) fn run_floats(&self, store: Store, left: Operand, right: Right, mut out: ViewMut) {
+        let Store { first_col, write, finish } = store;
         let (rows, depth) = left.size();
         let deepest = if matches!(left, Operand::Plain(_)) { BLOCK_DEPTH } else { BLOCK_DEPTH / 2 };
         for ks in chunks(depth, depth.div_ceil(depth.div_ceil(deepest))) {
@@ -55,7 +56,7 @@ impl Cpu {
                     assert_eq!(right.depth, depth);
                     self.run_pass(&Pass { left, right, first_col, ks, resume, finish }, out.reborrow());
                 }
-                Right::Raw(source) => {
+                Right::Raw(source, _) => {
                     for cols in chunks(out.cols(), (BLOCK_VALUES / ks.len()).next_multiple_of(self.panel_width())) {
                         let block = source.part(ks.clone(), first_col + cols.start..first_col + cols.end);
                         let (right, finish) = (&self.pack_here(block), finish.part(0..rows, cols.clone()));
@@ -68,11 +69,11 @@ impl Cpu {
     }
 
     fn run_pass(&self, pass: &Pass, out: ViewMut) {
-        match (pass.left, pass.right.precision) {
-            (Left::Rows(_), Precision::F32) => with_simd!(self.isa, run_pass::<Rows>(pass, out)),
-            (Left::Rows(_), Precision::Bf16) => with_simd!(self.isa, run_pass::<Bf16Rows>(pass, out)),
-            (Left::Rows(_), Precision::F16) => with_simd!(self.isa, run_pass::<F16Rows>(pass, out)),
-            (Left::Strips(_), Precision::F32) => with_simd!(self.isa, run_pass::<Strips>(pass, out)),
+        match (pass.left, pass.right.panels) {
+            (Left::Rows(_), Panels::F32) => with_simd!(self.isa, run_pass::<Rows>(pass, out)),
+            (Left::Rows(_), Panels::Bf16) => with_simd!(self.isa, run_pass::<Bf16Rows>(pass, out)),
+            (Left::Rows(_), Panels::F16) => with_simd!(self.isa, run_pass::<F16Rows>(pass, out)),
+            (Left::Strips(_), Panels::F32) => with_simd!(self.isa, run_pass::<Strips>(pass, out)),
             _ => unreachable!("only a model's own weights are cast, and they meet plain rows"),
         }
     }

@@ -2,7 +2,7 @@
 
 mod finish;
 mod floats;
-mod int8;
+mod narrow;
 mod pack;
 mod tile;
 mod weights;
@@ -10,13 +10,14 @@ mod weights;
 use std::ops::Range;
 
 use finish::Finish;
-pub use int8::Coded;
-use int8::CodedRows;
-pub use pack::{Operand, Packed, Source};
-pub use weights::{PackedWeight, Prepared};
+use narrow::LONGEST_BLOCK;
+pub use narrow::{Coded, CodedMut, CodedRows};
+pub use pack::{Operand, Packed, Panels, Source};
+pub use weights::{LEAST_CAST, PackedWeight, Prepared};
 
 use super::Cpu;
-use super::view::{View, ViewMut};
+use super::simd::Narrow;
+use super::view::{View, ViewMut, chunks};
 use crate::backend::{Epilogue, Weight, Write};
 
 /// The most rows of a tile.
@@ -30,28 +31,35 @@ const FEW_ROWS: usize = 48;
 /// Below this many multiply-adds, a second thread costs more than it saves.
 const PARALLEL_WORK: usize = 1 << 17;
 
+/// The most depth of a transposed left side that meets a narrow right side at once, so that its panels fit L2.
+const MIXED_DEPTH: usize = 1024;
 /// A recurrent weight gets a thread for each of these many words.
 const STEP_WORDS: usize = 1 << 16;
+
+/// The left side of a product.
+#[derive(Clone, Copy)]
+pub enum Left<'a> {
+    Floats(Operand<'a>),
+    /// In the format of the right side.
+    Coded(CodedRows<'a>),
+}
 
 /// The right side of a product.
 #[derive(Clone, Copy)]
 enum Right<'a> {
     Packed(&'a Packed),
-    /// Each task packs a block of it at a time, into memory that stays in its cache.
-    Raw(Source<'a>),
+    /// Each task packs a block of it at a time, in 16 bits or else as `f32`, into memory that stays in its cache.
+    Raw(Source<'a>, Option<Narrow>),
 }
 
-/// One thread's part of a product: all of `left`, and the columns of `right` from `first_col`.
-#[derive(Clone, Copy)]
-struct Task<'a> {
-    left: Operand<'a>,
-    right: Right<'a>,
-    first_col: usize,
-    write: Write,
-    finish: Finish<'a>,
+/// Where a product goes.
+pub enum Output<'a> {
+    Floats(ViewMut<'a>),
+    /// The left side of the next one.
+    Coded(CodedMut<'a>),
 }
 
-/// What a task does with its sums.
+/// What a task does with its sums, which are those of the right side's columns from `first_col`.
 #[derive(Clone, Copy)]
 struct Store<'a> {
     first_col: usize,
@@ -59,47 +67,109 @@ struct Store<'a> {
     finish: Finish<'a>,
 }
 
-impl<'a> Task<'a> {
-    fn store(self) -> Store<'a> {
-        Store { first_col: self.first_col, write: self.write, finish: self.finish }
+impl Left<'_> {
+    fn size(self) -> (usize, usize) {
+        match self {
+            Self::Floats(operand) => operand.size(),
+            Self::Coded(coded) => (coded.rows(), coded.cols),
+        }
+    }
+
+    fn row_range(self, rows: Range<usize>) -> Self {
+        match self {
+            Self::Floats(operand) => Self::Floats(operand.row_range(rows)),
+            Self::Coded(coded) => Self::Coded(coded.row_range(rows)),
+        }
+    }
+}
+
+impl Right<'_> {
+    fn narrow(self) -> Option<Narrow> {
+        match self {
+            Self::Packed(&Packed { panels: Panels::Narrow(format), .. }) => Some(format),
+            Self::Packed(_) => None,
+            Self::Raw(_, format) => format,
+        }
+    }
+}
+
+impl Output<'_> {
+    fn size(&self) -> (usize, usize) {
+        match self {
+            Self::Floats(out) => out.size(),
+            Self::Coded(out) => out.size(),
+        }
+    }
+
+    fn take_rows(&mut self, count: usize) -> Self {
+        match self {
+            Self::Floats(out) => Self::Floats(out.take_rows(count)),
+            Self::Coded(out) => Self::Coded(out.take_rows(count)),
+        }
+    }
+
+    fn take_columns(&mut self, count: usize) -> Self {
+        match self {
+            Self::Floats(out) => Self::Floats(out.take_columns(count)),
+            Self::Coded(out) => Self::Coded(out.take_columns(count)),
+        }
+    }
+}
+
+impl Store<'_> {
+    fn plain(write: Write) -> Self {
+        Self { first_col: 0, write, finish: Finish::default() }
+    }
+
+    fn part(self, rows: Range<usize>, cols: Range<usize>) -> Self {
+        Self { first_col: self.first_col + cols.start, write: self.write, finish: self.finish.part(rows, cols) }
     }
 }
 
 impl Cpu {
-    pub(super) fn run_linear(&self, x: View, weight: Weight<Self>, epilogue: Epilogue<Self>, out: ViewMut) {
-        let (write, finish) = Finish::of(epilogue, out.cols());
-        let right = self.kept_from_second_use(weight).map_or(Right::Raw(Source::weight(weight.values)), Right::Packed);
-        self.share_out(Task { left: Operand::Plain(x), right, first_col: 0, write, finish }, out);
-    }
-
-    /// `run_linear` for a weight in int8, on inputs that are in int8 already.
-    pub(super) fn run_coded_linear(&self, x: CodedRows, weight: Weight<Self>, epilogue: Epilogue<Self>, out: ViewMut) {
-        let ((write, finish), right) = (Finish::of(epilogue, out.cols()), self.packed(weight));
-        let split = self.split((x.rows(), x.cols), false, Right::Packed(&right), out);
-        self.pool.for_each_in_stretches(split.tasks, |(rows, cols, out)| {
-            let store = Store { first_col: cols.start, write, finish: finish.part(rows.clone(), cols) };
-            self.run_int8(store, x.row_range(rows), 1, &right, out);
-        });
+    /// A coded output cannot be added to.
+    pub(super) fn run_linear(&self, x: Left, weight: Weight<Self>, epilogue: Epilogue<Self>, out: Output) {
+        let (write, mut finish) = Finish::of(epilogue, out.size().1);
+        finish.is_rounded = matches!(out, Output::Coded(_));
+        self.share_out(Store { first_col: 0, write, finish }, x, self.right_side(weight), out);
     }
 
     /// `out (+)= left · right`, on all threads.
     pub(super) fn multiply(&self, left: Operand, right: Operand, write: Write, out: ViewMut) {
-        let (source, finish) = (Source::Floats(right), Finish::default());
         let shared = matches!(left, Operand::Transposed(_)).then(|| self.pack(right));
-        let right = shared.as_ref().map_or(Right::Raw(source), Right::Packed);
-        self.share_out(Task { left, right, first_col: 0, write, finish }, out);
+        let right = shared.as_ref().map_or(Right::Raw(Source::Floats(right), None), Right::Packed);
+        self.share_out(Store::plain(write), Left::Floats(left), right, Output::Floats(out));
+    }
+
+    /// `multiply`, in the 16 bits of mixed precision if this back end has them.
+    pub(super) fn multiply_mixed(&self, left: Operand, right: View, write: Write, mut out: ViewMut) {
+        let Some(format) = self.mixed_for(right.rows(), right.cols()) else {
+            return self.multiply(left, Operand::Plain(right), write, out);
+        };
+        let Operand::Transposed(left) = left else {
+            let right = Right::Raw(Source::Floats(Operand::Plain(right)), Some(format));
+            return self.share_out(Store::plain(write), Left::Floats(left), right, Output::Floats(out));
+        };
+        let depth = right.rows();
+        for ks in chunks(depth, depth.div_ceil(depth.div_ceil(MIXED_DEPTH))) {
+            let store = Store::plain(if ks.start == 0 { write } else { Write::Add });
+            let source = Source::Floats(Operand::Plain(right.row_range(ks.clone())));
+            let right = self.pack_halves(format, (source, 1), true, |len| self.arena.take(len));
+            let left = Left::Floats(Operand::Transposed(left.row_range(ks)));
+            self.share_out(store, left, Right::Packed(&right), Output::Floats(out.reborrow()));
+        }
     }
 
     /// `out (+)= left · right`, on this thread.
     pub(super) fn multiply_here(&self, left: Operand, right: &Packed, write: Write, out: ViewMut) {
         assert_eq!(out.cols(), right.cols);
-        self.run_task(Task { left, right: Right::Packed(right), first_col: 0, write, finish: Finish::default() }, out);
+        self.run_task(Store::plain(write), Left::Floats(left), Right::Packed(right), Output::Floats(out));
     }
 
     /// `out = left · right[.., first_col..]`, on this thread. `first_col` starts a panel.
     pub(super) fn multiply_columns_here(&self, left: Operand, right: &Packed, first_col: usize, out: ViewMut) {
-        let (right, finish) = (Right::Packed(right), Finish::default());
-        self.run_task(Task { left, right, first_col, write: Write::Set, finish }, out);
+        let store = Store { first_col, ..Store::plain(Write::Set) };
+        self.run_task(store, Left::Floats(left), Right::Packed(right), Output::Floats(out));
     }
 
     /// `out = left · right` for a recurrent step, whose time goes in reading `right`. Up to `threads` threads share it
@@ -112,81 +182,75 @@ impl Cpu {
         });
     }
 
-    fn split<'a>(
-        &self,
-        left_size: (usize, usize),
-        left_is_transposed: bool,
-        right: Right,
-        out: ViewMut<'a>,
-    ) -> Split<'a> {
-        let ((rows, cols), depth) = (out.size(), left_size.1);
+    fn share_out(&self, store: Store, left: Left, right: Right, mut out: Output) {
+        let ((rows, cols), depth, width) = (out.size(), left.size().1, self.panel_width());
         let (right_size, width) = match right {
             Right::Packed(packed) => ((packed.depth, packed.cols), packed.width),
-            Right::Raw(source) => (source.size(), self.panel_width()),
+            Right::Raw(source, format) => (source.size(), format.map_or(width, |format| self.narrow_width(format))),
         };
-        assert_eq!((left_size.0, right_size), (rows, (depth, cols)));
+        assert_eq!((left.size().0, right_size), (rows, (depth, cols)));
         let threads = if (rows * cols).saturating_mul(depth) < PARALLEL_WORK { 1 } else { self.pool.threads() };
-        let (row_parts, column_parts) = parts(left_is_transposed, right, rows, cols.div_ceil(width), threads);
+        let is_transposed = matches!(left, Left::Floats(Operand::Transposed(_)));
+        let (row_parts, column_parts) = parts(is_transposed, right, rows, cols.div_ceil(width), threads);
         let task_rows = rows.div_ceil(row_parts).next_multiple_of(TILE_ROWS);
         let task_cols = cols.div_ceil(width).div_ceil(column_parts) * width;
-        let tasks = out
-            .row_chunks(task_rows)
-            .flat_map(|(rows, out)| out.column_chunks(task_cols).map(move |(cols, out)| (rows.clone(), cols, out)));
-        Split { threads, row_parts, tasks: tasks.collect() }
-    }
-
-    fn share_out(&self, whole: Task, out: ViewMut) {
-        let split = self.split(whole.left.size(), matches!(whole.left, Operand::Transposed(_)), whole.right, out);
-        let coded = match (whole.left, whole.right) {
-            (Operand::Plain(x), Right::Packed(right)) if right.is_int8() && split.row_parts == 1 => {
-                Some(self.code(x, split.threads))
-            }
-            _ => None,
+        let task_cols = match out {
+            Output::Floats(_) => task_cols,
+            Output::Coded(_) => task_cols.next_multiple_of(LONGEST_BLOCK),
         };
-        self.pool.for_each_in_stretches(split.tasks, |(rows, cols, out)| {
-            let (left, finish) = (whole.left.row_range(rows.clone()), whole.finish.part(rows, cols.clone()));
-            let task = Task { left, first_col: cols.start, finish, ..whole };
-            match (&coded, whole.right) {
-                (Some(coded), Right::Packed(right)) => self.run_int8(task.store(), coded.all(), 1, right, out),
-                _ => self.run_task(task, out),
-            }
+        let mut tasks = Vec::new();
+        for rows in chunks(rows, task_rows) {
+            let mut out = out.take_rows(rows.len());
+            tasks.extend(chunks(cols, task_cols).map(|cols| (out.take_columns(cols.len()), rows.clone(), cols)));
+        }
+        // Tasks that share their rows share the codes.
+        let coded = (task_cols < cols).then(|| self.coded_for(left, right, threads)).flatten();
+        let left = coded.as_ref().map_or(left, |coded| Left::Coded(coded.all()));
+        self.pool.for_each_in_stretches(tasks, |(out, rows, cols)| {
+            self.run_task(store.part(rows.clone(), cols), left.row_range(rows), right, out);
         });
     }
 
-    fn run_task(&self, task: Task, mut out: ViewMut) {
-        let (rows, depth) = task.left.size();
-        assert_eq!(rows, out.rows());
-        if depth == 0 && task.write == Write::Set {
-            out.fill(0.0);
-        }
-        match (task.left, task.right) {
+    /// The left side in the right side's format, unless it is in that already.
+    fn coded_for(&self, left: Left, right: Right, threads: usize) -> Option<Coded> {
+        let Left::Floats(left) = left else { return None };
+        right.narrow().map(|format| self.code(format, left, threads))
+    }
+
+    fn run_task(&self, store: Store, left: Left, right: Right, out: Output) {
+        let ((rows, depth), coded) = (left.size(), self.coded_for(left, right, 1));
+        assert_eq!(rows, out.size().0);
+        let multiply = |store: Store, mut out: ViewMut| match coded.as_ref().map_or(left, |x| Left::Coded(x.all())) {
+            _ if depth == 0 && store.write == Write::Set => out.fill(0.0),
             _ if depth == 0 || rows == 0 => {}
-            (Operand::Plain(left), Right::Packed(right)) if right.is_int8() => {
-                self.run_int8(task.store(), self.code(left, 1).all(), 1, right, out)
+            Left::Floats(left) => self.run_floats(store, left, right, out),
+            Left::Coded(left) => self.run_narrow(store, left, right, out),
+        };
+        match out {
+            Output::Floats(out) => multiply(store, out),
+            Output::Coded(mut out) => {
+                assert!(store.write == Write::Set);
+                let mut scratch = self.arena.take(rows * LONGEST_BLOCK);
+                for cols in chunks(out.size().1, LONGEST_BLOCK) {
+                    let mut block = ViewMut::dense(&mut scratch, rows, cols.len());
+                    multiply(store.part(0..rows, cols.clone()), block.reborrow());
+                    self.code_here(block.view(), out.take_columns(cols.len()));
+                }
             }
-            _ => self.run_floats(task, out),
         }
     }
-}
-
-/// An output, cut up for the threads.
-struct Split<'a> {
-    threads: usize,
-    row_parts: usize,
-    /// Each with its rows and its columns.
-    tasks: Vec<(Range<usize>, Range<usize>, ViewMut<'a>)>,
 }
 
 /// Into how many parts the rows and the columns are cut.
 ///
 /// Threads that split the columns stream or pack different weights. Those that split the rows prepare different rows,
-/// which a transposed left side and int8 both need.
+/// which a transposed left side and the narrow formats need.
 fn parts(left_is_transposed: bool, right: Right, rows: usize, panels: usize, threads: usize) -> (usize, usize) {
     let by_columns = match right {
         _ if left_is_transposed => false,
         _ if rows < 24 * threads => true,
-        Right::Raw(_) => panels >= 4 * threads,
-        Right::Packed(right) => panels >= 16 * threads && !right.is_int8(),
+        Right::Raw(..) => panels >= 4 * threads,
+        Right::Packed(_) => panels >= 16 * threads && right.narrow().is_none(),
     };
     let column_parts = match threads {
         1 => 1,
@@ -194,8 +258,8 @@ fn parts(left_is_transposed: bool, right: Right, rows: usize, panels: usize, thr
         _ => panels.div_ceil(TASK_PANELS).next_multiple_of(threads),
     };
     match right {
-        Right::Raw(_) if by_columns => (1, column_parts),
-        Right::Packed(right) if by_columns && right.is_int8() => (1, column_parts),
+        Right::Raw(..) if by_columns => (1, column_parts),
+        _ if by_columns && right.narrow().is_some() => (1, column_parts),
         _ if by_columns => (rows.div_ceil(TASK_ROWS).max(1), column_parts),
         _ => {
             let row_parts = rows.div_ceil(TASK_ROWS / 4).next_multiple_of(threads).min(rows.div_ceil(4 * TILE_ROWS));

@@ -7,9 +7,9 @@ use half::{bf16, f16};
 
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::arena::Block;
-use crate::backend::cpu::simd::{Vector, for_lanes, with_simd};
+use crate::backend::cpu::simd::{Narrow, Vector, for_lanes, with_simd};
 use crate::backend::cpu::view::{View, ViewMut, chunks};
-use crate::backend::{Mat, Precision, Shape, Stored};
+use crate::backend::{Mat, Shape, Stored};
 
 /// One side of a product, as it is stored.
 #[derive(Clone, Copy)]
@@ -58,6 +58,11 @@ impl<'a> Source<'a> {
         }
     }
 
+    /// How many panels of `width` to pack together. A plain matrix is read in runs of that many, which should be long.
+    pub fn panels_at_a_time(self, width: usize) -> usize {
+        if matches!(self, Self::Floats(Operand::Plain(_))) { 64_usize.div_ceil(width) } else { 1 }
+    }
+
     pub fn part(self, ks: Range<usize>, cols: Range<usize>) -> Self {
         match self {
             Self::Floats(Operand::Plain(view)) => Self::Floats(Operand::Plain(view.row_range(ks).columns(cols))),
@@ -69,11 +74,22 @@ impl<'a> Source<'a> {
     }
 }
 
+/// What a packed matrix holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Panels {
+    F32,
+    /// 16 bits that are widened in registers, and meet inputs of `f32`.
+    Bf16,
+    F16,
+    /// They meet inputs of the same format.
+    Narrow(Narrow),
+}
+
 /// A `[depth, cols]` matrix in panels of `width` columns; zeros fill out the last.
 pub struct Packed {
-    /// For each `k` a panel has two registers of `f32`, or one of 16-bit pairs. For int8 see [`super::int8`].
+    /// For each `k` a panel has two registers of `f32`, or one of 16-bit pairs. See also [`super::narrow`].
     pub(super) data: Block,
-    pub(super) precision: Precision,
+    pub(super) panels: Panels,
     pub(super) depth: usize,
     pub(super) cols: usize,
     pub(super) width: usize,
@@ -83,10 +99,6 @@ impl Packed {
     /// With the zeros that fill out the last panel as columns of its own.
     pub fn filled_out(self) -> Self {
         Self { cols: self.cols.next_multiple_of(self.width), ..self }
-    }
-
-    pub fn is_int8(&self) -> bool {
-        self.precision == Precision::Int8
     }
 }
 
@@ -104,26 +116,41 @@ impl Cpu {
     }
 
     /// Packs as floats, into the memory that `alloc` gives. Inside a task this runs on the task's own thread.
-    pub fn pack_into(&self, source: Source, precision: Precision, alloc: impl FnOnce(usize) -> Block) -> Packed {
+    pub fn pack_into(&self, source: Source, format: Panels, alloc: impl FnOnce(usize) -> Block) -> Packed {
         let ((depth, cols), width) = (source.size(), self.panel_width());
-        let words = if precision == Precision::F32 { width } else { width / 2 };
+        let words = if format == Panels::F32 { width } else { width / 2 };
         let mut data = alloc(cols.div_ceil(width) * depth * words);
         if depth > 0 {
             let task_panels = TASK_VALUES.div_ceil(depth * width).next_multiple_of(4);
             let tasks = chunks(cols, task_panels * width).zip(data.chunks_mut(task_panels * depth * words));
             self.pool.for_each(tasks, |(cols, panels)| {
                 let source = source.part(0..depth, cols);
-                match precision {
-                    Precision::F32 => self.fill_panels(source, panels),
-                    _ => cast(&self.pack_here(source).data, width, precision, panels),
+                match format {
+                    Panels::F32 => self.fill_panels(source, panels),
+                    _ => cast(&self.pack_here(source).data, width, format, panels),
                 }
             });
         }
-        Packed { data, precision, depth, cols, width }
+        Packed { data, panels: format, depth, cols, width }
     }
 
     pub fn pack(&self, matrix: Operand) -> Packed {
-        self.pack_into(Source::Floats(matrix), Precision::F32, |len| self.arena.take(len))
+        self.pack_into(Source::Floats(matrix), Panels::F32, |len| self.arena.take(len))
+    }
+
+    /// `pack`, in the 16 bits of mixed precision if this back end has them. The depth is `taps` runs of inputs.
+    pub fn pack_mixed(&self, matrix: Operand, taps: usize) -> Packed {
+        match self.mixed_for(matrix.size().0 / taps, matrix.size().1) {
+            Some(format) => self.pack_halves(format, (Source::Floats(matrix), taps), true, |len| self.arena.take(len)),
+            None => self.pack(matrix),
+        }
+    }
+
+    /// Packs on this thread, in 16 bits or else as `f32`.
+    pub fn pack_here_as(&self, format: Option<Narrow>, matrix: Operand) -> Packed {
+        let source = Source::Floats(matrix);
+        let narrow = |format| self.pack_halves(format, (source, 1), false, |len| self.arena.take(len));
+        format.map_or_else(|| self.pack_here(source), narrow)
     }
 
     /// Packs as `f32`, on this thread.
@@ -131,7 +158,7 @@ impl Cpu {
         let ((depth, cols), width) = (source.size(), self.panel_width());
         let mut data = self.arena.take(depth * cols.next_multiple_of(width));
         self.fill_panels(source, &mut data);
-        Packed { data, precision: Precision::F32, depth, cols, width }
+        Packed { data, panels: Panels::F32, depth, cols, width }
     }
 
     fn fill_panels(&self, source: Source, panels: &mut [f32]) {
@@ -153,9 +180,9 @@ impl Cpu {
 }
 
 /// Rounds panels to 16 bits, laid out for [`Vector::read_bf16`] or [`Vector::read_f16`].
-fn cast(panels: &[f32], width: usize, precision: Precision, out: &mut [f32]) {
+fn cast(panels: &[f32], width: usize, format: Panels, out: &mut [f32]) {
     let out = bytemuck::cast_slice_mut::<f32, u16>(out);
-    if precision == Precision::F16 {
+    if format == Panels::F16 {
         return out.reinterpret_cast_mut::<f16>().convert_from_f32_slice(panels);
     }
     for (values, out) in panels.chunks(width).zip(out.chunks_mut(width)) {
@@ -193,20 +220,30 @@ pub(super) fn pack_transposed<V: Vector>(source: View, panels: &mut [f32]) {
         if cols.len() < width {
             panel.fill(0.0);
         }
-        let source = source.row_range(cols);
-        let (whole_cols, whole_depth) = (source.rows() / V::SQUARE * V::SQUARE, depth / V::SQUARE * V::SQUARE);
+        transpose::<V>(
+            source.row_range(cols.clone()),
+            ViewMut::dense(panel, depth, width).part(0..depth, 0..cols.len()),
+        );
+    }
+}
+
+/// Moves bits as they are, so the words need not be floats.
+#[inline(always)]
+pub(super) fn transpose<V: Vector>(source: View, mut out: ViewMut) {
+    let ((rows, cols), stride) = (source.size(), out.view().stride());
+    assert_eq!(out.size(), (cols, rows));
+    let (whole_rows, whole_cols) = (rows / V::SQUARE * V::SQUARE, cols / V::SQUARE * V::SQUARE);
+    for row in (0..whole_rows).step_by(V::SQUARE) {
         for col in (0..whole_cols).step_by(V::SQUARE) {
-            for k in (0..whole_depth).step_by(V::SQUARE) {
-                let first = source.as_ptr().wrapping_add(col * source.stride() + k);
-                // SAFETY: the square from row `col` and column `k` lies in the source, and its transpose in the panel.
-                unsafe { V::transpose(first, source.stride(), panel.as_mut_ptr().add(k * width + col), width) };
-            }
+            let first = source.as_ptr().wrapping_add(row * source.stride() + col);
+            // SAFETY: the square from `row` and `col` lies in the source, and its transpose in the output.
+            unsafe { V::transpose(first, source.stride(), out.as_mut_ptr().add(col * stride + row), stride) };
         }
-        for col in 0..source.rows() {
-            let done = if col < whole_cols { whole_depth } else { 0 };
-            for (target, &value) in panel[done * width..].chunks_exact_mut(width).zip(&source.row(col)[done..]) {
-                target[col] = value;
-            }
+    }
+    for row in 0..rows {
+        let done = if row < whole_rows { whole_cols } else { 0 };
+        for (col, &value) in source.row(row).iter().enumerate().skip(done) {
+            out.row(col)[row] = value;
         }
     }
 }

@@ -4,13 +4,14 @@ use std::ops::Deref;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::{Packed, Source};
+use super::{Packed, Panels, Right, Source};
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::arena::Block;
+use crate::backend::cpu::simd::Narrow;
 use crate::backend::{Precision, Weight};
 
 /// A weight with fewer inputs or outputs stays in `f32`: casting it would save nothing, and it is often a last layer.
-const LEAST_CAST: usize = 32;
+pub const LEAST_CAST: usize = 32;
 
 #[derive(Default)]
 pub struct Prepared {
@@ -36,10 +37,38 @@ impl Deref for PackedWeight<'_> {
 }
 
 impl Cpu {
-    /// The precision of a weight whose rows are `taps` runs of inputs.
-    pub(in crate::backend::cpu) fn precision_of(&self, weight: Weight<Self>, taps: usize) -> Precision {
-        let large = weight.values.rows().min(weight.values.cols() / taps) >= LEAST_CAST;
-        if large && weight.prepared.is_some() { self.precision } else { Precision::F32 }
+    /// The format in which this back end multiplies by weights, unless that is `f32`.
+    pub(in crate::backend::cpu) fn narrow(&self) -> Option<Narrow> {
+        match self.precision {
+            Precision::Int8 => Some(Narrow::Int8),
+            Precision::Int16 => Some(Narrow::Int16),
+            Precision::Bf16 if self.isa.has_bf16() => Some(Narrow::Bf16),
+            _ => None,
+        }
+    }
+
+    /// The 16 bits in which it multiplies what changes: activations, gradients, and weights that are being trained.
+    pub(in crate::backend::cpu) fn mixed(&self) -> Option<Narrow> {
+        self.narrow().and_then(|format| if format == Narrow::Int8 { self.isa.fastest_16_bits() } else { Some(format) })
+    }
+
+    /// The same for a right side of this size.
+    pub(in crate::backend::cpu) fn mixed_for(&self, depth: usize, cols: usize) -> Option<Narrow> {
+        self.mixed().filter(|_| depth.min(cols) >= LEAST_CAST)
+    }
+
+    /// The form of a weight whose rows are `taps` runs of inputs.
+    pub(in crate::backend::cpu) fn panels_of(&self, weight: Weight<Self>, taps: usize) -> Panels {
+        let (inputs, outputs) = (weight.values.cols() / taps, weight.values.rows());
+        match (self.narrow(), self.precision) {
+            _ if inputs.min(outputs) < LEAST_CAST => Panels::F32,
+            (Some(format @ (Narrow::Int16 | Narrow::Bf16)), _) => Panels::Narrow(format),
+            _ if weight.prepared.is_none() => Panels::F32,
+            (Some(format), _) => Panels::Narrow(format),
+            (None, Precision::Bf16) => Panels::Bf16,
+            (None, Precision::F16) => Panels::F16,
+            _ => Panels::F32,
+        }
     }
 
     /// What `pack` makes of a weight, given where to put it: once if the weight will never change, else at each call.
@@ -58,9 +87,11 @@ impl Cpu {
 
     /// `Wᵀ`, packed. Its rows are `taps` runs of inputs.
     pub(in crate::backend::cpu) fn packed_taps<'a>(&self, weight: Weight<'a, Self>, taps: usize) -> PackedWeight<'a> {
-        self.packed_by(weight, |alloc| match self.precision_of(weight, taps) {
-            Precision::Int8 => self.pack_int8(weight.values, taps, alloc),
-            floats => self.pack_into(Source::weight(weight.values), floats, alloc),
+        let source = || Source::weight(weight.values);
+        self.packed_by(weight, |alloc| match self.panels_of(weight, taps) {
+            Panels::Narrow(Narrow::Int8) => self.pack_int8(weight.values, taps, alloc),
+            Panels::Narrow(format) => self.pack_halves(format, (source(), taps), true, alloc),
+            floats => self.pack_into(source(), floats, alloc),
         })
     }
 
@@ -68,15 +99,19 @@ impl Cpu {
         self.packed_taps(weight, 1)
     }
 
-    /// The model's own packed copy. An `f32` weight gets one at its second use only: filling that memory takes longer
-    /// than a sentence does, and a program that tags one batch never needs it. The sums are the same either way.
-    pub(super) fn kept_from_second_use<'a>(&self, weight: Weight<'a, Self>) -> Option<&'a Packed> {
-        let prepared = weight.prepared?;
-        let first_use = prepared.packed.get().is_none() && !prepared.used.swap(true, Relaxed);
-        if first_use && self.precision_of(weight, 1) == Precision::F32 {
-            return None;
+    /// A weight as the right side of a product. The model's own packed copy is made at the second use if tasks can pack
+    /// it as they go: filling that memory takes longer than a sentence does, and a program that tags one batch never
+    /// needs it. The sums are the same either way.
+    pub(super) fn right_side<'a>(&self, weight: Weight<'a, Self>) -> Right<'a> {
+        let raw = |format| Right::Raw(Source::weight(weight.values), format);
+        let is_new = |prepared: &Prepared| prepared.packed.get().is_none() && !prepared.used.swap(true, Relaxed);
+        match (self.panels_of(weight, 1), weight.prepared.is_none_or(is_new)) {
+            (Panels::F32, true) => raw(None),
+            (Panels::Narrow(format @ (Narrow::Int16 | Narrow::Bf16)), true) => raw(Some(format)),
+            _ => match self.packed(weight) {
+                PackedWeight::Kept(packed) => Right::Packed(packed),
+                PackedWeight::Fresh(_) => unreachable!("a weight that changes is packed by the tasks"),
+            },
         }
-        self.packed(weight);
-        prepared.packed.get()
     }
 }

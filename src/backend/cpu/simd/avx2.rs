@@ -1,8 +1,9 @@
 //! AVX2 with FMA and F16C, and AVX-VNNI.
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 
-use super::{Dots, Isa, Kind, Vector, intrinsic_methods};
+use super::{Dots, Isa, Kind, Narrow, Vector, intrinsic_methods};
 
 #[derive(Clone, Copy)]
 pub struct Avx2(__m256);
@@ -14,7 +15,7 @@ pub fn enabled<T>(isa: Isa, kernel: impl FnOnce() -> T) -> T {
     fn run<T>(kernel: impl FnOnce() -> T) -> T {
         kernel()
     }
-    assert!(matches!(isa.kind(), Kind::Avx2 | Kind::Avx2Vnni | Kind::Avx512));
+    assert!(isa.has_avx2());
     // SAFETY: an `Isa` of these kinds exists only where the features were detected.
     unsafe { run(kernel) }
 }
@@ -74,6 +75,15 @@ impl Vector for Avx2 {
             let joined = _mm_unpacklo_epi32(_mm256_castsi256_si128(gathered), _mm256_extracti128_si256::<1>(gathered));
             _mm_storel_epi64(bytes[..8].as_mut_ptr().cast(), joined)
         }
+        fn store_low_halves(self, halves: &mut [u16]) {
+            let gathered = _mm256_shuffle_epi8(_mm256_castps_si256(self.0), _mm256_set1_epi64x(0x0d0c_0908_0504_0100));
+            let joined = _mm256_castsi256_si128(_mm256_permute4x64_epi64::<0b1000>(gathered));
+            _mm_storeu_si128(halves[..8].as_mut_ptr().cast(), joined)
+        }
+        fn join_low_halves(self, upper: Self) -> Self {
+            let upper = _mm256_slli_epi32::<16>(_mm256_castps_si256(upper.0));
+            Self(_mm256_castsi256_ps(_mm256_blend_epi16::<0xaa>(_mm256_castps_si256(self.0), upper)))
+        }
         // Masked stores are slow on AMD's processors.
         fn store_partial(self, values: &mut [f32]) {
             let (mut part, mut target) = (_mm256_castps256_ps128(self.0), values.as_mut_ptr());
@@ -122,12 +132,53 @@ pub unsafe fn transpose(source: *const f32, source_stride: usize, target: *mut f
     }
 }
 
+/// Writes the loads of a [`Dots`] that wraps a register of integers.
+macro_rules! integer_loads {
+    () => {
+        intrinsic_methods! {
+            unsafe fn splat(source: *const f32) -> Self { Self(_mm256_castps_si256(_mm256_set1_ps(*source))) }
+            unsafe fn read(source: *const f32) -> Self { Self(_mm256_loadu_si256(source.cast())) }
+        }
+    };
+}
+
+/// Writes [`Dots::add_to_both`] from an instruction that multiplies and one that adds. A tile of six rows leaves two
+/// registers for this; given the intrinsics, the compiler regroups the additions and spills the sums.
+macro_rules! multiply_then_add {
+    ($multiply:literal, $add:literal) => {
+        #[inline(always)]
+        fn add_to_both(sums: [Self; 2], weights: [Self; 2], inputs: Self) -> [Self; 2] {
+            #[inline]
+            #[target_feature(enable = "avx2")]
+            fn run([mut first, mut second]: [__m256i; 2], weights: [__m256i; 2], inputs: __m256i) -> [__m256i; 2] {
+                // SAFETY: the instructions touch only these registers.
+                unsafe {
+                    asm!(
+                        concat!($multiply, " {product}, {left}, {inputs}"),
+                        concat!($multiply, " {inputs}, {right}, {inputs}"),
+                        concat!($add, " {first}, {first}, {product}"),
+                        concat!($add, " {second}, {second}, {inputs}"),
+                        first = inout(ymm_reg) first, second = inout(ymm_reg) second, inputs = inout(ymm_reg) inputs => _,
+                        left = in(ymm_reg) weights[0], right = in(ymm_reg) weights[1], product = out(ymm_reg) _,
+                        options(nostack, preserves_flags),
+                    );
+                }
+                [first, second]
+            }
+            // SAFETY: this type is named only where the machine has AVX2.
+            let [first, second] = unsafe { run([sums[0].0, sums[1].0], [weights[0].0, weights[1].0], inputs.0) };
+            [Self(first), Self(second)]
+        }
+    };
+}
+
 /// Each lane is two 16-bit sums, which may wrap on the way as long as they end in range.
 #[derive(Clone, Copy)]
 pub struct ShortSums(__m256i);
 
 impl Dots for ShortSums {
     type Floats = Avx2;
+    const FORMAT: Narrow = Narrow::Int8;
     const WEIGHT_OFFSET: u8 = 128;
     const SHORT_SUMS: bool = true;
 
@@ -136,10 +187,8 @@ impl Dots for ShortSums {
         u32::from(first as u16) | u32::from(second as u16) << 16
     }
 
-    intrinsic_methods! {
-        unsafe fn splat(source: *const f32) -> Self { Self(_mm256_castps_si256(_mm256_set1_ps(*source))) }
-        unsafe fn read(source: *const f32) -> Self { Self(_mm256_loadu_si256(source.cast())) }
-    }
+    integer_loads!();
+    multiply_then_add!("vpmaddubsw", "vpaddw");
     intrinsic_methods! {
         fn add_products(self, weights: Self, inputs: Self) -> Self {
             Self(_mm256_add_epi16(self.0, _mm256_maddubs_epi16(weights.0, inputs.0)))
@@ -165,16 +214,76 @@ pub struct Vnni(__m256i);
 
 impl Dots for Vnni {
     type Floats = Avx2;
+    const FORMAT: Narrow = Narrow::Int8;
     const WEIGHT_OFFSET: u8 = 128;
 
-    intrinsic_methods! {
-        unsafe fn splat(source: *const f32) -> Self { Self(_mm256_castps_si256(_mm256_set1_ps(*source))) }
-        unsafe fn read(source: *const f32) -> Self { Self(_mm256_loadu_si256(source.cast())) }
-    }
+    integer_loads!();
     intrinsic_methods! {
         fn add_products(self, weights: Self, inputs: Self) -> Self {
             Self(_mm256_dpbusd_avx_epi32(self.0, weights.0, inputs.0))
         }
         fn totals(self) -> Avx2 { Avx2(_mm256_cvtepi32_ps(self.0)) }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Vnni16(__m256i);
+
+impl Dots for Vnni16 {
+    type Floats = Avx2;
+    const FORMAT: Narrow = Narrow::Int16;
+
+    integer_loads!();
+    intrinsic_methods! {
+        fn add_products(self, weights: Self, inputs: Self) -> Self {
+            Self(_mm256_dpwssd_avx_epi32(self.0, weights.0, inputs.0))
+        }
+        fn totals(self) -> Avx2 { Avx2(_mm256_cvtepi32_ps(self.0)) }
+    }
+}
+
+/// int16 without VNNI.
+#[derive(Clone, Copy)]
+pub struct Madd(__m256i);
+
+impl Dots for Madd {
+    type Floats = Avx2;
+    const FORMAT: Narrow = Narrow::Int16;
+
+    integer_loads!();
+    multiply_then_add!("vpmaddwd", "vpaddd");
+    intrinsic_methods! {
+        fn add_products(self, weights: Self, inputs: Self) -> Self {
+            Self(_mm256_add_epi32(self.0, _mm256_madd_epi16(weights.0, inputs.0)))
+        }
+        fn totals(self) -> Avx2 { Avx2(_mm256_cvtepi32_ps(self.0)) }
+    }
+}
+
+/// `vdpbf16ps` is two fused multiply-adds, that of the upper halves first.
+#[cfg(feature = "cli")]
+#[derive(Clone, Copy)]
+pub struct EmulatedBf16(__m256i);
+
+#[cfg(feature = "cli")]
+impl Dots for EmulatedBf16 {
+    type Floats = Avx2;
+    const FORMAT: Narrow = Narrow::Bf16;
+
+    integer_loads!();
+    intrinsic_methods! {
+        fn codes(values: Avx2, _inverse_scale: Avx2) -> Avx2 {
+            let bits = _mm256_castps_si256(values.0);
+            let odd = _mm256_and_si256(_mm256_srli_epi32::<16>(bits), _mm256_set1_epi32(1));
+            let rounded = _mm256_add_epi32(_mm256_add_epi32(bits, _mm256_set1_epi32(0x7fff)), odd);
+            let is_nan = _mm256_cmp_ps::<_CMP_UNORD_Q>(values.0, values.0);
+            Avx2(_mm256_or_ps(_mm256_castsi256_ps(_mm256_srli_epi32::<16>(rounded)), is_nan))
+        }
+        fn add_products(self, weights: Self, inputs: Self) -> Self {
+            let [lower, upper] = Avx2::read_bf16((&raw const weights).cast());
+            let [lower_inputs, upper_inputs] = Avx2::read_bf16((&raw const inputs).cast());
+            Self(_mm256_castps_si256(lower.mul_add(lower_inputs, upper.mul_add(upper_inputs, self.totals())).0))
+        }
+        fn totals(self) -> Avx2 { Avx2(_mm256_castsi256_ps(self.0)) }
     }
 }

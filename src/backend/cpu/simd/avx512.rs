@@ -1,8 +1,9 @@
-//! AVX-512 F, and its VNNI.
+//! AVX-512 F, its VNNI and its BF16.
 
 use std::arch::x86_64::*;
+use std::mem::transmute;
 
-use super::{Dots, Isa, Kind, Vector, intrinsic_methods};
+use super::{Dots, Isa, Kind, Narrow, Vector, intrinsic_methods};
 
 #[derive(Clone, Copy)]
 pub struct Avx512(__m512);
@@ -14,7 +15,7 @@ pub fn enabled<T>(isa: Isa, kernel: impl FnOnce() -> T) -> T {
     fn run<T>(kernel: impl FnOnce() -> T) -> T {
         kernel()
     }
-    assert!(matches!(isa.kind(), Kind::Avx512 | Kind::Avx512Vnni));
+    assert!(matches!(isa.kind(), Kind::Avx512 | Kind::Avx512Vnni | Kind::Avx512Bf16));
     // SAFETY: an `Isa` of these kinds exists only where the features were detected.
     unsafe { run(kernel) }
 }
@@ -66,6 +67,13 @@ impl Vector for Avx512 {
         fn store_low_bytes(self, bytes: &mut [u8]) {
             _mm_storeu_si128(bytes[..16].as_mut_ptr().cast(), _mm512_cvtepi32_epi8(_mm512_castps_si512(self.0)))
         }
+        fn store_low_halves(self, halves: &mut [u16]) {
+            _mm256_storeu_si256(halves[..16].as_mut_ptr().cast(), _mm512_cvtepi32_epi16(_mm512_castps_si512(self.0)))
+        }
+        fn join_low_halves(self, upper: Self) -> Self {
+            let lower = _mm512_and_si512(_mm512_castps_si512(self.0), _mm512_set1_epi32(0xffff));
+            Self(_mm512_castsi512_ps(_mm512_or_si512(lower, _mm512_slli_epi32::<16>(_mm512_castps_si512(upper.0)))))
+        }
         fn store_partial(self, values: &mut [f32]) {
             _mm512_mask_storeu_ps(values.as_mut_ptr(), first(values.len()), self.0)
         }
@@ -84,9 +92,19 @@ pub fn vnni_enabled<T>(isa: Isa, kernel: impl FnOnce() -> T) -> T {
     fn run<T>(kernel: impl FnOnce() -> T) -> T {
         kernel()
     }
-    assert!(isa.kind() == Kind::Avx512Vnni);
-    // SAFETY: an `Isa` of this kind exists only where the features were detected.
+    assert!(matches!(isa.kind(), Kind::Avx512Vnni | Kind::Avx512Bf16));
+    // SAFETY: an `Isa` of these kinds exists only where the features were detected.
     unsafe { run(kernel) }
+}
+
+/// Writes the loads of a [`Dots`] that wraps a register of integers.
+macro_rules! integer_loads {
+    () => {
+        intrinsic_methods! {
+            unsafe fn splat(source: *const f32) -> Self { Self(_mm512_castps_si512(_mm512_set1_ps(*source))) }
+            unsafe fn read(source: *const f32) -> Self { Self(_mm512_loadu_si512(source.cast())) }
+        }
+    };
 }
 
 #[derive(Clone, Copy)]
@@ -94,16 +112,70 @@ pub struct Vnni(__m512i);
 
 impl Dots for Vnni {
     type Floats = Avx512;
+    const FORMAT: Narrow = Narrow::Int8;
     const WEIGHT_OFFSET: u8 = 128;
 
-    intrinsic_methods! {
-        unsafe fn splat(source: *const f32) -> Self { Self(_mm512_castps_si512(_mm512_set1_ps(*source))) }
-        unsafe fn read(source: *const f32) -> Self { Self(_mm512_loadu_si512(source.cast())) }
-    }
+    integer_loads!();
     intrinsic_methods! {
         fn add_products(self, weights: Self, inputs: Self) -> Self {
             Self(_mm512_dpbusd_epi32(self.0, weights.0, inputs.0))
         }
         fn totals(self) -> Avx512 { Avx512(_mm512_cvtepi32_ps(self.0)) }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Vnni16(__m512i);
+
+impl Dots for Vnni16 {
+    type Floats = Avx512;
+    const FORMAT: Narrow = Narrow::Int16;
+
+    integer_loads!();
+    intrinsic_methods! {
+        fn add_products(self, weights: Self, inputs: Self) -> Self {
+            Self(_mm512_dpwssd_epi32(self.0, weights.0, inputs.0))
+        }
+        fn totals(self) -> Avx512 { Avx512(_mm512_cvtepi32_ps(self.0)) }
+    }
+}
+
+/// As [`enabled`], with BF16.
+#[inline(always)]
+pub fn bf16_enabled<T>(isa: Isa, kernel: impl FnOnce() -> T) -> T {
+    #[target_feature(enable = "avx512f,avx512bw,avx512bf16")]
+    fn run<T>(kernel: impl FnOnce() -> T) -> T {
+        kernel()
+    }
+    assert!(isa.kind() == Kind::Avx512Bf16);
+    // SAFETY: an `Isa` of this kind exists only where the features were detected.
+    unsafe { run(kernel) }
+}
+
+#[derive(Clone, Copy)]
+pub struct Bf16(__m512);
+
+impl Dots for Bf16 {
+    type Floats = Avx512;
+    const FORMAT: Narrow = Narrow::Bf16;
+
+    intrinsic_methods! {
+        unsafe fn splat(source: *const f32) -> Self { Self(_mm512_set1_ps(*source)) }
+        unsafe fn read(source: *const f32) -> Self { Self(_mm512_loadu_ps(source)) }
+    }
+    intrinsic_methods! {
+        fn codes(values: Avx512, _inverse_scale: Avx512) -> Avx512 {
+            let halves = transmute::<__m256bh, __m256i>(_mm512_cvtneps_pbh(values.0));
+            Avx512(_mm512_castsi512_ps(_mm512_cvtepu16_epi32(halves)))
+        }
+        fn add_products(self, weights: Self, inputs: Self) -> Self {
+            let (weights, inputs) = (transmute::<__m512, __m512bh>(weights.0), transmute::<__m512, __m512bh>(inputs.0));
+            Self(_mm512_dpbf16_ps(self.0, weights, inputs))
+        }
+    }
+
+    #[inline(always)]
+    fn totals(self) -> Avx512 {
+        Avx512(self.0)
     }
 }

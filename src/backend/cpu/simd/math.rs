@@ -22,7 +22,7 @@ pub fn exp<V: Vector>(x: V) -> V {
 
 /// Horner's rule, the highest power first.
 #[inline(always)]
-fn polynomial<V: Vector, const N: usize>(x: V, coefficients: [f32; N]) -> V {
+pub fn polynomial<V: Vector, const N: usize>(x: V, coefficients: [f32; N]) -> V {
     let mut value = V::splat(coefficients[0]);
     for &coefficient in &coefficients[1..] {
         value = value.mul_add(x, V::splat(coefficient));

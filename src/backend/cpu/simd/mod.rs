@@ -1,4 +1,4 @@
-//! A thin vector trait, one file per instruction set, and the choice among them at run time.
+//! A thin vector trait, with one file per instruction set.
 
 #[cfg(target_arch = "x86_64")]
 pub mod avx2;
@@ -6,6 +6,7 @@ pub mod avx2;
 pub mod avx512;
 pub mod denormals;
 mod dots;
+mod isa;
 pub mod math;
 #[cfg(target_arch = "aarch64")]
 pub mod neon;
@@ -13,11 +14,10 @@ pub mod portable;
 #[cfg(target_feature = "simd128")]
 pub mod wasm;
 
-pub use dots::Dots;
 pub(super) use dots::with_dots;
+pub use dots::{Dots, Narrow, ROUNDER};
 use half::f16;
-
-use crate::error::{Error, Result};
+pub use isa::{Isa, Kind};
 
 /// The most lanes that any [`Vector`] has.
 pub const MAX_LANES: usize = 16;
@@ -109,6 +109,17 @@ pub trait Vector: Copy {
         bytes[..Self::LANES].iter_mut().zip(lanes).for_each(|(byte, lane)| *byte = lane.to_bits() as u8);
     }
 
+    /// Stores the lower half of each lane.
+    #[inline(always)]
+    fn store_low_halves(self, halves: &mut [u16]) {
+        let mut lanes = [0.0; MAX_LANES];
+        // SAFETY: the array holds `MAX_LANES` values.
+        unsafe { self.write(lanes.as_mut_ptr()) };
+        halves[..Self::LANES].iter_mut().zip(lanes).for_each(|(half, lane)| *half = lane.to_bits() as u16);
+    }
+
+    /// Keeps the lower half of each lane, and puts that of `upper` above it.
+    fn join_low_halves(self, upper: Self) -> Self;
     fn add(self, other: Self) -> Self;
     fn sub(self, other: Self) -> Self;
     fn mul(self, other: Self) -> Self;
@@ -132,117 +143,21 @@ pub trait Vector: Copy {
     fn prefetch(_address: *const f32) {}
 }
 
-/// An instruction set that this machine can run: only [`Isa::available`] makes one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Isa(Kind);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    #[cfg(target_arch = "x86_64")]
-    Avx512Vnni,
-    #[cfg(target_arch = "x86_64")]
-    Avx512,
-    #[cfg(target_arch = "x86_64")]
-    Avx2Vnni,
-    #[cfg(target_arch = "x86_64")]
-    Avx2,
-    #[cfg(target_arch = "aarch64")]
-    NeonDot,
-    #[cfg(target_arch = "aarch64")]
-    Neon,
-    #[cfg(target_feature = "simd128")]
-    Simd128,
-    Portable,
-    /// AVX-512's tile shapes in plain code, so that they are tested on any machine.
-    #[cfg(test)]
-    PortableWide,
-}
-
-impl Isa {
-    /// The fastest first.
-    pub fn available() -> Vec<Self> {
-        #[cfg(target_arch = "x86_64")]
-        let avx2 =
-            is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c");
-        #[cfg(target_arch = "x86_64")]
-        let avx512 = avx2 && is_x86_feature_detected!("avx512f");
-        let kinds = [
-            #[cfg(target_arch = "x86_64")]
-            (Kind::Avx512Vnni, avx512 && is_x86_feature_detected!("avx512vnni")),
-            #[cfg(target_arch = "x86_64")]
-            (Kind::Avx512, avx512),
-            #[cfg(target_arch = "x86_64")]
-            (Kind::Avx2Vnni, avx2 && is_x86_feature_detected!("avxvnni")),
-            #[cfg(target_arch = "x86_64")]
-            (Kind::Avx2, avx2),
-            #[cfg(target_arch = "aarch64")]
-            (Kind::NeonDot, std::arch::is_aarch64_feature_detected!("dotprod")),
-            #[cfg(target_arch = "aarch64")]
-            (Kind::Neon, true),
-            #[cfg(target_feature = "simd128")]
-            (Kind::Simd128, true),
-            (Kind::Portable, true),
-            #[cfg(test)]
-            (Kind::PortableWide, true),
-        ];
-        kinds.into_iter().filter(|&(_, present)| present).map(|(kind, _)| Self(kind)).collect()
-    }
-
-    /// The fastest, unless `SPANWISE_ISA` names another.
-    pub fn chosen() -> Result<Self> {
-        let available = Self::available();
-        let Some(wanted) = std::env::var_os("SPANWISE_ISA").filter(|name| !name.is_empty()) else {
-            return Ok(available[0]);
-        };
-        available.iter().copied().find(|isa| wanted.eq_ignore_ascii_case(isa.name())).ok_or_else(|| {
-            let names: Vec<_> = available.iter().map(|isa| isa.name()).collect();
-            Error::usage(format!("SPANWISE_ISA is {wanted:?}, which this machine cannot run"))
-                .help(format!("it has {}", names.join(", ")))
-        })
-    }
-
-    pub fn kind(self) -> Kind {
-        self.0
-    }
-
-    pub fn name(self) -> &'static str {
-        match self.0 {
-            #[cfg(target_arch = "x86_64")]
-            Kind::Avx512Vnni => "avx512-vnni",
-            #[cfg(target_arch = "x86_64")]
-            Kind::Avx512 => "avx512",
-            #[cfg(target_arch = "x86_64")]
-            Kind::Avx2Vnni => "avx2-vnni",
-            #[cfg(target_arch = "x86_64")]
-            Kind::Avx2 => "avx2",
-            #[cfg(target_arch = "aarch64")]
-            Kind::NeonDot => "neon-dot",
-            #[cfg(target_arch = "aarch64")]
-            Kind::Neon => "neon",
-            #[cfg(target_feature = "simd128")]
-            Kind::Simd128 => "simd128",
-            Kind::Portable => "portable",
-            #[cfg(test)]
-            Kind::PortableWide => "portable-wide",
-        }
-    }
-}
-
 /// Calls a generic `#[inline(always)]` function with the [`Vector`] of `isa`, compiled for that instruction set.
 macro_rules! with_simd {
     ($isa:expr, $function:ident $(::<$size:ident>)? ($($argument:expr),* $(,)?)) => {{
         use $crate::backend::cpu::simd;
         match $isa.kind() {
             #[cfg(target_arch = "x86_64")]
-            simd::Kind::Avx512 | simd::Kind::Avx512Vnni => {
+            simd::Kind::Avx512 | simd::Kind::Avx512Vnni | simd::Kind::Avx512Bf16 => {
                 simd::avx512::enabled($isa, #[inline(always)] || $function::<simd::avx512::Avx512 $(, $size)?>($($argument),*))
             }
             #[cfg(target_arch = "x86_64")]
-            simd::Kind::Avx2 | simd::Kind::Avx2Vnni => {
+            simd::Kind::Avx2 | simd::Kind::Avx2Vnni | simd::Kind::Avx2EmulatingBf16 => {
                 simd::avx2::enabled($isa, #[inline(always)] || $function::<simd::avx2::Avx2 $(, $size)?>($($argument),*))
             }
             #[cfg(target_arch = "aarch64")]
-            simd::Kind::Neon | simd::Kind::NeonDot => $function::<simd::neon::Neon $(, $size)?>($($argument),*),
+            simd::Kind::Neon | simd::Kind::NeonDot | simd::Kind::NeonBf16 => $function::<simd::neon::Neon $(, $size)?>($($argument),*),
             #[cfg(target_feature = "simd128")]
             simd::Kind::Simd128 => $function::<simd::wasm::Simd128 $(, $size)?>($($argument),*),
             simd::Kind::Portable => $function::<simd::portable::Portable<4> $(, $size)?>($($argument),*),

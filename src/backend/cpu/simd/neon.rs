@@ -1,9 +1,9 @@
-//! NEON, which every aarch64 machine has, and the dot product, which most have.
+//! NEON, which every aarch64 machine has, the dot product, which most have, and BF16.
 
 use std::arch::aarch64::*;
 use std::arch::asm;
 
-use super::{Dots, Isa, Kind, Vector, intrinsic_methods};
+use super::{Dots, Isa, Kind, Narrow, Vector, intrinsic_methods};
 
 #[derive(Clone, Copy)]
 pub struct Neon(float32x4_t);
@@ -45,6 +45,12 @@ impl Vector for Neon {
         fn if_negative(self, negative: Self, otherwise: Self) -> Self {
             Self(vbslq_f32(vcltzq_f32(self.0), negative.0, otherwise.0))
         }
+        fn store_low_halves(self, halves: &mut [u16]) {
+            vst1_u16(halves[..4].as_mut_ptr(), vmovn_u32(vreinterpretq_u32_f32(self.0)))
+        }
+        fn join_low_halves(self, upper: Self) -> Self {
+            Self(vreinterpretq_f32_u32(vsliq_n_u32::<16>(vreinterpretq_u32_f32(self.0), vreinterpretq_u32_f32(upper.0))))
+        }
         fn max(self, other: Self) -> Self { Self(vmaxq_f32(self.0, other.0)) }
         fn highest(self) -> f32 { vmaxvq_f32(self.0) }
         fn sum(self) -> f32 { vaddvq_f32(self.0) }
@@ -57,7 +63,7 @@ pub struct ShortSums(int16x8_t);
 
 impl Dots for ShortSums {
     type Floats = Neon;
-    const WEIGHT_OFFSET: u8 = 0;
+    const FORMAT: Narrow = Narrow::Int8;
     const SHORT_SUMS: bool = true;
 
     intrinsic_methods! {
@@ -81,8 +87,8 @@ pub fn dot_enabled<T>(isa: Isa, kernel: impl FnOnce() -> T) -> T {
     fn run<T>(kernel: impl FnOnce() -> T) -> T {
         kernel()
     }
-    assert!(isa.kind() == Kind::NeonDot);
-    // SAFETY: an `Isa` of this kind exists only where the feature was detected.
+    assert!(matches!(isa.kind(), Kind::NeonDot | Kind::NeonBf16));
+    // SAFETY: an `Isa` of these kinds exists only where the feature was detected.
     unsafe { run(kernel) }
 }
 
@@ -91,7 +97,7 @@ pub struct Sdot(int32x4_t);
 
 impl Dots for Sdot {
     type Floats = Neon;
-    const WEIGHT_OFFSET: u8 = 0;
+    const FORMAT: Narrow = Narrow::Int8;
 
     intrinsic_methods! {
         unsafe fn splat(source: *const f32) -> Self { Self(vreinterpretq_s32_f32(vld1q_dup_f32(source))) }
@@ -112,4 +118,57 @@ fn sdot(mut sums: int32x4_t, a: int32x4_t, b: int32x4_t) -> int32x4_t {
         asm!("sdot {0:v}.4s, {1:v}.16b, {2:v}.16b", inout(vreg) sums, in(vreg) a, in(vreg) b, options(pure, nomem, nostack));
     }
     sums
+}
+
+/// As [`dot_enabled`], with BF16.
+#[inline(always)]
+pub fn bf16_enabled<T>(isa: Isa, kernel: impl FnOnce() -> T) -> T {
+    #[target_feature(enable = "bf16")]
+    fn run<T>(kernel: impl FnOnce() -> T) -> T {
+        kernel()
+    }
+    assert!(isa.kind() == Kind::NeonBf16);
+    // SAFETY: an `Isa` of this kind exists only where the feature was detected.
+    unsafe { run(kernel) }
+}
+
+#[derive(Clone, Copy)]
+pub struct Bfdot(float32x4_t);
+
+impl Dots for Bfdot {
+    type Floats = Neon;
+    const FORMAT: Narrow = Narrow::Bf16;
+
+    intrinsic_methods! {
+        unsafe fn splat(source: *const f32) -> Self { Self(vld1q_dup_f32(source)) }
+        unsafe fn read(source: *const f32) -> Self { Self(vld1q_f32(source)) }
+    }
+    intrinsic_methods! {
+        fn codes(values: Neon, _inverse_scale: Neon) -> Neon { Neon(vreinterpretq_f32_u32(vmovl_u16(bfcvtn(values.0)))) }
+        fn add_products(self, weights: Self, inputs: Self) -> Self { Self(bfdot(self.0, weights.0, inputs.0)) }
+    }
+
+    #[inline(always)]
+    fn totals(self) -> Neon {
+        Neon(self.0)
+    }
+}
+
+#[inline]
+#[target_feature(enable = "bf16")]
+fn bfdot(mut sums: float32x4_t, a: float32x4_t, b: float32x4_t) -> float32x4_t {
+    // SAFETY: the instruction touches only these registers.
+    unsafe {
+        asm!("bfdot {0:v}.4s, {1:v}.8h, {2:v}.8h", inout(vreg) sums, in(vreg) a, in(vreg) b, options(pure, nomem, nostack));
+    }
+    sums
+}
+
+#[inline]
+#[target_feature(enable = "bf16")]
+fn bfcvtn(values: float32x4_t) -> uint16x4_t {
+    let halves;
+    // SAFETY: the instruction touches only these registers.
+    unsafe { asm!("bfcvtn {0:v}.4h, {1:v}.4s", lateout(vreg) halves, in(vreg) values, options(pure, nomem, nostack)) };
+    halves
 }

@@ -2,7 +2,7 @@
 
 use std::arch::wasm32::*;
 
-use super::{Dots, Vector};
+use super::{Dots, Narrow, Vector};
 
 #[derive(Clone, Copy)]
 pub struct Simd128(v128);
@@ -47,6 +47,7 @@ impl Vector for Simd128 {
         fn if_negative(self, negative: Self, otherwise: Self) -> Self {
             Self(v128_bitselect(negative.0, otherwise.0, f32x4_lt(self.0, f32x4_splat(0.0))))
         }
+        fn join_low_halves(self, upper: Self) -> Self { Self(i16x8_shuffle::<0, 8, 2, 10, 4, 12, 6, 14>(self.0, upper.0)) }
         fn sum(self) -> f32 { self.lanes().into_iter().sum() }
         fn highest(self) -> f32 { self.lanes().into_iter().fold(f32::NEG_INFINITY, f32::max) }
     }
@@ -65,31 +66,52 @@ impl Simd128 {
     }
 }
 
+macro_rules! loads {
+    () => {
+        #[inline(always)]
+        unsafe fn splat(source: *const f32) -> Self {
+            // SAFETY: the caller's contract.
+            Self(unsafe { v128_load32_splat(source.cast()) })
+        }
+
+        #[inline(always)]
+        unsafe fn read(source: *const f32) -> Self {
+            // SAFETY: the caller's contract.
+            Self(unsafe { v128_load(source.cast()) })
+        }
+    };
+}
+
 /// Signed bytes, extended to 16 bits: a lane's even ones, and then its odd ones.
 #[derive(Clone, Copy)]
 pub struct WideDots(v128);
 
 impl Dots for WideDots {
     type Floats = Simd128;
-    const WEIGHT_OFFSET: u8 = 0;
+    const FORMAT: Narrow = Narrow::Int8;
 
-    #[inline(always)]
-    unsafe fn splat(source: *const f32) -> Self {
-        // SAFETY: the caller's contract.
-        Self(unsafe { v128_load32_splat(source.cast()) })
-    }
-
-    #[inline(always)]
-    unsafe fn read(source: *const f32) -> Self {
-        // SAFETY: the caller's contract.
-        Self(unsafe { v128_load(source.cast()) })
-    }
-
+    loads!();
     methods! {
         fn add_products(self, weights: Self, inputs: Self) -> Self {
             let (even, odd) = (|bytes| i16x8_shr(i16x8_shl(bytes, 8), 8), |bytes| i16x8_shr(bytes, 8));
             let evens = i32x4_dot_i16x8(even(weights.0), even(inputs.0));
             Self(i32x4_add(self.0, i32x4_add(evens, i32x4_dot_i16x8(odd(weights.0), odd(inputs.0)))))
+        }
+        fn totals(self) -> Simd128 { Simd128(f32x4_convert_i32x4(self.0)) }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Dots16(v128);
+
+impl Dots for Dots16 {
+    type Floats = Simd128;
+    const FORMAT: Narrow = Narrow::Int16;
+
+    loads!();
+    methods! {
+        fn add_products(self, weights: Self, inputs: Self) -> Self {
+            Self(i32x4_add(self.0, i32x4_dot_i16x8(weights.0, inputs.0)))
         }
         fn totals(self) -> Simd128 { Simd128(f32x4_convert_i32x4(self.0)) }
     }

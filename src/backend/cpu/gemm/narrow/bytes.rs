@@ -1,4 +1,4 @@
-//! Rounding to codes.
+//! Rounding to int8.
 //!
 //! Without VNNI or `sdot`, bytes multiply into 16-bit lanes. Widening after each product would take as long again as
 //! the products, so a block's sums stay in 16 bits: one for the first two of each four values, one for the other two.
@@ -7,23 +7,12 @@
 //!
 //! Sums in 32 bits allow codes twice as fine, and spend that on longer blocks, which are scaled less often.
 
-use crate::backend::cpu::simd::{Dots, Lanes, MAX_LANES, Vector};
+use super::{block_len, block_words};
+use crate::backend::cpu::simd::{Dots, Lanes, MAX_LANES, ROUNDER, Vector};
 use crate::backend::cpu::view::{View, ViewMut};
 
 /// Values that are rounded together. Zeros fill out a row's last run.
 pub const RUN: usize = 64;
-
-/// Inputs that share a scale.
-#[inline(always)]
-pub const fn block_len<D: Dots>() -> usize {
-    if D::SHORT_SUMS { RUN } else { 4 * RUN }
-}
-
-/// A block of inputs takes this many 32-bit words: its codes, its scale, and the value at which its sums start.
-#[inline(always)]
-pub const fn block_words<D: Dots>() -> usize {
-    block_len::<D>() / 4 + 2
-}
 
 /// The largest code, and the largest norm of half a block.
 #[derive(Clone, Copy)]
@@ -44,8 +33,6 @@ const WIDE_INPUTS: Bounds = Bounds { code: 2.0 * SHORT_INPUTS.code, norm: f32::I
 
 /// The squares of smaller values would be lost, and with them the norm.
 const LEAST_SCALE: f32 = 1e-15;
-/// Adding 1.5 · 2²³ rounds to an integer and leaves it in the low bits.
-const ROUNDER: f32 = 12_582_912.0;
 
 /// The totals of the lanes that belong to each half of a block.
 #[inline(always)]
