@@ -19,23 +19,49 @@ struct Epilogue {
         return count > 0 ? load2(residual[row] + col / 2) : float4{};
     }
 
-    // Stores four columns. A tile may hang over the edge of the output.
-    template <class Format>
-    DEVICE void finish(int row, int col, float4 products, float4 shift, float4 rest) const {
+    // Stores four columns of ROWS rows that lie `step` apart. A tile may hang over the edge of the output. Each choice
+    // is made once for all rows, so that their arithmetic can be interleaved.
+    template <class Format, int ROWS>
+    DEVICE void finish(int row, int step, int col, const float4 (&products)[ROWS], float4 shift,
+                       const float4 (&rest)[ROWS]) const {
         if (row >= out.rows || col >= out.cols) return;
-        float4 v = add4(products, shift);
-        if (gelu) v = {exact_gelu(v.x), exact_gelu(v.y), exact_gelu(v.z), exact_gelu(v.w)};
-        v = add4(v, half_residual ? unpack<Format>(rest) : rest);
-        if (casts) write_cast<Format>(reinterpret_cast<unsigned*>(out[row]) + col / 2, 4, v);
-        else write4(out[row] + col, out.cols - col, v);
+        float4 v[ROWS];
+        UNROLL for (int i = 0; i < ROWS; ++i) v[i] = add4(products[i], shift);
+        if (gelu) {
+            UNROLL for (float4& x : v) x = {exact_gelu(x.x), exact_gelu(x.y), exact_gelu(x.z), exact_gelu(x.w)};
+        }
+        if (half_residual) {
+            UNROLL for (int i = 0; i < ROWS; ++i) v[i] = add4(v[i], unpack<Format>(rest[i]));
+        } else if (residual.given()) {
+            UNROLL for (int i = 0; i < ROWS; ++i) v[i] = add4(v[i], rest[i]);
+        }
+        if (casts) {
+            unsigned* to = reinterpret_cast<unsigned*>(out[row]) + col / 2;
+            UNROLL for (int i = 0; i < ROWS; ++i, to += step * out.stride)
+                if (row + i * step < out.rows) write_cast<Format>(to, 4, v[i]);
+        } else {
+            UNROLL for (int i = 0; i < ROWS; ++i)
+                if (row + i * step < out.rows) write4(out[row + i * step] + col, out.cols - col, v[i]);
+        }
     }
 
-    // The same for ROWS rows that lie `step` apart. All is read before anything is written, so the reads overlap.
+    template <class Format>
+    DEVICE void finish(int row, int col, float4 products, float4 shift, float4 rest) const {
+        finish<Format, 1>(row, 0, col, {products}, shift, {rest});
+    }
+
+    // All is read before anything is written, so the reads overlap.
     template <class Format, int ROWS>
     DEVICE void finish_rows(int row, int step, int col, const float4 (&products)[ROWS]) const {
         const float4 shift = fetch_bias(col);
-        float4 rest[ROWS];
-        UNROLL for (int i = 0; i < ROWS; ++i) rest[i] = fetch_residual(row + i * step, col);
-        UNROLL for (int i = 0; i < ROWS; ++i) finish<Format>(row + i * step, col, products[i], shift, rest[i]);
+        float4 rest[ROWS] = {};
+        if (half_residual && col < out.cols) {
+            const float* from = residual[row] + col / 2;
+            UNROLL for (int i = 0; i < ROWS; ++i, from += step * residual.stride)
+                if (row + i * step < out.rows) rest[i] = load2(from);
+        } else if (residual.given()) {
+            UNROLL for (int i = 0; i < ROWS; ++i) rest[i] = fetch_residual(row + i * step, col);
+        }
+        finish<Format>(row, step, col, products, shift, rest);
     }
 };

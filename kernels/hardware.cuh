@@ -5,6 +5,12 @@
 #define UNROLL _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
 
+// Turing, the T4's kind, has no `cp.async` and no bf16, and its `mma` is half as deep.
+#if __CUDA_ARCH__ < 800
+#define IS_TURING
+#include <rounding.cuh>
+#endif
+
 // A kernel runs with exactly `threads` threads, and takes one structure, `args`, which the host declares alike.
 #define KERNEL(name, threads, Args) LEAN_KERNEL(name, threads, Args, 1)
 // This one takes few enough registers for so many `blocks` to share a multiprocessor.
@@ -25,7 +31,9 @@ DEVICE int thread_index() { return threadIdx.x; }
 DEVICE int block_index() { return blockIdx.x; }
 DEVICE int block_count() { return gridDim.x; }
 DEVICE void barrier() { __syncthreads(); }
-DEVICE void trap() { __trap(); }
+DEVICE void warp_barrier() { __syncwarp(); }
+// Not `__trap`: a loop with that way out counts as one in which the lanes part, and loses its uniform registers.
+DEVICE void trap() { asm volatile("trap;"); }
 DEVICE float infinity() { return __int_as_float(0x7f800000); }
 
 // The value of lane `lane ^ mask`. All 32 lanes take part.
@@ -85,6 +93,17 @@ DEVICE float quick_reciprocal(float x) {
 
 DEVICE unsigned shared_address(const void* place) { return static_cast<unsigned>(__cvta_generic_to_shared(place)); }
 
+#ifdef IS_TURING
+// A copy that has ended at once keeps every promise of one that is waited for.
+DEVICE void copy_async(void* to, const void* from) {
+    __builtin_assume(__isShared(to));
+    __builtin_assume(__isGlobal(from));
+    *static_cast<uint4*>(to) = *static_cast<const uint4*>(from);
+}
+DEVICE void commit_copies() {}
+template <int PENDING>
+DEVICE void wait_copies() {}
+#else
 // Starts copying 16 bytes from global to shared memory.
 DEVICE void copy_async(void* to, const void* from) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;"
@@ -101,6 +120,7 @@ template <int PENDING>
 DEVICE void wait_copies() {
     asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }
+#endif
 
 // Loads four 8 × 8 matrices of 16-bit values. Lane l names row l % 8 of matrix l / 8.
 DEVICE void load_matrices(unsigned (&to)[4], const void* row) {
@@ -117,11 +137,16 @@ DEVICE void load_matrices_transposed(unsigned (&to)[4], const void* row) {
                  : "memory");
 }
 
+// What the copy engine knows of a matrix. Only the driver can make one.
+struct alignas(64) TensorMap {
+    unsigned long long opaque[16];
+};
+
 // Hopper's products, which four warps start together and which read shared memory while the threads go on.
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 #define HAS_WGMMA
 
-// Lets `wgmma` see what this thread has put in shared memory. A barrier must follow.
+// Lets `wgmma` and the copy engine see what this thread has put in shared memory. A barrier must follow.
 DEVICE void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 DEVICE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 DEVICE void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
@@ -135,6 +160,60 @@ DEVICE void wait_products() {
 template <int COUNT>
 DEVICE void pin_sums(float (&c)[COUNT]) {
     UNROLL for (int i = 0; i < COUNT; ++i) asm volatile("" : "+f"(c[i])::"memory");
+}
+
+// The warp's number in its block. The shuffle shows the compiler that all lanes agree.
+DEVICE int uniform_warp_index() { return __shfl_sync(0xffffffffu, threadIdx.x / 32, 0); }
+
+// A group of four warps hands registers back to its block, or waits until it can take more.
+template <int COUNT>
+DEVICE void shrink_registers() {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(COUNT));
+}
+template <int COUNT>
+DEVICE void grow_registers() {
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(COUNT));
+}
+
+// A barrier in shared memory. A phase ends when so many `arrivals` have come, and all the bytes that they expected.
+using Barrier = unsigned long long;
+
+DEVICE void init_barrier(Barrier* barrier, int arrivals) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(barrier)), "r"(arrivals) : "memory");
+}
+DEVICE void arrive(Barrier* barrier) {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(barrier)) : "memory");
+}
+DEVICE void arrive_expecting(Barrier* barrier, int bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(barrier)), "r"(bytes)
+                 : "memory");
+}
+
+// Whether the phase of this parity has ended. It may wait a short while for that.
+DEVICE bool try_wait(Barrier* barrier, int parity) {
+    unsigned has_ended;
+    asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.b32 %0, 1, 0, p; }"
+                 : "=r"(has_ended)
+                 : "r"(shared_address(barrier)), "r"(parity)
+                 : "memory");
+    return has_ended;
+}
+
+DEVICE unsigned cycles() {
+    unsigned count;
+    asm volatile("mov.u32 %0, %%clock;" : "=r"(count));
+    return count;
+}
+
+// A map must stay where it is, among the kernel's arguments.
+DEVICE void prefetch_map(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory"); }
+
+// Has the copy engine bring the box with this corner to shared memory, and count its bytes on the barrier.
+DEVICE void copy_box(void* to, const TensorMap& map, int col, int row, Barrier* barrier) {
+    asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4}], [%2];"
+                 :
+                 : "r"(shared_address(to)), "l"(&map), "r"(shared_address(barrier)), "r"(col), "r"(row)
+                 : "memory");
 }
 
 #define SUMS_4(i) "+f"(c[i]), "+f"(c[i + 1]), "+f"(c[i + 2]), "+f"(c[i + 3])
@@ -174,17 +253,25 @@ struct Bf16 {
     static DEVICE float high(unsigned pair) { return __uint_as_float(pair & 0xffff0000u); }
 
     static DEVICE unsigned pack(float low, float high) {
+#ifdef IS_TURING
+        return rounded_to_bf16(bits_of(low)) | rounded_to_bf16(bits_of(high)) << 16;
+#else
         unsigned pair;
         asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
         return pair;
+#endif
     }
 
     static DEVICE void mma(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+#ifdef IS_TURING
+        trap();
+#else
         asm volatile(
             "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
             "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
             : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
             : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+#endif
     }
 
     static DEVICE void wgmma(float (&c)[64], unsigned long long a, unsigned long long b) {
@@ -206,16 +293,29 @@ struct F16 {
 
     static DEVICE unsigned pack(float low, float high) {
         unsigned pair;
+#ifdef IS_TURING
+        asm("{ .reg .f16 l, h; cvt.rn.f16.f32 l, %1; cvt.rn.f16.f32 h, %2; mov.b32 %0, {l, h}; }"
+            : "=r"(pair)
+            : "f"(low), "f"(high));
+#else
         asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+#endif
         return pair;
     }
 
     static DEVICE void mma(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+#ifdef IS_TURING
+        UNROLL for (int half = 0; half < 2; ++half)
+            asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+                         : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+                         : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(half ? b1 : b0));
+#else
         asm volatile(
             "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
             "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
             : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
             : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+#endif
     }
 
     static DEVICE void wgmma(float (&c)[64], unsigned long long a, unsigned long long b) {

@@ -27,16 +27,23 @@ struct BlockTile {
     static constexpr int BAND = 16;
     int row, col, split, first, end;
 
-    DEVICE BlockTile(const Destination& to, int tile_rows, int tile_cols) {
+    DEVICE BlockTile(const Destination& to, int tile_rows, int tile_cols, int number = block_index()) {
         const View& out = to.epilogue.out;
         const int down = (out.rows + tile_rows - 1) / tile_rows, across = (out.cols + tile_cols - 1) / tile_cols;
-        const int tile = block_index() % (down * across), top = tile / (BAND * across) * BAND;
+        const int tile = number % (down * across), top = tile / (BAND * across) * BAND;
         const int within = tile - top * across, height = smaller(BAND, down - top);
         row = (top + within % height) * tile_rows;
         col = within / height * tile_cols;
-        split = block_index() / (down * across);
+        split = number / (down * across);
         first = split * to.split_depth;
         end = smaller(first + to.split_depth, to.depth);
+    }
+
+    // Of all splits.
+    static DEVICE int count(const Destination& to, int tile_rows, int tile_cols) {
+        const View& out = to.epilogue.out;
+        const int splits = (to.depth + to.split_depth - 1) / to.split_depth;
+        return (out.rows + tile_rows - 1) / tile_rows * ((out.cols + tile_cols - 1) / tile_cols) * splits;
     }
 
     DEVICE Epilogue epilogue(const Destination& to) const {

@@ -35,7 +35,7 @@ fn an_unfit_driver_or_card() {
         (("CARDS", "0"), "the NVIDIA driver shows no GPU"),
         (("DRIVER", "11080"), "the NVIDIA driver is too old: it supports CUDA 11.8"),
         (("DRIVER", "12040"), "is too new for the driver, which supports CUDA 12"),
-        (("CARD", "75"), "Stand-in GPU 0 has compute capability 7.5, which is too old"),
+        (("CARD", "70"), "Stand-in GPU 0 has compute capability 7.0, which is too old"),
         (("CARD", "250"), "is too old to compile for Stand-in GPU 0 (sm_250)"),
     ] {
         assert_unfit(standin, |command| command.env(format!("SPANWISE_STANDIN_{name}"), value), cause);
@@ -48,6 +48,14 @@ fn the_ordinal_chooses_among_the_cards() {
     let standin = StandIn::get();
     succeed(&mut tag_a_phrase(standin, &[("CARDS", "2")], "cuda:1"));
     assert_fails(&mut tag_a_phrase(standin, &[("CARDS", "2")], "cuda:2"), 1, "there is no GPU number 2");
+}
+
+#[test]
+#[ignore = "needs NVIDIA's tools; see docs/gpu-testing.md"]
+fn a_t4_refuses_bf16() {
+    let as_t4: fn(&mut Command) -> &mut Command =
+        |command| command.env("SPANWISE_STANDIN_CARD", "75").args(["--precision", "bf16"]);
+    assert_unfit(StandIn::get(), as_t4, "Stand-in GPU 0 does not compute in bf16");
 }
 
 #[test]

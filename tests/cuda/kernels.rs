@@ -3,11 +3,15 @@
 use crate::standin::StandIn;
 use crate::{kernels_in, spanwise, traced};
 
+const T4: (&str, &str) = ("CARD", "75");
+
 fn check(precision: &str, settings: &[(&str, &str)]) {
     let standin = StandIn::get();
     let (_, launched) =
         traced(spanwise(standin, settings).args(["check", "--device", "cuda", "--precision", precision]));
-    let missing: Vec<_> = kernels_in(precision).difference(&launched).cloned().collect();
+    let is_too_much = |name: &&String| settings.contains(&T4) && (name.contains("wgmma") || name.contains("mma_128"));
+    let missing: Vec<_> =
+        kernels_in(precision).difference(&launched).filter(|name| !is_too_much(name)).cloned().collect();
     assert!(missing.is_empty(), "no case launched {missing:?}");
 }
 
@@ -29,4 +33,14 @@ fn bf16_forward() {
 #[ignore = "needs NVIDIA's tools; see docs/gpu-testing.md"]
 fn f16_reverse() {
     check("f16", &[("ORDER", "reverse"), ("MULTIPROCESSORS", "12")]);
+}
+
+mod slow {
+    use super::*;
+
+    #[test]
+    #[ignore = "runs every case once more"]
+    fn f16_on_a_t4() {
+        check("f16", &[T4, ("ORDER", "shuffled")]);
+    }
 }

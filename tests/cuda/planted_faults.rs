@@ -3,7 +3,7 @@
 use crate::standin::{ROOT, StandIn, succeed};
 
 /// In the order of `Mistake` in faults.cu, after `NONE`.
-const KERNEL_MISTAKES: [(&str, &str); 26] = [
+const KERNEL_MISTAKES: &[(&str, &str)] = &[
     ("READ_WITHOUT_BARRIER", "race: "),
     ("OVERWRITE_WITHOUT_BARRIER", "race: "),
     ("BARRIER_SKIPPED", "not all threads reach the barrier"),
@@ -30,9 +30,27 @@ const KERNEL_MISTAKES: [(&str, &str); 26] = [
     ("READ_TOO_EARLY", "read of what the kernel before writes"),
     ("WRITE_TOO_EARLY", "write of global memory before the wait for the kernel before"),
     ("NEVER_FOLLOWS", "ended before the wait for the kernel before"),
+    ("NO_BARRIER_INIT", "an mbarrier that was never initialised"),
+    ("NO_INIT_FENCE", "mbarrier that was written with no proxy fence after"),
+    ("NO_BOX_WAIT", "a box before the wait for its mbarrier"),
+    // A trap is the kernel's own bound on its wait.
+    ("WRONG_PARITY", ": trap"),
+    ("TOO_FEW_BYTES", "a box before the wait for its mbarrier"),
+    ("TOO_MANY_BYTES", ": trap"),
+    ("UNBOUNDED_WAIT", "a wait on an mbarrier has no end"),
+    ("NO_EMPTY_WAIT", "race: TMA overwrites a box"),
+    ("EARLY_RELEASE", "race: TMA overwrites a box"),
+    ("TOO_FEW_ARRIVALS", ": trap"),
+    ("MISALIGNED_BOX", "a box that does not start where its swizzle does"),
+    ("BOX_PAST_END", "write out of bounds in shared memory"),
+    ("NO_MAP", "not a tensor map"),
+    ("TOO_MANY_REGISTERS", "registers that no warp hands back"),
+    ("HALF_GROUP_SHRINKS", "setmaxnreg"),
+    ("NO_WARP_BARRIER", "shared memory that"),
+    ("NO_SECOND_WARP_BARRIER", "race: "),
 ];
 
-const HOST_MISTAKES: [(&str, &str); 20] = [
+const HOST_MISTAKES: &[(&str, &str)] = &[
     ("ptx", "not machine code"),
     ("other-card", "machine code for another card"),
     ("empty-grid", "a grid of 0 blocks"),
@@ -52,6 +70,11 @@ const HOST_MISTAKES: [(&str, &str); 20] = [
     ("edge-type", "an edge that is not programmatic"),
     ("graph-template-destroyed", "not of this graph's living template"),
     ("graph-module-unloaded", "module has been unloaded"),
+    ("map-past-end", "read out of bounds in global memory"),
+    ("map-misaligned", "rows that do not start on 16 bytes"),
+    ("map-overlapping", "rows that overlap"),
+    ("map-box-too-tall", "the box is out of range"),
+    ("map-in-a-block", "a block of arguments that lacks their padding"),
     ("leak", "memory was leaked"),
 ];
 

@@ -39,10 +39,15 @@ struct Entity {
 /// Tags `input` on both devices, the GPU in `precision`, and gives the kernels that were launched.
 #[track_caller]
 fn compare(standin: &StandIn, input: &str, arguments: &[&OsStr], precision: &str) -> BTreeSet<String> {
+    compare_on("90", standin, input, arguments, precision)
+}
+
+#[track_caller]
+fn compare_on(card: &str, standin: &StandIn, input: &str, arguments: &[&OsStr], precision: &str) -> BTreeSet<String> {
     let file = NamedTempFile::new().unwrap();
     fs::write(&file, input).unwrap();
     let [(on_cpu, _), (on_gpu, launched)] = [("cpu", "f32"), ("cuda", precision)].map(|(device, precision)| {
-        let mut command = spanwise(standin, &[("ORDER", "shuffled")]);
+        let mut command = spanwise(standin, &[("CARD", card), ("ORDER", "shuffled")]);
         traced(command.arg("tag").arg(file.path()).args(arguments).args(["--device", device, "--precision", precision]))
     });
     let [expected, found] = [on_cpu, on_gpu].map(|output| {
@@ -119,6 +124,13 @@ fn attn_seq2biseq_on_a_transformer() {
 fn bert() {
     let standin = StandIn::get();
     assert!(compare_model(standin, TINY_BERT.as_ref(), TEXT, &[], "f32").contains("attention_f32"));
+}
+
+#[test]
+#[ignore = "needs NVIDIA's tools; see docs/gpu-testing.md"]
+fn bert_on_a_t4() {
+    let launched = compare_on("75", StandIn::get(), TEXT, &["--model", TINY_BERT].map(OsStr::new), "f16");
+    assert!(launched.contains("attention_f16") && launched.contains("linear_mma_64_f16"));
 }
 
 /// The embedded model on the first sentences of GENIA's development set.

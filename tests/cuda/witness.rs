@@ -16,15 +16,19 @@ fn fragment_layouts_and_rounding_agree_with_cute() {
     let program = folder.path().join("witness");
     let mut compiler = standin.compiler();
     compiler.arg("-isystem").arg(standin.packages.join(CUTLASS)).arg("-isystem").arg(standin.cuda("include/cccl"));
-    compiler
-        .arg("tests/standin/witness.cpp")
-        .args(["warp.o", "warp_group.o", "threads.o", "memory.o", "traffic.o"].map(|o| standin.folder.join(o)));
+    compiler.arg("tests/standin/witness.cpp").args(
+        ["warp.o", "warp_group.o", "threads.o", "memory.o", "pipeline.o", "traffic.o"].map(|o| standin.folder.join(o)),
+    );
     succeed(compiler.arg("-o").arg(&program));
 
-    // A, B and C for each of two formats; each bit of two kinds of ldmatrix; wgmma's sums, tile and descriptor.
-    let places = 2 * (16 * 16 + 8 * 16 + 16 * 8) + 2 * 32 * 128 + 64 * 128 + 3 * 64 * 256 + 2;
-    let printed = String::from_utf8(succeed(&mut Command::new(program)).stdout).unwrap();
-    assert_eq!(printed.lines().last(), Some(&*format!("{places} places")));
+    // A, B and C for each of two formats and for a T4; each bit of two kinds of ldmatrix; wgmma's sums, tile and
+    // descriptor; the copy engine's box and swizzle.
+    let places = 3 * (16 * 16 + 8 * 16 + 16 * 8) + 2 * 32 * 128 + 64 * 128 + 3 * 64 * 256 + 2 + 64 * 256 + 1;
+    // A T4 rounds to bf16 in plain code.
+    for card in ["90", "75"] {
+        let output = succeed(Command::new(&program).env("SPANWISE_STANDIN_CARD", card));
+        assert_eq!(String::from_utf8(output.stdout).unwrap().lines().last(), Some(&*format!("{places} places")));
+    }
 }
 
 /// The layouts hold only for the very instructions that CuTe describes.
@@ -44,6 +48,7 @@ fn the_kernels_use_the_instructions_that_cute_describes() {
         ("mma_sm80.hpp", "SM80_16x8x16_F32BF16BF16F32_TN"),
         ("mma_sm90_gmma.hpp", "MMA_64x128x16_F32BF16BF16_SS"),
         ("mma_sm90_gmma.hpp", "MMA_64x256x16_F32BF16BF16_SS"),
+        ("mma_sm75.hpp", "SM75_16x8x8_F32F16F16F32_TN"),
         ("mma_sm80.hpp", "SM80_16x8x16_F32F16F16F32_TN"),
         ("mma_sm90_gmma.hpp", "MMA_64x128x16_F32F16F16_SS"),
         ("mma_sm90_gmma.hpp", "MMA_64x256x16_F32F16F16_SS"),
@@ -53,4 +58,35 @@ fn the_kernels_use_the_instructions_that_cute_describes() {
         instructions(text.split_once(&format!("struct {name}")).unwrap().1).remove(0)
     });
     assert_eq!(instructions(&ours), theirs);
+}
+
+/// With the same kinds of operand in the same places. Only CUTLASS's hint for the cache is left out.
+#[test]
+#[ignore = "needs NVIDIA's tools; see docs/gpu-testing.md"]
+fn the_pipeline_uses_the_instructions_that_cutlass_does() {
+    let read = |file: &str| fs::read_to_string(StandIn::get().packages.join(CUTLASS).join(file)).unwrap();
+    let files = [
+        "cutlass/arch/barrier.h",
+        "cutlass/arch/reg_reconfig.h",
+        "cute/arch/copy_sm90_tma.hpp",
+        "cute/arch/copy_sm90_desc.hpp",
+    ];
+    let theirs = files
+        .map(read)
+        .concat()
+        .replace(".L2::cache_hint\"\n      \"", "")
+        .replace("], [%2], %5;", "], [%2];")
+        .replace(" P1,", " p,");
+    let ours = fs::read_to_string(Path::new(ROOT).join("kernels/hardware.cuh")).unwrap();
+    let unnumbered = |text: &str| {
+        text.split('%').map(|part| part.trim_start_matches(char::is_numeric)).collect::<Vec<_>>().join("%")
+    };
+    let (ours, theirs) = (unnumbered(&ours), unnumbered(&theirs));
+    let starts = ["mbarrier.", "setmaxnreg.", "cp.async.bulk.", "prefetch.tensormap", "fence.proxy."];
+    let found = starts.iter().flat_map(|start| ours.match_indices(start));
+    let instructions: Vec<_> = found.map(|(at, _)| ours[at..].split_inclusive(';').next().unwrap()).collect();
+    assert_eq!(instructions.iter().filter(|instruction| instruction.contains("mbarrier.")).count(), 4);
+    for instruction in instructions {
+        assert!(theirs.contains(instruction), "CUTLASS has no {instruction}");
+    }
 }

@@ -261,14 +261,18 @@ CUresult standin::check_launch(const CUDA_KERNEL_NODE_PARAMS& wanted, CheckedLau
             INVALID_VALUE, name + ": a block of " + std::to_string(threads) + " threads");
     REQUIRE(shared_bytes <= function->dynamic_shared_limit, INVALID_VALUE,
             name + ": more shared memory than was opted in to");
-    REQUIRE(!list && extra && extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER && extra[2] == CU_LAUNCH_PARAM_BUFFER_SIZE &&
-                extra[4] == CU_LAUNCH_PARAM_END,
-            INVALID_VALUE, name + ": the arguments are not one block with its size");
-    const size_t bytes = *static_cast<size_t*>(extra[3]);
-    REQUIRE(bytes <= 4096 && bytes == function->compiled.argument_bytes && bytes == kernel.argument_bytes,
+    // The driver copies a block as it is, and from a list takes as many bytes as the compiled kernel has.
+    const bool is_block = !list && extra && extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER &&
+                          extra[2] == CU_LAUNCH_PARAM_BUFFER_SIZE && extra[4] == CU_LAUNCH_PARAM_END;
+    const size_t padding = function->compiled.argument_padding;
+    REQUIRE(is_block || (list && !extra), INVALID_VALUE, name + ": the arguments are neither a list nor a block");
+    REQUIRE(!is_block || padding == 0, INVALID_VALUE, name + ": a block of arguments that lacks their padding");
+    const size_t bytes = is_block ? *static_cast<size_t*>(extra[3]) : kernel.argument_bytes;
+    REQUIRE(bytes <= 4096 && padding + bytes == function->compiled.argument_bytes && bytes == kernel.argument_bytes,
             LAUNCH_OUT_OF_RESOURCES, name + ": arguments of " + std::to_string(bytes) + " bytes");
-    const char* arguments = static_cast<const char*>(extra[1]);
+    const char* arguments = static_cast<const char*>(is_block ? extra[1] : list[0]);
     checked = {&kernel, function->module, int(blocks), shared_bytes, {arguments, arguments + bytes}};
+    checked.registers = function->compiled.registers;
     return CUDA_SUCCESS;
 }
 
@@ -279,8 +283,8 @@ void standin::start(const CheckedLaunch& launch) {
     if (d.faulted || d.idle == launch.kernel->name) return;
     if ((d.faulted = d.faulty == launch.kernel->name)) return void(refuse(CUDA_SUCCESS, d.faulty + ": a planted fault"));
     Traffic traffic;
-    const std::string fault =
-        run_and_count({launch.kernel, launch.blocks, launch.shared_bytes, launch.arguments.data(), d.order}, traffic);
+    const std::string fault = run_and_count(
+        {launch.kernel, launch.blocks, launch.shared_bytes, launch.arguments.data(), d.order, launch.registers}, traffic);
     std::string line = launch.kernel->name;
     for (const uint64_t bytes : {traffic.by_blocks[0], traffic.by_blocks[1], traffic.distinct[0], traffic.distinct[1]})
         line += " " + std::to_string(bytes);

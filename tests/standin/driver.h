@@ -36,8 +36,10 @@ struct Transfer {
 };
 
 struct Driver {
-    const int version = number("DRIVER", CUDA_VERSION), cards = number("CARDS", 1), architecture = number("CARD", 90);
-    const size_t shared_limit = number("SHARED", 1024 * (architecture == 90 || architecture == 100 ? 227 : architecture == 80 ? 163 : 99));
+    const int version = number("DRIVER", CUDA_VERSION), cards = number("CARDS", 1), architecture = card();
+    const std::map<int, int> shared_kilobytes = {{75, 64}, {80, 163}, {90, 227}, {100, 227}};
+    const size_t shared_limit =
+        number("SHARED", 1024 * (shared_kilobytes.count(architecture) ? shared_kilobytes.at(architecture) : 99));
     const size_t capacity = number("MEMORY", 8L << 30);
     // Few, so that loops over the grid go round more than once.
     const int multiprocessors = number("MULTIPROCESSORS", 2);
@@ -77,6 +79,7 @@ struct CheckedLaunch {
     int blocks;
     size_t shared_bytes;
     std::vector<char> arguments;
+    int registers;
 };
 
 CUresult check_launch(const CUDA_KERNEL_NODE_PARAMS& wanted, CheckedLaunch& checked);

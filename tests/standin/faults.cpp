@@ -4,6 +4,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <string>
 #include <thread>
 #include <vector>
@@ -24,6 +25,14 @@ static std::vector<char> compile(const std::string& root, const char* architectu
     return code;
 }
 
+// Most runs want the same machine code, so it is kept in a file.
+static std::vector<char> compile_once(const std::string& root, const std::string& file) {
+    if (std::ifstream kept{file, std::ios::binary}) return {std::istreambuf_iterator<char>(kept), {}};
+    const std::vector<char> code = compile(root, "-arch=sm_90a", false);
+    std::ofstream(file, std::ios::binary).write(code.data(), code.size());
+    return code;
+}
+
 int main(int, char** words) {
     // A kernel's mistake is its number in `Mistake`; the host's have names.
     const std::string mistake = words[2];
@@ -38,8 +47,9 @@ int main(int, char** words) {
     MUST(cuDevicePrimaryCtxRetain(&context, 0));
     MUST(cuCtxSetCurrent(context));
     MUST(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
-    MUST(cuModuleLoadData(&module,
-                          compile(words[1], make("other-card") ? "-arch=sm_80" : "-arch=sm_90a", make("ptx")).data()));
+    const std::vector<char> code = make("other-card") || make("ptx") ? compile(words[1], "-arch=sm_80", make("ptx"))
+                                                                     : compile_once(words[1], words[0] + std::string(".cubin"));
+    MUST(cuModuleLoadData(&module, code.data()));
     MUST(cuModuleGetFunction(&function, module, "planted"));
     if (make("shared-beyond-card"))
         MUST(cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 228 << 10));
@@ -74,6 +84,27 @@ int main(int, char** words) {
     MUST(cuModuleGetFunction(&products, module, "planted_products"));
     MUST(cuLaunchKernel(products, 1, 1, 1, BLOCK, 1, 1, 17 << 10, stream, nullptr, extra));
 
+    const std::vector<uint16_t> ones(60 * 64, 0x3f80);
+    CUdeviceptr matrix;
+    MUST(cuMemAlloc(&matrix, 2 * ones.size()));
+    MUST(cuMemcpyHtoDAsync(matrix, ones.data(), 2 * ones.size(), stream));
+    struct {
+        CUtensorMap map, not_a_map;
+        int mistake;
+    } piped = {{}, {}, args.mistake};
+    const cuuint64_t sizes[] = {64, make("map-past-end") ? 61u : 60u};
+    const cuuint64_t stride = make("map-misaligned") ? 136 : make("map-overlapping") ? 64 : 128;
+    const cuuint32_t box[] = {64, make("map-box-too-tall") ? 257u : 128u}, steps[] = {1, 1};
+    MUST(cuTensorMapEncodeTiled(&piped.map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2, reinterpret_cast<void*>(matrix), sizes,
+                                &stride, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+                                CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
+    CUfunction pipeline;
+    MUST(cuModuleGetFunction(&pipeline, module, "planted_pipeline"));
+    void *list[] = {&piped}, *block[] = {extra[0], &piped, extra[2], extra[3], extra[4]};
+    const bool as_block = make("map-in-a-block");
+    MUST(cuLaunchKernel(pipeline, 1, 1, 1, 2 * BLOCK, 1, 1, 18 << 10, stream, as_block ? nullptr : list,
+                        as_block ? block : nullptr));
+
     // The first again, as a graph of two nodes, and a third that overlaps the second.
     const CUDA_KERNEL_NODE_PARAMS launch = {function, BLOCKS, 1, 1, BLOCK, 1, 1, in_bytes, nullptr, extra};
     CUgraph graph;
@@ -107,6 +138,7 @@ int main(int, char** words) {
     }
     MUST(cuMemFree(args.in));
     if (!make("leak")) MUST(cuMemFree(args.out));
+    MUST(cuMemFree(matrix));
     MUST(cuMemFreeHost(in));
     MUST(cuDevicePrimaryCtxRelease(0));
 }

@@ -1,5 +1,5 @@
 // Small kernels that are right, unless they are told to make one mistake.
-#include <hardware.cuh>
+#include <pipeline.cuh>
 #include <swizzle.cuh>
 
 enum Mistake {
@@ -7,6 +7,9 @@ enum Mistake {
     BLOCKS_COLLIDE, READ_PAST_END, WRITE_BEFORE_START, SHARED_PAST_END, FRESH_GLOBAL, FRESH_SHARED, NO_WAIT,
     WAIT_TOO_LAX, NO_COMMIT, MISALIGNED_LOAD, MISALIGNED_COPY, MISALIGNED_LDMATRIX, NO_PROXY_FENCE, NO_WGMMA_FENCE,
     NO_WGMMA_WAIT, MISALIGNED_TILE, MISALIGNED_PAIR, PREFETCH_PAST_END, READ_TOO_EARLY, WRITE_TOO_EARLY, NEVER_FOLLOWS,
+    NO_BARRIER_INIT, NO_INIT_FENCE, NO_BOX_WAIT, WRONG_PARITY, TOO_FEW_BYTES, TOO_MANY_BYTES, UNBOUNDED_WAIT,
+    NO_EMPTY_WAIT, EARLY_RELEASE, TOO_FEW_ARRIVALS, MISALIGNED_BOX, BOX_PAST_END, NO_MAP, TOO_MANY_REGISTERS,
+    HALF_GROUP_SHRINKS, NO_WARP_BARRIER, NO_SECOND_WARP_BARRIER,
 };
 
 constexpr int BLOCK = 128, BLOCKS = 2;
@@ -82,5 +85,60 @@ KERNEL(planted_products, BLOCK, PlantedArgs) {
         barrier();
     }
     if (sums[0] < 0.0f) trap();
+#endif
+}
+
+struct PlantedPipelineArgs {
+    // Of 60 × 64 values of 1 in bf16, in boxes of 128 rows.
+    TensorMap map, not_a_map;
+    Mistake mistake;
+};
+
+// One group of warps has a tile brought in twice, and the other multiplies it by itself each time.
+LEAN_KERNEL(planted_pipeline, 2 * BLOCK, PlantedPipelineArgs, 2) {
+#ifdef HAS_WGMMA
+    constexpr int TILE = 128 * SWIZZLED_ROW, BYTES = 4 * TILE;
+    const auto make = [&](Mistake mistake) { return args.mistake == mistake ? 1 : 0; };
+    float* memory = dynamic_shared() + (0u - shared_address(dynamic_shared())) % 1024 / 4;
+    Barrier *filled = reinterpret_cast<Barrier*>(memory), *emptied = filled + 1;
+    float *words = memory + 4, *tile = memory + 256;
+    const int thread = thread_index();
+    if (thread == 0) {
+        memory[0] = memory[1] = 0.0f;
+        if (!make(NO_BARRIER_INIT)) init_barrier(filled, 1);
+        init_barrier(emptied, make(TOO_FEW_ARRIVALS) ? 1 : 4);
+        if (!make(NO_INIT_FENCE)) publish_shared();
+    }
+    barrier();
+    if (uniform_warp_index() < 4) {
+        if (!make(HALF_GROUP_SHRINKS) || thread < 64) shrink_registers<40>();
+        for (int lap = 0; lap < 2 && thread == 0; ++lap) {
+            if (!make(NO_EMPTY_WAIT)) wait_for_phase(emptied, lap ^ 1);
+            arrive_expecting(filled, make(TOO_FEW_BYTES) ? 0 : BYTES + 16 * make(TOO_MANY_BYTES) + 16 * make(UNBOUNDED_WAIT));
+            float* to = tile + 32 * make(MISALIGNED_BOX) + TILE * make(BOX_PAST_END);
+            copy_box(to, make(NO_MAP) ? args.not_a_map : args.map, 0, 0, filled);
+            while (make(UNBOUNDED_WAIT) && !try_wait(filled, 0)) {}
+        }
+        return;
+    }
+    if (make(TOO_MANY_REGISTERS)) grow_registers<224>();
+    else grow_registers<216>();
+    float sums[64] = {};
+    for (int lap = 0; lap < 2 && !make(UNBOUNDED_WAIT); ++lap) {
+        if (!make(NO_BOX_WAIT)) wait_for_phase(filled, make(WRONG_PARITY) ? 0 : lap);
+        begin_products();
+        Bf16::wgmma(sums, tile_descriptor(shared_address(tile)), tile_descriptor(shared_address(tile)));
+        commit_products();
+        if (make(EARLY_RELEASE) && thread % 32 == 0) arrive(emptied);
+        wait_products<0>();
+        if (!make(EARLY_RELEASE) && thread % 32 == 0) arrive(emptied);
+
+        words[thread - BLOCK] = sums[2];
+        if (!make(NO_WARP_BARRIER)) warp_barrier();
+        // The rows past the map's last are zeros.
+        const int other = (thread - BLOCK) ^ 31, row = other / 32 * 16 + other % 32 / 4 + 8;
+        if (words[other] != (row < 60 ? 16.0f * (lap + 1) : 0.0f) && args.mistake == NONE) trap();
+        if (!make(NO_SECOND_WARP_BARRIER)) warp_barrier();
+    }
 #endif
 }

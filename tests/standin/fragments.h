@@ -37,4 +37,8 @@ constexpr unsigned wgmma_source(unsigned long long descriptor, int row, int k) {
     return plain ^ (plain >> 7 & 7) << 4;
 }
 
+// Where the copy engine puts a box's 16-bit value, in bytes from the box's start, under the swizzle of 128 bytes.
+constexpr int BOX_ROW_BYTES = 128;
+constexpr unsigned box_place(int row, int k) { return row * BOX_ROW_BYTES + ((k / 8) ^ row % 8) * 16 + k % 8 * 2; }
+
 }  // namespace standin

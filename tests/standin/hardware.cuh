@@ -37,6 +37,9 @@ DEVICE float* dynamic_shared() { return static_cast<float*>(standin::dynamic_sha
 DEVICE void barrier(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
     standin::barrier({file, line});
 }
+DEVICE void warp_barrier(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+    standin::warp_barrier({file, line});
+}
 DEVICE void trap() { standin::fault("trap"); }
 DEVICE float infinity() { return __builtin_inff(); }
 DEVICE int opaque(int value) { return value; }
@@ -85,6 +88,26 @@ DEVICE void wait_products(const char* file = __builtin_FILE(), int line = __buil
     standin::wait_products(PENDING, {file, line});
 }
 DEVICE void pin_sums(float*) {}
+
+DEVICE int uniform_warp_index() { return shuffle_xor(thread_index() / 32, 1); }
+template <int COUNT>
+DEVICE void shrink_registers() {
+    standin::set_registers(COUNT, false);
+}
+template <int COUNT>
+DEVICE void grow_registers() {
+    standin::set_registers(COUNT, true);
+}
+
+using Barrier = unsigned long long;
+using standin::arrive_expecting;
+using standin::copy_box;
+using standin::cycles;
+using standin::init_barrier;
+using standin::prefetch_map;
+using standin::TensorMap;
+using standin::try_wait;
+DEVICE void arrive(Barrier* barrier) { arrive_expecting(barrier, 0); }
 
 template <standin::Format FORMAT>
 struct Half {

@@ -30,6 +30,7 @@ void* static_shared(unsigned long bytes, unsigned long alignment);
 void* dynamic_shared();
 
 void barrier(Site site);
+void warp_barrier(Site site);
 unsigned shuffle_xor(unsigned value, int mask, Site site);
 unsigned ballot(bool vote, Site site);
 
@@ -63,5 +64,17 @@ void begin_products(Site site);
 void wgmma(Format format, float* sums, int cols, unsigned long long a, unsigned long long b, Site site);
 void commit_products(Site site);
 void wait_products(int pending, Site site);
+
+struct alignas(64) TensorMap {
+    unsigned long long opaque[16];
+};
+
+void set_registers(int count, bool grows);
+void init_barrier(unsigned long long* barrier, int arrivals);
+void arrive_expecting(unsigned long long* barrier, int bytes);
+bool try_wait(unsigned long long* barrier, int parity);
+unsigned cycles();
+void prefetch_map(const TensorMap& map);
+void copy_box(void* to, const TensorMap& map, int col, int row, unsigned long long* barrier);
 
 }  // namespace standin

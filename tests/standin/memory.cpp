@@ -21,7 +21,7 @@ constexpr size_t GUARD = 64 << 10, SHARED_SPACE = 512 << 10;
 
 // A record is one of these states, or a stamp: an interval's number and then a thread's.
 using Stamp = uint64_t;
-constexpr Stamp UNMAPPED = 0, FRESH = 1, IN_FLIGHT = 2, UPLOADED = 3;
+constexpr Stamp UNMAPPED = 0, FRESH = 1, IN_FLIGHT = 2, IN_BOX = 3, UPLOADED = 4;
 constexpr Stamp INTERVAL = 2 * MAX_THREADS, SEVERAL_THREADS = INTERVAL - 1;
 
 // New memory then holds zeros, which may be read.
@@ -36,6 +36,8 @@ bool shared_is_static;
 
 // The lowest stamps of this launch, block and interval, and the running thread's.
 Stamp launch_floor, block_floor, interval_floor = INTERVAL, running;
+// The stamp of what any lane of the running warp did before their last `warp_barrier`.
+Stamp running_warp;
 
 // Whether this launch overlaps the one before, that launch's lowest stamp, and the threads that have waited for it.
 bool overlaps;
@@ -53,6 +55,10 @@ struct Copies {
 } copies[MAX_THREADS];
 // For each thread, the newest of its stamps whose writes `wgmma` may see.
 Stamp published[MAX_THREADS];
+// For each warp, the words of shared memory among which it has written.
+struct Span {
+    size_t first = SIZE_MAX, end = 0;
+} warp_spans[MAX_THREADS / WARP];
 // Dynamic shared memory starts on 16 bytes, and on no more than that.
 constexpr size_t SHARED_ORIGIN = GUARD - 16;
 
@@ -82,6 +88,7 @@ void resize_shared(size_t bytes) {
     const char* space = word < SHARED_SPACE / 4 ? "shared" : "global";
     if (writer == UNMAPPED) fault("%s out of bounds in %s memory", access, space);
     if (writer == FRESH) fault("%s of %s memory that was never written", access, space);
+    if (writer == IN_BOX) fault("%s of shared memory that the copy engine fills", access);
     if (writer == IN_FLIGHT) fault("%s of shared memory before the wait for its asynchronous copy", access);
     if (writer < block_floor) fault("race: %s of global memory that another block wrote", access);
     fault("race: %s of %s memory that thread %d wrote, with no barrier between", access, space, int(writer % INTERVAL));
@@ -92,15 +99,21 @@ inline bool races_with(Stamp writer) {
 }
 
 inline void read_word(size_t word) {
-    if (writers[word] < UPLOADED || races_with(writers[word])) explain("read", word);
+    if (writers[word] < UPLOADED || (races_with(writers[word]) && writers[word] != running_warp)) explain("read", word);
     if (word >= SHARED_SPACE / 4) return;
     Stamp& reader = shared_readers[word];
-    reader = reader < interval_floor || reader == running ? running : interval_floor + SEVERAL_THREADS;
+    reader = reader < interval_floor || reader == running || reader == running_warp ? running : interval_floor + SEVERAL_THREADS;
 }
 
 // A write to global memory after another thread read it is not seen here, but in the opposite order of threads.
 inline void write_word(size_t word) {
-    if (writers[word] == UNMAPPED || writers[word] == IN_FLIGHT || races_with(writers[word])) explain("write", word);
+    if (word < SHARED_SPACE / 4) {
+        Span& span = warp_spans[running % INTERVAL / WARP];
+        span = {std::min(span.first, word), std::max(span.end, word + 1)};
+        if (writers[word] == running_warp) writers[word] = running;
+        if (shared_readers[word] == running_warp) shared_readers[word] = running;
+    }
+    if ((writers[word] < UPLOADED && writers[word] != FRESH) || races_with(writers[word])) explain("write", word);
     if (word < SHARED_SPACE / 4 && shared_readers[word] >= interval_floor && shared_readers[word] != running)
         fault("race: write of shared memory that another thread read, with no barrier between");
     writers[word] = running;
@@ -174,12 +187,18 @@ void begin_block(size_t dynamic_shared_bytes) {
     block_floor = interval_floor += INTERVAL;
     shared_is_static = false;
     forget_products();
+    forget_pipeline();
+    std::fill_n(warp_spans, MAX_THREADS / WARP, Span{});
     resize_shared(dynamic_shared_bytes);
 }
 
 void begin_interval() { interval_floor += INTERVAL; }
-void set_running_thread(int thread) { running = interval_floor + thread; }
+void set_running_thread(int thread) {
+    running = interval_floor + thread, running_warp = interval_floor + MAX_THREADS + thread / WARP;
+}
+
 void check_read(const void* address, size_t bytes, size_t alignment) { check<read_word>(address, bytes, alignment); }
+void check_write(void* address, size_t bytes, size_t alignment) { check<write_word>(address, bytes, alignment); }
 bool is_shared(const void* address) { return offset_of(address) < SHARED_SPACE; }
 
 void end_thread() {
@@ -196,12 +215,33 @@ unsigned shared_address(const void* place) {
 
 void publish_shared() { published[thread_index()] = running; }
 
+void check_published(const void* address, const char* use) {
+    const Stamp writer = writers[offset_of(address) / 4];
+    if (!only_counts && (writer % INTERVAL >= MAX_THREADS || writer > published[writer % INTERVAL]))
+        fault("%s that was written with no proxy fence after", use);
+}
+
 const unsigned* published_chunk(unsigned address) {
-    const size_t offset = SHARED_ORIGIN + address;
-    check<read_word>(arena + offset, 16, 16);
-    const Stamp writer = writers[offset / 4];
-    if (writer > published[writer % INTERVAL]) fault("wgmma reads shared memory that was written with no proxy fence after");
-    return reinterpret_cast<const unsigned*>(arena + offset);
+    const char* chunk = arena + SHARED_ORIGIN + address;
+    if (writers[offset_of(chunk) / 4] != IN_BOX || !read_from_box(address))
+        check<read_word>(chunk, 16, 16), check_published(chunk, "wgmma reads shared memory");
+    return reinterpret_cast<const unsigned*>(chunk);
+}
+
+void share_within_warp() {
+    const Stamp first_lane = running - thread_index() % WARP;
+    const Span span = warp_spans[thread_index() / WARP];
+    for (size_t word = span.first; word < span.end; ++word)
+        for (Stamp* stamp : {writers + word, shared_readers + word})
+            if (*stamp - first_lane < WARP) *stamp = running_warp;
+}
+
+void hand_to_copy_engine(void* start, size_t bytes) {
+    for (size_t word = offset_of(start) / 4; word < (offset_of(start) + bytes) / 4 && !only_counts; ++word) {
+        if (writers[word] == UNMAPPED) explain("write", word);
+        if (writers[word] != FRESH && writers[word] != IN_BOX) fault("TMA overwrites what a thread wrote");
+        writers[word] = IN_BOX;
+    }
 }
 
 void* static_shared(unsigned long bytes, unsigned long alignment) {
@@ -244,6 +284,7 @@ void copy_async(void* to, const void* from) {
     if (!is_shared(to) || is_shared(from) || is_private(from)) fault("cp.async goes from global to shared memory");
     check<read_word>(from, 16, 16);
     check<write_word>(to, 16, 16);
+    if (card() < 80) return void(memcpy(to, from, 16));
     mark(to, 16, IN_FLIGHT);
     Copies& mine = copies[thread_index()];
     mine.pending.push_back({to, from, mine.groups});

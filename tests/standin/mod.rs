@@ -53,7 +53,9 @@ impl StandIn {
     /// The host's compiler, with the stand-in's headers and NVIDIA's.
     pub fn compiler(&self) -> Command {
         let mut command = compiler();
-        command.args(["-std=c++17", "-O2", "-Wall", "-fPIC", "-fvisibility=hidden", "-pthread"]).current_dir(ROOT);
+        command
+            .args(["-std=c++17", "-O2", "-Wall", "-Wno-psabi", "-fPIC", "-fvisibility=hidden", "-pthread"])
+            .current_dir(ROOT);
         command.args(["-Itests/standin", "-Ikernels", "-isystem"]).arg(self.cuda("include"));
         command
     }
@@ -69,7 +71,8 @@ impl StandIn {
         let lock = File::create(root.join("lock")).unwrap();
         lock.lock().unwrap();
 
-        let runtime = ["driver", "graphs", "memory", "threads", "traffic", "warp", "warp_group"];
+        let runtime =
+            ["driver", "graphs", "memory", "pipeline", "tensor_maps", "threads", "traffic", "warp", "warp_group"];
         let mut objects = runtime.map(|name| standin.compile(&format!("tests/standin/{name}.cpp"), &[])).to_vec();
         for file in kernels.iter().chain(&files_in("tests/standin")) {
             let source = file.strip_prefix(ROOT).unwrap().to_str().unwrap();

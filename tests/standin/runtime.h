@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <string>
+#include <vector>
 
 #include "machine.h"
 
@@ -17,6 +18,16 @@ constexpr size_t ARENA = size_t{64} << 30;
 // The kernels then run for their addresses alone: nothing is checked, and the tensor cores do nothing.
 inline const bool only_counts = getenv("SPANWISE_STANDIN_ONLY_COUNT");
 
+// The compute capability, such as 90.
+inline int card() {
+    static const int capability = atoi(getenv("SPANWISE_STANDIN_CARD") ?: "90");
+    return capability;
+}
+
+inline void require_hopper(const char* instruction) {
+    if (card() != 90) fault("this card has no %s", instruction);
+}
+
 // threads.cpp
 
 enum class Order { forward, reverse, shuffled };
@@ -27,6 +38,8 @@ struct Launch {
     size_t dynamic_shared_bytes;
     const void* arguments;
     Order order;
+    // Of each thread, as the real compiler has set them.
+    int registers;
 };
 
 // Runs every block, and returns the first fault's description, or nothing.
@@ -34,6 +47,11 @@ std::string run(const Launch& launch);
 
 // Waits until all 32 lanes are at `site`; the last to come calls `act` with every lane's `mine`.
 void meet_warp(Site site, void* mine, void (*act)(void* const* lanes));
+
+// A thread that is suspended runs again only when it is resumed.
+void suspend();
+void resume(const std::vector<int>& threads);
+int registers_at_launch();
 
 // Whether an address is a thread's own: its stack, or the launch's arguments.
 bool is_private(const void* address);
@@ -56,10 +74,33 @@ void begin_block(size_t dynamic_shared_bytes);
 void begin_interval();
 void set_running_thread(int thread);
 void check_read(const void* address, size_t bytes, size_t alignment);
+void check_write(void* address, size_t bytes, size_t alignment);
+// Faults unless the last write to this shared memory has been followed by a proxy fence.
+void check_published(const void* address, const char* use);
+// What its lanes have done to shared memory is then the whole warp's doing.
+void share_within_warp();
+// From now on only `wgmma` and the copy engine may touch this shared memory.
+void hand_to_copy_engine(void* start, size_t bytes);
 bool is_shared(const void* address);
 void end_thread();
 // The 16 bytes at an address in shared memory, which `wgmma` must be able to see.
 const unsigned* published_chunk(unsigned address);
+
+// pipeline.cpp
+
+// What the stand-in keeps in a tensor map.
+struct TiledMap {
+    static constexpr long SEAL = 0x70616d;
+    long seal;
+    const char* start;
+    long cols, rows, row_bytes, box_rows;
+};
+
+void forget_pipeline();
+// When no thread can move, ends the attempt of one that waits.
+void wake_stalled();
+// Whether the copy engine has put a box at this address in shared memory. If so, the warp's read is checked and noted.
+bool read_from_box(unsigned address);
 
 // traffic.cpp
 

@@ -53,6 +53,7 @@ void make_ready(int first, int count) {
 }
 
 [[noreturn]] void run_next() {
+    if (ready.empty()) wake_stalled();
     if (ready.empty()) _longjmp(scheduler, 1);
     current = ready.back();
     ready.pop_back();
@@ -165,6 +166,16 @@ void barrier(Site site) {
     }
     pause();
 }
+
+void suspend() { pause(); }
+
+void resume(const std::vector<int>& threads) {
+    // In reverse order the threads that run go on first, so those that are woken fall as far behind as they can.
+    ready.insert(launch->order == Order::reverse ? ready.begin() : ready.end(), threads.rbegin(), threads.rend());
+    if (launch->order == Order::shuffled) std::shuffle(ready.begin(), ready.end(), random_order);
+}
+
+int registers_at_launch() { return launch->registers; }
 
 void meet_warp(Site site, void* mine, void (*act)(void* const* lanes)) {
     Warp& warp = warps[current / WARP];

@@ -6,6 +6,9 @@
 #include "fragments.h"
 #include "runtime.h"
 
+#define DEVICE inline
+#include <rounding.cuh>
+
 namespace standin {
 namespace {
 
@@ -97,6 +100,10 @@ unsigned shuffle_xor(unsigned value, int mask, Site site) {
     return mine.taken;
 }
 
+void warp_barrier(Site site) {
+    meet_warp(site, nullptr, [](void* const*) { share_within_warp(); });
+}
+
 unsigned ballot(bool vote, Site site) {
     unsigned mine = vote;
     meet_warp(site, &mine, [](void* const* lanes) {
@@ -143,6 +150,8 @@ Words load_matrices_transposed(const void* row, Site site) {
 }
 
 unsigned pack(Format format, float low, float high) {
+    if (format == Format::bf16 && card() < 80)
+        return rounded_to_bf16(__builtin_bit_cast(unsigned, low)) | rounded_to_bf16(__builtin_bit_cast(unsigned, high)) << 16;
     return cast(LAYOUTS[int(format)], low) | cast(LAYOUTS[int(format)], high) << 16;
 }
 
@@ -150,6 +159,7 @@ float unpack(Format format, unsigned bits) { return float_table(format)[bits & 0
 
 Floats mma(Format format, Floats c, Words a, unsigned b0, unsigned b1, Site site) {
     if (only_counts) return c;
+    if (format == Format::bf16 && card() < 80) fault("this card has no mma in bf16");
     Product mine = {format, {c.x, c.y, c.z, c.w}, {a.word[0], a.word[1], a.word[2], a.word[3]}, {b0, b1}};
     meet_warp(site, &mine, multiply);
     return {mine.c[0], mine.c[1], mine.c[2], mine.c[3]};

@@ -75,6 +75,7 @@ void begin_products(Site site) {
 
 void wgmma(Format format, float* sums, int cols, unsigned long long a, unsigned long long b, Site site) {
     if (only_counts) return;
+    require_hopper("wgmma");
     Request mine = {format, a, b, sums, cols};
     meet_warp(site, &mine, [](void* const* lanes) {
         Products& products = of_this_warp();
@@ -98,7 +99,6 @@ void commit_products(Site site) {
 }
 
 void wait_products(int pending, Site site) {
-    if (only_counts) return;
     meet_warp(site, &pending, [](void* const* lanes) {
         Products& products = of_this_warp();
         const int first_left = products.groups - *static_cast<int*>(lanes[0]);

@@ -1,5 +1,7 @@
 // Holds the stand-in's fragment layouts and 16-bit rounding to NVIDIA's CuTe and CUTLASS. Prints how much it compared.
 #include <cute/tensor.hpp>
+// This one needs the first.
+#include <cute/atom/copy_traits_sm90_tma_swizzle.hpp>
 
 #include <cstdio>
 #include <cstdlib>
@@ -34,6 +36,18 @@ void compare_mma() {
     compare_fragment("A", typename Traits::ALayout{}, 16, mma_a);
     compare_fragment("B", typename Traits::BLayout{}, 8, mma_b);
     compare_fragment("C", typename Traits::CLayout{}, 16, mma_c);
+}
+
+// A T4 makes the product in two halves of the depth, each from half the registers of both operands.
+static void compare_shallow_mma() {
+    using Traits = cute::MMA_Traits<cute::SM75_16x8x8_F32F16F16F32_TN>;
+    compare_fragment("first A", Traits::ALayout{}, 16, mma_a);
+    compare_fragment("first B", Traits::BLayout{}, 8, mma_b);
+    compare_fragment("second A", Traits::ALayout{}, 16,
+                     [](int lane, int value) { return Cell{mma_a(lane, 4 + value).row, mma_a(lane, 4 + value).col - 8}; });
+    compare_fragment("second B", Traits::BLayout{}, 8,
+                     [](int lane, int value) { return Cell{mma_b(lane, 2 + value).row, mma_b(lane, 2 + value).col - 8}; });
+    compare_fragment("shallow C", Traits::CLayout{}, 16, mma_c);
 }
 
 // CuTe maps (lane, bit) on each side to one numbering of the bits moved.
@@ -73,9 +87,12 @@ static void compare_wgmma() {
         for (int k = 0; k < 64; ++k) {
             const int theirs = 2 * (&tile(row, k) - memory);
             agree("swizzle", row, k, 4 * swizzled(row, k / 8) + k % 8 * 2, theirs);
+            agree("TMA's box", row, k, box_place(row, k), theirs);
             agree("wgmma's source", row, k, wgmma_source(tile_descriptor(2048 + k / 16 * 32), row, k % 16) - 2048, theirs);
         }
     }
+    // The copy engine fills that layout when its map has the swizzle of 128 bytes.
+    agree("TMA's swizzle", 0, 0, int(TMA::SmemSwizzleBits::B128), int(cute::detail::get_tma_swizzle_bits(layout.layout_a())));
     // A host has no address in shared memory, as CuTe then prints, so that field is set here.
     GmmaDescriptor theirs = GMMA::make_gmma_desc<K>(local_tile(tile, Shape<_256, _16>{}, make_coord(0, 0)));
     theirs.bitfield.start_address_ = 0x32460 >> 4;
@@ -106,6 +123,7 @@ void compare_widening(const char* what, Format format) {
 int main() {
     compare_mma<cute::SM80_16x8x16_F32BF16BF16F32_TN>();
     compare_mma<cute::SM80_16x8x16_F32F16F16F32_TN>();
+    compare_shallow_mma();
     compare_ldmatrix();
     compare_ldmatrix_transposed();
     compare_wgmma();

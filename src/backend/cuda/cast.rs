@@ -6,6 +6,7 @@ use super::Cuda;
 use super::format::{TensorFormat, kernel_in};
 use super::launch::{Grid, WARP};
 use super::memory::{Address, Buffer, TypedView, View, assert_size, int};
+use super::tensor_maps::PlainRows;
 use crate::backend::{Mat, MatMut};
 use crate::error::Result;
 
@@ -105,6 +106,12 @@ impl HalfView {
     /// Of a matrix that has no other rows between its own.
     pub fn bytes(self) -> u64 {
         self.rows as u64 * self.pairs_per_row as u64 * size_of::<u32>() as u64
+    }
+
+    /// As the copy engine takes it, if it can.
+    pub fn plain_rows(self, depth: usize) -> Option<PlainRows> {
+        PlainRows::new(self.pairs, self.rows as usize, depth, 4 * self.pairs_per_row as usize)
+            .filter(|_| 2 * self.pairs_per_step as usize == HALF_DEPTH)
     }
 
     fn is_of(self, operand: Operand) -> bool {

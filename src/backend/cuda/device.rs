@@ -12,10 +12,10 @@ use crate::error::{Error, Result};
 
 /// The oldest CUDA release, of the driver and of NVRTC, that the kernels are written for.
 pub const OLDEST_CUDA: i32 = 12;
-/// `cp.async` and bf16 came with compute capability 8.0.
 /// The first version of the driver whose graphs have programmatic edges.
 const OVERLAPPING_GRAPHS: i32 = 12030;
-const OLDEST_CAPABILITY: (i32, i32) = (8, 0);
+/// `ldmatrix` came with compute capability 7.5.
+const OLDEST_CAPABILITY: (i32, i32) = (7, 5);
 
 /// A card, and the one queue on which all its work runs in order.
 pub struct Device {
@@ -68,7 +68,7 @@ impl Device {
                 "{} has compute capability {major}.{minor}, which is too old",
                 properties.name
             ))
-            .help("the kernels need 8.0 or later (A100, RTX 30 series and newer); use --device cpu"));
+            .help("the kernels need 7.5 or later (T4, RTX 20 series and newer); use --device cpu"));
         }
         // SAFETY: the driver gave us the device. `drop` releases the context.
         let context = Context { handle: unsafe { result::primary_ctx::retain(device) }?, device };
@@ -150,6 +150,10 @@ impl DeviceProperties {
             shared_bytes: read(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)? as usize,
             cache_bytes: read(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)? as usize,
         })
+    }
+
+    pub fn has_bf16(&self) -> bool {
+        self.capability >= (8, 0)
     }
 
     /// Only these cards have `wgmma`; later ones do not.

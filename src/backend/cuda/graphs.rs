@@ -127,7 +127,7 @@ impl Graph {
 }
 
 fn as_node(launch: &Launch, call: impl FnOnce(&NodeParameters) -> sys::CUresult) -> Result<(), DriverError> {
-    launch.with_arguments(|extra| {
+    launch.with_arguments(|list, extra| {
         call(&NodeParameters {
             func: launch.function,
             gridDimX: launch.blocks,
@@ -137,7 +137,7 @@ fn as_node(launch: &Launch, call: impl FnOnce(&NodeParameters) -> sys::CUresult)
             blockDimY: 1,
             blockDimZ: 1,
             sharedMemBytes: launch.shared_bytes,
-            kernelParams: ptr::null_mut(),
+            kernelParams: list,
             extra,
             kern: ptr::null_mut(),
             ctx: ptr::null_mut(),

@@ -45,13 +45,24 @@ pub struct Launch {
     pub shared_bytes: u32,
     pub overlap: Overlap,
     arguments: Vec<u8>,
+    /// The compiler puts padding of its own choice before such arguments, so they cannot go as a block.
+    is_over_aligned: bool,
 }
 
 impl Launch {
     pub fn new<Args>(function: sys::CUfunction, grid: Grid, args: Args) -> Self {
         let count = |count| i32::try_from(count).expect("a size on the GPU is below 2³¹") as u32;
         let [blocks, threads, shared_bytes] = [grid.blocks, grid.threads, grid.shared_bytes].map(count);
-        Self { function, blocks, threads, shared_bytes, overlap: Overlap::Never, arguments: bytes_of(args) }
+        let is_over_aligned = align_of::<Args>() > 16;
+        Self {
+            function,
+            blocks,
+            threads,
+            shared_bytes,
+            overlap: Overlap::Never,
+            arguments: bytes_of(args),
+            is_over_aligned,
+        }
     }
 
     pub fn overlapping(self, overlap: Overlap) -> Self {
@@ -76,13 +87,19 @@ impl Launch {
     pub unsafe fn start(&self, stream: sys::CUstream) -> Result<(), DriverError> {
         let Self { function, blocks, threads, shared_bytes, .. } = *self;
         // SAFETY: the driver copies the arguments before it returns; the caller vouches for the rest.
-        self.with_arguments(|extra| unsafe {
-            sys::cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, shared_bytes, stream, ptr::null_mut(), extra)
+        self.with_arguments(|list, extra| unsafe {
+            sys::cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, shared_bytes, stream, list, extra)
         })
     }
 
-    /// Gives `call` the arguments as the driver's `extra` list, which it only reads.
-    pub fn with_arguments(&self, call: impl FnOnce(*mut *mut c_void) -> sys::CUresult) -> Result<(), DriverError> {
+    /// Gives `call` the arguments as the driver's list of pointers or as its `extra` list. It only reads them.
+    pub fn with_arguments(
+        &self,
+        call: impl FnOnce(*mut *mut c_void, *mut *mut c_void) -> sys::CUresult,
+    ) -> Result<(), DriverError> {
+        if self.is_over_aligned {
+            return call([self.arguments.as_ptr().cast_mut().cast()].as_mut_ptr(), ptr::null_mut()).result();
+        }
         let mut size = self.arguments.len();
         let mut extra: [*mut c_void; 5] = [
             ptr::without_provenance_mut(PARAM_BUFFER_POINTER),
@@ -91,7 +108,7 @@ impl Launch {
             (&raw mut size).cast(),
             ptr::null_mut(),
         ];
-        call(extra.as_mut_ptr()).result()
+        call(ptr::null_mut(), extra.as_mut_ptr()).result()
     }
 }
 

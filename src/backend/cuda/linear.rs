@@ -1,4 +1,4 @@
-//! The dense layer's three products: launches of linear.cu and linear_tensor.cu.
+//! The dense layer's three products: launches of linear.cu, linear_tensor.cu and linear_persistent.cu.
 
 use std::ffi::CStr;
 use std::sync::OnceLock;
@@ -9,6 +9,7 @@ use super::format::TensorFormat;
 use super::launch::Grid;
 use super::memory::{FloatView, View, assert_size, int, temporary};
 use super::tiles::Tile;
+use super::tuner::Trial;
 use super::{Cuda, few_rows};
 use crate::backend::{Epilogue, Mat, MatMut, Weight, Write};
 use crate::error::Result;
@@ -27,7 +28,7 @@ struct Destination {
     split_depth: i32,
 }
 
-/// `LinearArgs` and `TensorLinearArgs`.
+/// `LinearArgs`, `TensorLinearArgs` and `PersistentArgs`.
 #[repr(C)]
 struct MatmulArgs<Left, Right, To> {
     left: Left,
@@ -131,12 +132,29 @@ fn tensor_matmul(
     finish: Finish,
 ) -> Result<()> {
     let (rows, cols) = finish.size();
+    let plain = operands[0].plain_rows(depth).zip(operands[1].plain_rows(depth));
     let run = |tile: Tile, finish| {
+        // The rows of a convolution overlap, so threads must copy them.
+        let tile = if plain.is_some() { tile } else { tile.fed_by_threads() };
         let kernel = Tiled { name: tile.kernel(format), tile: tile.size(), least_split: TENSOR_SPLIT };
+        let grid = |tiles| tile.grid(tiles, &cuda.device.properties);
         // SAFETY: the caller has checked the sizes, and the tile gives its own threads and shared memory.
-        unsafe { kernel.run(cuda, |blocks| tile.grid(blocks), operands, depth, finish) }
+        unsafe {
+            match plain.filter(|_| tile.is_persistent()) {
+                Some((left, right)) => {
+                    kernel.run(cuda, grid, [left.map(tile.size().0)?, right.map(tile.size().1)?], depth, finish)
+                }
+                None => kernel.run(cuda, grid, operands, depth, finish),
+            }
+        }
     };
-    let trial = |tile, data| run(tile, finish.redirected(View { data, stride: cols as i64, ..finish.out }));
+    let trial = |tile, data, purpose| {
+        let mut elsewhere = finish.redirected(View { data, stride: cols as i64, ..finish.out });
+        if purpose == Trial::Timed {
+            elsewhere.casts = finish.casts;
+        }
+        run(tile, elsewhere)
+    };
     run(cuda.tuner.choose(&cuda.device, &cuda.verdict, [rows, cols, depth], trial)?, finish)
 }
 

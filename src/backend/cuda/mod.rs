@@ -31,10 +31,12 @@ mod sequence;
 mod sources;
 mod staging;
 mod sums;
+mod tensor_maps;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
 mod tiles;
 mod trust;
+mod tuner;
 mod verdict;
 
 use std::collections::{BTreeSet, HashMap};
@@ -51,7 +53,7 @@ use self::format::TensorFormat;
 use self::kernels::Kernels;
 use self::modules::Modules;
 use self::sources::Kernel;
-use self::tiles::Tuner;
+use self::tuner::Tuner;
 use self::verdict::VerdictFile;
 use super::{Health, Precision};
 use crate::error::{Error, ErrorKind, OrKind, Result};
@@ -89,6 +91,10 @@ impl Cuda {
             }
         };
         let device = Arc::new(Device::open(ordinal)?);
+        if precision == Precision::Bf16 && !device.properties.has_bf16() {
+            let cause = format!("{} does not compute in bf16", device.properties.name);
+            return Err(Error::new(cause).help("use --precision f16 or f32"));
+        }
         let kernels = Kernels::new(&device, Arc::new(Modules::new(&device, precision)));
         let checksum = kernels.modules.get(Kernel::named(FIRST_KERNEL))?.checksum;
         let file = |extension| Build::new(&device.properties).findings_file(checksum, precision, extension);

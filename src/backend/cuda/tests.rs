@@ -7,7 +7,8 @@ use std::{env, fs, thread};
 
 use super::Cuda;
 use super::staging::STAGING_BYTES;
-use super::tiles::Tuner;
+use super::tiles::Tile;
+use super::tuner::Tuner;
 use super::verdict::VerdictFile;
 use crate::backend::random::Random;
 use crate::backend::reference::Reference;
@@ -186,8 +187,8 @@ fn a_large_matmul_times_each_tile_once_and_the_choice_is_cached() {
             assert!(large_matmul(&cuda).unwrap().iter().all(|&sum| sum == 513.0));
             fs::read_to_string(&calls).unwrap().lines().filter(|&call| call == "kernel").count()
         };
-        // The casting and the product, and the first time two runs of each of four tiles.
-        assert_eq!([kernels_of_a_run(), kernels_of_a_run()], [2 + 2 * 4, 2]);
+        // The casting and the product, and the first time two runs of each of six tiles.
+        assert_eq!([kernels_of_a_run(), kernels_of_a_run()], [2 + 2 * 6, 2]);
     });
 }
 
@@ -207,6 +208,60 @@ fn tiles_that_disagree_fail_the_device_for_good() {
             assert!(cuda.health.fault().is_some() && doubled(&cuda, &Matrix::zeros(&cuda, 1, 1)).is_err());
         }
         assert!(open().trusted().err().unwrap().to_string().contains(why));
+    });
+}
+
+#[test]
+#[ignore = "needs NVIDIA's tools; see docs/gpu-testing.md"]
+fn a_persistent_tile_that_is_wrong_is_rejected_for_good_and_the_device_goes_on() {
+    under_standin(&[("IDLE", "linear_wgmma_tma_256_bf16")], || {
+        let folder = tempfile::tempdir().unwrap();
+        let open = |name: &str| {
+            let [tiles, verdict] = ["tiles", "check"].map(|kind| Some(folder.path().join(format!("{name}.{kind}"))));
+            Cuda { tuner: Tuner::new(tiles), verdict: VerdictFile(verdict), ..Cuda::open(0, Precision::Bf16).unwrap() }
+        };
+        assert!(large_matmul(&open("timed")).unwrap().iter().all(|&sum| sum == 513.0));
+        let is_first = std::cell::Cell::new(true);
+        let outcomes = open("checked").check(&|name| name == "linear_wgmma_tma_256" && is_first.replace(false));
+        assert!(outcomes.iter().any(|outcome| !outcome.passed()));
+        for name in ["timed", "checked"] {
+            let cuda = open(name);
+            assert!(
+                cuda.tuner.has_rejected("linear_wgmma_tma_256") && !cuda.tuner.has_rejected("linear_wgmma_tma_128")
+            );
+            assert!(cuda.verdict.read().is_none());
+        }
+    });
+}
+
+/// On one multiprocessor, so that both groups take several tiles and the ring goes round within a tile and across tiles.
+#[test]
+#[ignore = "needs NVIDIA's tools; see docs/gpu-testing.md"]
+fn the_persistent_tiles_equal_those_fed_by_threads_over_many_laps() {
+    under_standin(&[("MULTIPROCESSORS", "1"), ("ORDER", "shuffled")], || {
+        let mut cuda = Cuda::open(0, Precision::Bf16).unwrap();
+        for (rows, cols, depth) in [(130, 264, 456), (600, 72, 40)] {
+            let results = [Tile::Wgmma128, Tile::Tma128, Tile::Tma256].map(|tile| {
+                cuda.tuner.forced = Some(tile);
+                let draw = |dtype, rows: usize, cols: usize| {
+                    let values: Vec<_> = (0..rows * cols).map(|i| Random::new(rows as u64).signed(i)).collect();
+                    let mut cast = Matrix::new_as(&cuda, dtype, rows, cols);
+                    cuda.cast(Matrix::from_host(&cuda, rows, cols, &values).view(), cast.view_mut());
+                    cast
+                };
+                let [x, residual] = [depth, cols].map(|cols| draw(DType::Bf16, rows, cols));
+                let (weight, bias) = (draw(DType::F32, cols, depth), draw(DType::F32, 1, cols));
+                let mut out = Matrix::new_as(&cuda, DType::Bf16, rows, cols);
+                let epilogue = Epilogue::BiasResidual { bias: bias.view(), residual: residual.view() };
+                cuda.linear(x.view(), Weight { values: weight.view(), prepared: None }, epilogue, out.view_mut());
+                let mut wide = Matrix::new(&cuda, rows, cols);
+                cuda.cast(out.view(), wide.view_mut());
+                cuda.download(wide.view()).unwrap()
+            });
+            assert!(results[0] == results[1] && results[0] == results[2], "{rows} × {cols}, {depth} deep");
+        }
+        let launched: Vec<_> = cuda.kernels.launched().iter().map(|kernel| kernel.name).collect();
+        assert!(launched.contains(&"linear_wgmma_tma_128_bf16") && launched.contains(&"linear_wgmma_tma_256_bf16"));
     });
 }
 

@@ -23,7 +23,7 @@ impl Cuda {
             is_whole.set(is_whole.get() && runs);
             runs
         });
-        match self.judge(&outcomes) {
+        match self.judge(&outcomes, &self) {
             Some(Verdict::Passed) if !is_whole.get() => {}
             verdict => verdict.iter().for_each(|verdict| self.verdict.write(verdict)),
         }
@@ -74,12 +74,12 @@ impl Cuda {
         if checked.is_empty() {
             log::info!("checking the kernels on {} before their first use", self.device.properties.name);
         }
-        let mut checker = self.sibling();
+        let (mut checker, wanted) = (self.sibling(), &|name| wanted(name) && !self.tuner.has_rejected(name));
         let outcomes = match sampled {
             true => check::sample(|is_drawn| checker.run_cases(&|name| wanted(name) && is_drawn(name))),
             false => checker.run_cases(wanted),
         };
-        let verdict = checker.judge(&outcomes);
+        let verdict = self.judge(&outcomes, &checker);
         let verdict = verdict
             .ok_or_else(|| Error::out_of_memory("it has too little free memory for the check of its kernels"))?;
         // Another process may have found a fault meanwhile.
@@ -112,16 +112,21 @@ impl Cuda {
         outcomes
     }
 
-    /// `None` if a case may have failed only because other programs hold the memory.
-    fn judge(&self, outcomes: &[Outcome]) -> Option<Verdict> {
-        let describe = |outcome: &Outcome| {
-            let cause = outcome.failure.as_ref()?.lines().next().unwrap_or_default();
-            Some(format!("{} ({}): {cause}", outcome.kernel, outcome.case))
-        };
-        match outcomes.iter().find_map(describe) {
-            None => Some(Verdict::Passed),
-            Some(_) if self.has_run_out_of_memory.load(Ordering::Relaxed) => None,
-            Some(why) => Some(Verdict::Failed(why)),
+    /// `None` if a case may have failed only because other programs hold the memory of the `checker`. The persistent
+    /// tiles are checked last and nothing needs them, so the failure of one counts against that tile alone.
+    fn judge(&self, outcomes: &[Outcome], checker: &Self) -> Option<Verdict> {
+        let tiles = Tile::on(&self.device.properties);
+        for outcome in outcomes {
+            let Some(failure) = &outcome.failure else { continue };
+            if checker.has_run_out_of_memory.load(Ordering::Relaxed) {
+                return None;
+            }
+            let why = format!("{} ({}): {}", outcome.kernel, outcome.case, failure.lines().next().unwrap_or_default());
+            match tiles.iter().find(|tile| tile.is_persistent() && tile.name() == outcome.kernel) {
+                Some(&tile) => self.tuner.reject(tile, &why),
+                None => return Some(Verdict::Failed(why)),
+            }
         }
+        Some(Verdict::Passed)
     }
 }

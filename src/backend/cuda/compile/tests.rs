@@ -41,10 +41,12 @@ fn check_instructions(build: &Build, card: &str) {
         let instructions = listing(&name);
         wanted.iter().for_each(|wanted| assert!(instructions.contains(wanted), "{name} has no {wanted}"));
     };
-    for (format, suffix) in [("bf16", ".BF16 "), ("f16", " ")] {
+    let is_t4 = card == "75";
+    for (format, suffix) in [("bf16", ".BF16 "), ("f16", " ")].into_iter().skip(is_t4.into()) {
         // `mma.sync`, `wgmma`, `ldmatrix` as it lies and transposed, and `cp.async`.
-        let mma = format!("HMMA.16816.F32{suffix}");
-        let (load, load_transposed, copy) = ("LDSM.16.M88.4 ", "LDSM.16.MT88.4 ", "LDGSTS.");
+        let mma = format!("HMMA.{}.F32{suffix}", if is_t4 { 1688 } else { 16816 });
+        let (load, load_transposed, copy) =
+            ("LDSM.16.M88.4 ", "LDSM.16.MT88.4 ", if is_t4 { "STS.128" } else { "LDGSTS." });
         // The prefetch, and the two halves of `griddepcontrol`.
         let ahead = if card.parse::<u32>().unwrap() >= 90 {
             &["CCTL.E.PF2", "ACQBULK", "PREEXIT"][..]
@@ -59,6 +61,10 @@ fn check_instructions(build: &Build, card: &str) {
         }
         for tile in [128, 256].into_iter().filter(|_| card == "90") {
             assert_has(format!("linear_wgmma_{tile}_{format}"), &[&format!("HGMMA.64x{tile}x16.F32{suffix}"), copy]);
+            // The copy engine, a wait on an mbarrier, the trap that bounds it, and both kinds of `setmaxnreg`.
+            let persistent = ["UTMALDG.2D", "SYNCS.PHASECHK", "BPT.TRAP", "USETMAXREG.DEALLOC", "USETMAXREG.TRY_ALLOC"];
+            let wgmma = format!("HGMMA.64x{tile}x16.F32{suffix}");
+            assert_has(format!("linear_wgmma_tma_{tile}_{format}"), &[&persistent[..], &[&wgmma]].concat());
         }
         for pass in ["attention", "attention_by_queries", "attention_by_keys"] {
             assert_has(format!("{pass}_{format}"), &[&mma, load, load_transposed, copy]);
@@ -74,6 +80,12 @@ fn every_file_of_kernels_is_embedded() {
         let embedded = KERNELS.iter().filter(|kernel| file.ends_with(kernel.file)).count();
         assert_eq!(embedded, fs::read_to_string(file).unwrap().matches("KERNEL(").count(), "{file:?}");
     }
+}
+
+#[test]
+#[ignore = "needs NVIDIA's tools; see docs/gpu-testing.md"]
+fn turing() {
+    check_architecture("75", "sm_75");
 }
 
 #[test]
