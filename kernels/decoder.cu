@@ -3,32 +3,6 @@
 
 namespace recurrence {
 
-constexpr int CHOOSE = -1;
-
-struct Choice {
-    Packed weight;
-    View base, prior, transitions;
-};
-
-// Where a pass leaves its steps. A beam gives none of these.
-struct Record {
-    View states, mixed, saved;
-};
-
-// softmax(x)[i] = exp(x[i] − highest) / total, found by a warp.
-struct Softmax {
-    float highest, total;
-
-    DEVICE Softmax(const float* x, int count) {
-        highest = -infinity();
-        ROLLED for (int i = lane_index(); i < count; i += WARP) highest = fmaxf(highest, x[i]);
-        highest = max_lanes(highest);
-        total = 0.0f;
-        ROLLED for (int i = lane_index(); i < count; i += WARP) total += expf(x[i] - highest);
-        total = sum_lanes(total);
-    }
-};
-
 // A block's memory, and the parts of a step.
 struct Decoder {
     const DecoderPass& pass;
@@ -64,9 +38,7 @@ struct Decoder {
     DEVICE void attend(int step) const {
         const int d = pass.units();
         reduce_rows(block, step, pass.keys, alpha, [&](int slot, int k, float4 key) {
-            const float4 q = load4(query(slot) + k);
-            return dot(load4(vector + k), float4{quick_tanh(q.x + key.x), quick_tanh(q.y + key.y),
-                                                 quick_tanh(q.z + key.z), quick_tanh(q.w + key.w)});
+            return score_terms(load4(vector + k), load4(query(slot) + k), key);
         });
         warp_for_each_slot(block, step, [&](int slot, int row) {
             const Softmax softmax(alpha[slot], block.lengths[slot]);
@@ -100,13 +72,12 @@ struct Decoder {
     DEVICE void advance(int step, const int* previous) const {
         const int d = pass.units();
         struct Inputs {
-            Gates<3> gates, label_gates, bias;
+            Gates<3> gates, label_gates;
         };
         const auto fetch = [&](const Unit& unit) {
             const int label = step == 0 ? pass.labels() : previous[unit.slot];
             return Inputs{Gates<3>::load(pass.gates[unit.row] + unit.k, d),
-                          Gates<3>::load(pass.label_gates[label] + unit.k, d),
-                          Gates<3>::load(pass.bias[0] + unit.k, d)};
+                          Gates<3>::load(pass.label_gates[label] + unit.k, d)};
         };
         const auto prepare = [&] {
             if (step > 0) weight.multiply<BUNDLE>(states, product, block.slots);
@@ -115,6 +86,7 @@ struct Decoder {
             attend(step);
         };
         block.advance(d, step, fetch, prepare, [&](const Unit& unit, const Inputs& inputs) {
+            const Gates<3> bias = Gates<3>::load(pass.bias[0] + unit.k, d);
             Gates<3> gates = inputs.gates + inputs.label_gates;
             float* saved = record.saved.given() ? record.saved[unit.row] + unit.k : nullptr;
             if (pass.attends()) {
@@ -122,7 +94,7 @@ struct Decoder {
                 if (saved) saved[GRU_SAVED * d] = query(unit.slot)[unit.k];
             }
             const Gates<3> recurrent = Gates<3>::load(product[unit.slot] + unit.k, pass.weight.spacing);
-            const float next = gru_unit(gates, recurrent + inputs.bias, states[unit.slot][unit.k], saved, d);
+            const float next = gru_unit(gates, recurrent + bias, states[unit.slot][unit.k], saved, d);
             states[unit.slot][unit.k] = next;
             if (record.states.given()) record.states[unit.row][unit.k] = next;
         });
@@ -143,26 +115,7 @@ struct Decoder {
         });
         barrier();
     }
-
-    // The score of `label` as a candidate, or NaN if it is not allowed. The model's own NaN does not rule a label out.
-    DEVICE float candidate_score(int row, int previous, int label, float score) const {
-        const float transition = choice.transitions[previous][label];
-        const float prior = choice.prior.given() ? choice.prior[row][label] : 0.0f;
-        return transition == -infinity() ? infinity() - infinity() : fmaxf(score + prior + transition, -infinity());
-    }
 };
-
-// Candidates rank by falling score, then by rising index. One whose score is NaN has no rank.
-struct Candidate {
-    float score;
-    int index;
-
-    DEVICE bool beats(const Candidate& other) const {
-        return score > other.score || (score == other.score && index < other.index);
-    }
-};
-
-constexpr int NOBODY = 0x7fffffff;
 
 // The best of `count` candidates that rank below `above`, or NOBODY, in every lane of the warp.
 DEVICE Candidate best_below(Candidate above, const float* scores, int count) {
@@ -171,11 +124,7 @@ DEVICE Candidate best_below(Candidate above, const float* scores, int count) {
         const Candidate next = {scores[index], index};
         if (above.beats(next) && next.beats(best)) best = next;
     }
-    UNROLL for (int mask = WARP / 2; mask > 0; mask /= 2) {
-        const Candidate other = {shuffle_xor(best.score, mask), shuffle_xor(best.index, mask)};
-        if (other.beats(best)) best = other;
-    }
-    return best;
+    return best_of_lanes(best);
 }
 
 DEVICE Candidate above_all() { return {infinity(), -1}; }
@@ -183,31 +132,33 @@ DEVICE Candidate above_all() { return {infinity(), -1}; }
 }  // namespace recurrence
 
 struct DecoderArgs {
-    recurrence::DecoderPass pass;
-    recurrence::Choice choice;
-    recurrence::Record record;
-    int* labels;
-    // Only for a beam. [rows, slots]: the candidates kept at each row, best first, each as hypothesis · labels + label.
+    recurrence::Runs<recurrence::DecoderRun> runs;
+    Scratch scratch;
+};
+
+struct BeamArgs {
+    recurrence::DecoderRun run;
+    // [rows, slots]: the candidates kept at each row, best first, each as hypothesis · labels + label.
     int* kept;
     Scratch scratch;
 };
 
 KERNEL(decoder, recurrence::BLOCK, DecoderArgs) {
     using namespace recurrence;
-    const DecoderPass& pass = args.pass;
+    const DecoderRun& run = args.runs.of(block_index());
+    const DecoderPass& pass = run.pass;
     float* scratch = args.scratch.start();
-    const auto sequence = [&](int slot) { return pass.batch.sequence(block_index(), slot); };
+    const auto sequence = [&](int slot) { return pass.batch.sequence(block_index() / args.runs.count, slot); };
     const BlockBatch block(pass.batch, pass.backward, scratch, sequence);
     // The slots' labels at the even steps, then at the odd ones.
     int* const both = take_ints(scratch, 2 * block.slots);
-    const Decoder decoder(pass, args.choice, args.record, block, scratch);
+    const Decoder decoder(pass, run.choice, run.record, block, scratch);
 
     for (int step = 0; step < block.steps; ++step) {
         int *labels = both + step % 2 * block.slots, *previous = both + (step + 1) % 2 * block.slots;
-        if (const int slot = BLOCK - 1 - thread_index(); slot < block.slots) {
-            const int row = block.row(slot, step), label = row < 0 ? 0 : args.labels[row];
-            if (label == CHOOSE ? !args.choice.base.given() : label < 0 || label >= pass.labels()) trap();
-            labels[slot] = label;
+        if (const int slot = BLOCK - 1 - opaque(thread_index()); slot < block.slots) {
+            const int row = block.row(slot, step), label = row < 0 ? 0 : run.labels[row];
+            labels[slot] = run.checked(label);
         }
         decoder.advance(step, previous);
 
@@ -215,19 +166,19 @@ KERNEL(decoder, recurrence::BLOCK, DecoderArgs) {
         ROLLED for (int slot = 0; slot < block.slots; ++slot) chooses |= labels[slot] == CHOOSE;
         if (!chooses) continue;
         decoder.score_labels(step, [&](const Unit& unit, float logit) {
-            return decoder.candidate_score(unit.row, step == 0 ? pass.labels() : previous[unit.slot], unit.k, logit);
+            return run.choice.bonus(unit.row, step == 0 ? pass.labels() : previous[unit.slot], unit.k).rank(logit);
         });
         warp_for_each_slot(block, step, [&](int slot, int row) {
             const int best = best_below(above_all(), decoder.logits[slot], pass.labels()).index;
             if (lane_index() == 0 && labels[slot] == CHOOSE)
-                args.labels[row] = labels[slot] = best == NOBODY ? 0 : best;
+                run.labels[row] = labels[slot] = best == NOBODY ? 0 : best;
         });
     }
 }
 
-KERNEL(decoder_beam, recurrence::BLOCK, DecoderArgs) {
+KERNEL(decoder_beam, recurrence::BLOCK, BeamArgs) {
     using namespace recurrence;
-    const DecoderPass& pass = args.pass;
+    const DecoderPass& pass = args.run.pass;
     const int width = pass.batch.slots, labels = pass.labels(), d = pass.units();
     float* scratch = args.scratch.start();
     // A slot with no hypothesis has no length. At first only one has.
@@ -236,7 +187,7 @@ KERNEL(decoder_beam, recurrence::BLOCK, DecoderArgs) {
     int *previous = take_ints(scratch, width), *parents = take_ints(scratch, width);
     float* totals = take(scratch, width);
     const Vectors candidates(scratch, width, labels), inherited(scratch, width, d);
-    const Decoder decoder(pass, args.choice, args.record, block, scratch);
+    const Decoder decoder(pass, args.run.choice, args.run.record, block, scratch);
     const int start = pass.batch.offsets[block_index()], length = block.steps;
     const auto kept = [&](int step) { return args.kept + static_cast<long long>(start + step) * width; };
 
@@ -251,7 +202,7 @@ KERNEL(decoder_beam, recurrence::BLOCK, DecoderArgs) {
             const float total = step == 0 ? 0.0f : totals[slot];
             ROLLED for (int label = lane_index(); label < labels; label += WARP) {
                 const float score = total + (decoder.logits[slot][label] - softmax.highest - logf(softmax.total));
-                candidates[slot][label] = decoder.candidate_score(row, before, label, score);
+                candidates[slot][label] = args.run.choice.bonus(row, before, label).rank(score);
             }
         });
 
@@ -278,7 +229,7 @@ KERNEL(decoder_beam, recurrence::BLOCK, DecoderArgs) {
     if (thread_index() != 0) return;
     for (int step = length - 1, place = 0; step >= 0; --step) {
         const int origin = kept(step)[place];
-        args.labels[block.row(0, step)] = origin % labels;
+        args.run.labels[block.row(0, step)] = origin % labels;
         place = origin / labels;
     }
 }

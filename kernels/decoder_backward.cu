@@ -2,37 +2,31 @@
 #include <decoder.cuh>
 
 struct DecoderBackwardArgs {
-    recurrence::DecoderPass pass;
-    View saved, d_states, d_gates, d_recurrent;
-    // Given only under attention. `d_scores` is [rows, longest], the gradient before the softmax.
-    View d_mixed, d_keys, d_values, d_vector, d_scores;
+    recurrence::Runs<recurrence::DecoderBackward> runs;
     Scratch scratch;
-
-    DEVICE const float* query(int row) const { return saved[row] + recurrence::GRU_SAVED * pass.units(); }
-    DEVICE const float* alpha(int row) const { return query(row) + pass.units(); }
 };
 
 namespace recurrence {
 
 // From the contexts' gradient, that of the scores, of `vector` and of the queries, which also join `operand`.
-DEVICE void attend_backward(const DecoderBackwardArgs& args, const BlockBatch& block, int step,
-                            const Vectors& d_context, const Vectors& d_scores, const Vectors& operand) {
-    const DecoderPass& pass = args.pass;
+DEVICE void attend_backward(const DecoderBackward& run, const BlockBatch& block, int step, const Vectors& d_context,
+                            const Vectors& d_scores, const Vectors& operand) {
+    const DecoderPass& pass = run.pass;
     reduce_rows(block, step, pass.values, d_scores,
                 [&](int slot, int col, float4 values) { return dot(load4(d_context[slot] + col), values); });
     warp_for_each_slot(block, step, [&](int slot, int row) {
-        const float* alpha = args.alpha(row);
+        const float* alpha = run.alpha(row);
         float expected = 0.0f;
         ROLLED for (int j = lane_index(); j < block.lengths[slot]; j += WARP) expected += alpha[j] * d_scores[slot][j];
         expected = sum_lanes(expected);
         ROLLED for (int j = lane_index(); j < block.lengths[slot]; j += WARP)
-            args.d_scores[row][j] = d_scores[slot][j] = alpha[j] * (d_scores[slot][j] - expected);
+            run.d_scores[row][j] = d_scores[slot][j] = alpha[j] * (d_scores[slot][j] - expected);
     });
     block.for_each_unit(pass.units(), step, [&](const Unit& unit) {
         constexpr int AHEAD = 16;
         const int length = block.lengths[unit.slot];
         const float* from = pass.keys[block.starts[unit.slot]] + unit.k;
-        const float query = args.query(unit.row)[unit.k], vector = pass.vector[0][unit.k];
+        const float query = run.query(unit.row)[unit.k], vector = pass.vector[0][unit.k];
         float d_vector = 0.0f, slope = 0.0f;
         ROLLED for (int j = 0; j < length; j += AHEAD) {
             float keys[AHEAD];
@@ -44,8 +38,8 @@ DEVICE void attend_backward(const DecoderBackwardArgs& args, const BlockBatch& b
                 slope += d_score * (1.0f - squashed * squashed);
             }
         }
-        args.d_vector[unit.row][unit.k] = d_vector;
-        args.d_recurrent[unit.row][3 * pass.units() + unit.k] = vector * slope;
+        run.d_vector[unit.row][unit.k] = d_vector;
+        run.d_recurrent[unit.row][3 * pass.units() + unit.k] = vector * slope;
         operand[unit.slot][3 * pass.weight.spacing + unit.k] = vector * slope;
     });
     barrier();
@@ -58,10 +52,12 @@ constexpr int POSITIONS = 8;
 
 KERNEL(decoder_backward, recurrence::BLOCK, DecoderBackwardArgs) {
     using namespace recurrence;
-    const DecoderPass& pass = args.pass;
+    const DecoderBackward& run = args.runs.of(block_index());
+    const int index = block_index() / args.runs.count;
+    const DecoderPass& pass = run.pass;
     const int d = pass.units();
     float* scratch = args.scratch.start();
-    const auto sequence = [&](int slot) { return pass.batch.sequence(block_index(), slot); };
+    const auto sequence = [&](int slot) { return pass.batch.sequence(index, slot); };
     const BlockBatch block(pass.batch, !pass.backward, scratch, sequence);
     const BlockWeight weight(pass.weight, pass.weight.pieces, scratch);
     const Vectors operand = weight.take_operand(scratch, block.slots);
@@ -72,11 +68,11 @@ KERNEL(decoder_backward, recurrence::BLOCK, DecoderBackwardArgs) {
 
     for (int step = 0; step < block.steps; ++step) {
         const auto fetch = [&](const Unit& unit) {
-            return GruLesson{Gates<GRU_SAVED>::load(args.saved[unit.row] + unit.k, d), args.d_states[unit.row][unit.k]};
+            return GruLesson{Gates<GRU_SAVED>::load(run.saved[unit.row] + unit.k, d), run.d_states[unit.row][unit.k]};
         };
         const auto prepare = [&] {
-            block.for_each_unit(args.d_mixed.cols, step, [&](const Unit& unit) {
-                d_context[unit.slot][3 * d + unit.k] = args.d_mixed[unit.row][unit.k];
+            block.for_each_unit(run.d_mixed.cols, step, [&](const Unit& unit) {
+                d_context[unit.slot][3 * d + unit.k] = run.d_mixed[unit.row][unit.k];
             });
             if (step > 0) weight.multiply<1>(operand, product, block.slots);
         };
@@ -84,21 +80,23 @@ KERNEL(decoder_backward, recurrence::BLOCK, DecoderBackwardArgs) {
             const GruGradients gradients(lesson, kept[unit.slot][unit.k] + product[unit.slot][unit.k]);
             kept[unit.slot][unit.k] = gradients.kept;
             gradients.recurrent.store(operand[unit.slot] + unit.k, pass.weight.spacing);
-            gradients.recurrent.store(args.d_recurrent[unit.row] + unit.k, d);
-            gradients.gates.store(args.d_gates[unit.row] + unit.k, d);
+            gradients.recurrent.store(run.d_recurrent[unit.row] + unit.k, d);
+            gradients.gates.store(run.d_gates[unit.row] + unit.k, d);
             if (pass.attends()) gradients.gates.store(d_context[unit.slot] + unit.k, d);
         });
-        if (pass.attends()) attend_backward(args, block, step, d_context, d_scores, operand);
+        if (pass.attends()) attend_backward(run, block, step, d_context, d_scores, operand);
     }
 }
 
 // The gradients of the keys and values, each a sum over the steps of its sequence. A thread has a column of either.
 KERNEL(decoder_attended_gradients, THREADS, DecoderBackwardArgs) {
     using namespace recurrence;
-    const DecoderPass& pass = args.pass;
+    const DecoderBackward& run = args.runs.of(block_index());
+    const int index = block_index() / args.runs.count;
+    const DecoderPass& pass = run.pass;
     const int d = pass.units(), stretches = (pass.longest + POSITIONS - 1) / POSITIONS;
-    const int sequence = block_index() / stretches % pass.batch.count, first = block_index() % stretches * POSITIONS;
-    const int col = block_index() / (stretches * pass.batch.count) * THREADS + thread_index();
+    const int sequence = index / stretches % pass.batch.count, first = index % stretches * POSITIONS;
+    const int col = index / (stretches * pass.batch.count) * THREADS + thread_index();
     const int start = pass.batch.offsets[sequence], end = pass.batch.offsets[sequence + 1];
     if (first >= end - start || col >= d + pass.values.cols) return;
     const auto position = [&](int j) { return smaller(first + j, end - start - 1); };
@@ -108,21 +106,21 @@ KERNEL(decoder_attended_gradients, THREADS, DecoderBackwardArgs) {
         float keys[POSITIONS];
         UNROLL for (int j = 0; j < POSITIONS; ++j) keys[j] = pass.keys[start + position(j)][col];
         for (int row = start; row < end; ++row) {
-            const float query = args.query(row)[col];
+            const float query = run.query(row)[col];
             UNROLL for (int j = 0; j < POSITIONS; ++j) {
                 const float squashed = quick_tanh(query + keys[j]);
-                sums[j] += args.d_scores[row][position(j)] * (1.0f - squashed * squashed);
+                sums[j] += run.d_scores[row][position(j)] * (1.0f - squashed * squashed);
             }
         }
     } else {
         for (int row = start; row < end; ++row) {
-            const float d_context = col < 4 * d ? args.d_gates[row][col - d] : args.d_mixed[row][col - 4 * d];
-            UNROLL for (int j = 0; j < POSITIONS; ++j) sums[j] += args.alpha(row)[position(j)] * d_context;
+            const float d_context = col < 4 * d ? run.d_gates[row][col - d] : run.d_mixed[row][col - 4 * d];
+            UNROLL for (int j = 0; j < POSITIONS; ++j) sums[j] += run.alpha(row)[position(j)] * d_context;
         }
     }
     UNROLL for (int j = 0; j < POSITIONS; ++j) {
         if (start + first + j >= end) continue;
-        if (col < d) args.d_keys[start + first + j][col] = pass.vector[0][col] * sums[j];
-        else args.d_values[start + first + j][col - d] = sums[j];
+        if (col < d) run.d_keys[start + first + j][col] = pass.vector[0][col] * sums[j];
+        else run.d_values[start + first + j][col - d] = sums[j];
     }
 }

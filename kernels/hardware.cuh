@@ -3,6 +3,7 @@
 
 #define DEVICE __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
+#define UNROLL_4 _Pragma("unroll 4")
 #define ROLLED _Pragma("unroll 1")
 
 // Turing, the T4's kind, has no `cp.async` and no bf16, and its `mma` is half as deep.
@@ -92,6 +93,39 @@ DEVICE float quick_reciprocal(float x) {
 }
 
 DEVICE unsigned shared_address(const void* place) { return static_cast<unsigned>(__cvta_generic_to_shared(place)); }
+
+// From Hopper on, so many neighbouring blocks can run at the same time, as a cluster.
+#if __CUDA_ARCH__ >= 900
+#define CLUSTER_KERNEL(name, threads, Args, members) \
+    extern "C" __global__ void __cluster_dims__(members, 1, 1) __launch_bounds__(threads, 1) \
+        name(const __grid_constant__ Args args)
+
+DEVICE int cluster_rank() {
+    int rank;
+    asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+    return rank;
+}
+
+// Like `barrier`, for all threads of the cluster. The two halves release and acquire unless they are told not to.
+DEVICE void cluster_barrier() {
+    asm volatile("barrier.cluster.arrive.aligned;" ::: "memory");
+    asm volatile("barrier.cluster.wait.aligned;" ::: "memory");
+}
+
+// What the block of this rank has at the same place in its own shared memory. That block must not end meanwhile.
+DEVICE float read_member(const float* place, int rank) {
+    unsigned theirs;
+    float value;
+    asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(theirs) : "r"(shared_address(place)), "r"(rank));
+    asm volatile("ld.shared::cluster.f32 %0, [%1];" : "=f"(value) : "r"(theirs) : "memory");
+    return value;
+}
+#else
+#define CLUSTER_KERNEL(name, threads, Args, members) KERNEL(name, threads, Args)
+DEVICE int cluster_rank() { return trap(), 0; }
+DEVICE void cluster_barrier() { trap(); }
+DEVICE float read_member(const float*, int) { return trap(), 0.0f; }
+#endif
 
 #ifdef IS_TURING
 // A copy that has ended at once keeps every promise of one that is waited for.

@@ -29,6 +29,19 @@ struct Packed {
     int depth, bundle;
 };
 
+// A lane's part of a piece, where `at(row, depth)` gives the values of the piece's tile.
+template <class At>
+DEVICE float4 pack_piece(Format format, int step, int lane, At at) {
+    // An mma's depth may be taken in any order: a lane gets four neighbours, which it also loads of a state.
+    const auto words = [&](auto word) { return float4{word(0), word(1), word(2), word(3)}; };
+    if (format == IN_F32) return words([&](int i) { return at(lane % TILE, 8 * step + lane / TILE * 4 + i); });
+    return words([&](int i) {
+        const int row = lane / 4 + i % 2 * 8, depth = 16 * step + lane % 4 * 4 + i / 2 * 2;
+        const float low = at(row, depth), high = at(row, depth + 1);
+        return float_from_bits(format == IN_BF16 ? Bf16::pack(low, high) : F16::pack(low, high));
+    });
+}
+
 // A vector for each slot of a block.
 struct Vectors {
     float* data;
@@ -41,7 +54,7 @@ struct Vectors {
 // In f32 a piece is 8 deep: a lane has four values of one row.
 template <int TILES, int COUNT>
 struct ExactSums {
-    static constexpr int SLOTS = COUNT, DEPTH = 8, AHEAD = (TILES == 1 ? 6 : 2) / (COUNT == 1 ? 1 : 2);
+    static constexpr int SLOTS = COUNT, DEPTH = 8, AHEAD = COUNT == 1 ? (TILES == 1 ? 6 : 2) : (TILES == 1 ? 2 : 1);
     const float* x[SLOTS];
     float sums[TILES][SLOTS] = {};
 
@@ -145,6 +158,17 @@ struct BlockWeight {
                 UNROLL for (int i = 0; i < AHEAD; ++i) moved[i] = load4(from + smaller(i, count - first - 1) * PIECE);
                 UNROLL for (int i = 0; i < AHEAD; ++i) store4(to + smaller(i, count - first - 1) * PIECE, moved[i]);
             }
+        }
+    }
+
+    // A weight that is all resident, in bundles of one tile, and which the block packs from `at(row, depth)`.
+    template <class At>
+    DEVICE BlockWeight(const Packed& weight, float*& scratch, At at)
+        : packed(weight), pieces(nullptr), resident(take(scratch, weight.steps * weight.tiles * PIECE)) {
+        ROLLED for (int piece = warp_index(); piece < packed.tiles * packed.steps; piece += WARPS) {
+            const auto in_tile = [&](int row, int depth) { return at(piece / packed.steps * TILE + row, depth); };
+            store4(resident + piece * PIECE + 4 * lane_index(),
+                   pack_piece(packed.format, piece % packed.steps, lane_index(), in_tile));
         }
     }
 

@@ -19,14 +19,7 @@ KERNEL(pack_recurrent, THREADS, PackRecurrentArgs) {
             const bool inside = within < args.height && source < args.weight.rows && col < args.weight.cols;
             return inside ? args.weight[source][col] : 0.0f;
         };
-        // An mma's depth may be taken in any order: a lane gets four neighbours, which it also loads of a state.
-        const auto word = [&](int i) {
-            if (out.format == IN_F32) return at(lane % TILE, 8 * step + lane / TILE * 4 + i);
-            const int row = lane / 4 + i % 2 * 8, depth = 16 * step + lane % 4 * 4 + i / 2 * 2;
-            const float low = at(row, depth), high = at(row, depth + 1);
-            return float_from_bits(out.format == IN_BF16 ? Bf16::pack(low, high) : F16::pack(low, high));
-        };
         const int piece = (tile / out.bundle * out.steps + step) * out.bundle + tile % out.bundle;
-        store4(out.pieces + piece * PIECE + 4 * lane, float4{word(0), word(1), word(2), word(3)});
+        store4(out.pieces + piece * PIECE + 4 * lane, pack_piece(out.format, step, lane, at));
     });
 }

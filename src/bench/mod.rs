@@ -9,12 +9,13 @@ use serde::Serialize;
 use speed::Speed;
 
 use crate::backend::cpu::{Cpu, Peak, peak_memory};
+use crate::backend::random::Random;
 use crate::backend::{Precision, Timings, Training};
 use crate::checkpoint::Loaded;
 use crate::device::Opened;
 use crate::error::{Error, Result};
 use crate::model::ModelConfig;
-use crate::train::{Example, Examples, Learner, Step, TrainSettings, annotate};
+use crate::train::{Example, Examples, Learner, Step, TrainSettings, annotate, batches, goes_by_length};
 use crate::{Document, Tagger};
 
 /// Sentences written for this purpose, enough for one batch in training.
@@ -155,12 +156,13 @@ impl Measurements {
         least: Duration,
     ) -> Result<Speed> {
         let list: Vec<&Example> = examples.list.iter().collect();
-        let batches: Vec<_> = list.chunks(learner.settings.batch).collect();
+        let by_length = goes_by_length::<B>(&learner.settings, &learner.model.config.settings);
+        let batches = batches(&list, learner.settings.batch, by_length, Random::new(learner.settings.seed));
         // Halfway through a long run, scheduled sampling is at its full rate.
         let mut number = 500_000_000;
         let mut step = |learner: &mut Learner<B>, batch: usize, next: usize| {
             number += 1;
-            let (batch, next) = (batches[batch], batches[next % batches.len()]);
+            let (batch, next) = (&batches[batch], Some(&batches[next % batches.len()]));
             learner.step(Step { batch, next, sets: &examples.sets, number, steps: 1_000_000_000 }).map(drop)
         };
         // A GPU times its tile shapes for each new size of batch.

@@ -10,7 +10,7 @@
 use std::ops::Range;
 
 use super::gru::RecurrentParams;
-use super::projections::Projections;
+use super::linear::{Input, StackedLinear};
 use super::{Context, DecodersShape, DropoutLayer, Embedding, Gradients, Init, Linear, Param, ParamLayout};
 use crate::backend::*;
 use crate::error::Result;
@@ -25,7 +25,7 @@ pub(super) struct Decoder {
     /// All that depends on `h` but not on the state: the gates; under attention the keys and the values; and the base
     /// of the logits. The values are the context's block of the GRU's input weight, then `Vc` for each decoder that
     /// reads this context.
-    projections: Projections,
+    projections: StackedLinear,
     recurrent: RecurrentParams,
     /// The `v` of attention: `e_j = vᵀ tanh(W s + U h_j)`. `W` lies under the GRU's recurrent weight.
     vector: Option<Param>,
@@ -90,7 +90,7 @@ impl Decoder {
         });
         parts.push(Linear::new(layout, &named("output"), inputs, labels));
         let state_output = Linear::unbiased(layout, &named("state_output"), units, labels);
-        let projections = Projections::new(layout, parts);
+        let projections = StackedLinear::of(layout, parts);
         Self { direction, units, labels, label_embedding, label_gates, projections, recurrent, vector, state_output }
     }
 
@@ -103,7 +103,9 @@ impl Decoder {
     }
 
     pub fn project<B: Backend>(&self, cx: &Context<B>, h: Mat<B>) -> Matrix<B> {
-        self.projections.forward(cx, h)
+        let mut projected = cx.matrix(h.rows(), self.projections.outputs());
+        self.projections.forward_into(cx, Input::Ready(h), projected.view_mut());
+        projected
     }
 
     pub fn over<'a, B: Backend>(

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::params::StackPart;
 use super::{Context, Gradients, Init, Param, ParamLayout, Stack};
 use crate::backend::{Backend, Dense, Epilogue, FeedForward, Mat, MatMut, Matrix, Normalised, Role, Training, Write};
 
@@ -135,7 +136,7 @@ impl Linear {
     }
 }
 
-/// Dense layers of one size that read the same input and write side by side. On a GPU they are one product.
+/// Dense layers that read the same input and write side by side. On a GPU they are one product.
 pub struct StackedLinear {
     parts: Vec<Linear>,
     weights: Stack,
@@ -144,17 +145,22 @@ pub struct StackedLinear {
 
 impl StackedLinear {
     pub fn new(layout: &mut ParamLayout, names: &[String], inputs: usize, outputs: usize, has_bias: bool) -> Self {
-        let parts: Vec<_> =
+        let parts =
             names.iter().map(|name| Linear::with_optional_bias(layout, name, inputs, outputs, has_bias)).collect();
-        let weights = layout.stack(parts.iter().map(|part| part.weight));
-        Self { weights, biases: has_bias.then(|| layout.stack(parts.iter().map(Linear::bias))), parts }
+        Self::of(layout, parts)
+    }
+
+    pub fn of(layout: &mut ParamLayout, parts: Vec<Linear>) -> Self {
+        let weights = layout.stack(parts.iter().map(|part| StackPart::Param(part.weight)));
+        let biases = parts.iter().map(|part| part.bias.map_or(StackPart::Zeros(part.outputs), StackPart::Param));
+        Self { weights, biases: parts.iter().any(|part| part.bias.is_some()).then(|| layout.stack(biases)), parts }
     }
 
     pub fn parts(&self) -> &[Linear] {
         &self.parts
     }
 
-    fn outputs(&self) -> usize {
+    pub fn outputs(&self) -> usize {
         self.parts.iter().map(|part| part.outputs).sum()
     }
 
@@ -162,10 +168,17 @@ impl StackedLinear {
     fn products<B: Backend>(&self, cx: &Context<B>) -> Vec<(Linear, Range<usize>)> {
         let outputs = self.outputs();
         let bias = self.biases.and_then(|biases| cx.weights.whole(biases));
-        if let Some(weight) = cx.weights.whole(self.weights).filter(|_| bias.is_some() == self.biases.is_some()) {
-            return vec![(Linear { weight, bias, outputs, ..self.parts[0] }, 0..outputs)];
+        match cx.weights.whole(self.weights) {
+            Some(weight) => vec![(Linear { weight, bias, outputs, ..self.parts[0] }, 0..outputs)],
+            None => self.with_columns().collect(),
         }
-        (0..).zip(&self.parts).map(|(index, &part)| (part, index * part.outputs..(index + 1) * part.outputs)).collect()
+    }
+
+    fn with_columns(&self) -> impl Iterator<Item = (Linear, Range<usize>)> {
+        self.parts.iter().scan(0, |end, &part| {
+            *end += part.outputs;
+            Some((part, *end - part.outputs..*end))
+        })
     }
 
     pub fn forward_into<B: Backend>(&self, cx: &Context<B>, x: Input<B>, mut out: MatMut<B>) {
@@ -191,8 +204,14 @@ impl StackedLinear {
         d_out: Mat<B>,
         mut d_x: MatMut<B>,
     ) {
+        // The zeros that stand in for a part's bias must get no gradient.
+        let lacks_a_bias = self.parts.iter().any(|part| part.bias.is_none());
         for (layer, columns) in self.products(cx) {
+            let layer = Linear { bias: layer.bias.filter(|_| !lacks_a_bias), ..layer };
             layer.backward_into(cx, grads, x, d_out.columns(columns), Write::Add, d_x.reborrow());
+        }
+        for (part, columns) in self.with_columns().filter(|(part, _)| lacks_a_bias && part.bias.is_some()) {
+            cx.backend.sum_rows(d_out.columns(columns), grads.of(part.bias()));
         }
     }
 }

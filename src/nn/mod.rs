@@ -21,7 +21,6 @@ mod linear;
 mod loss;
 mod lstm;
 mod params;
-mod projections;
 mod span_classifier;
 #[cfg(test)]
 mod tests;

@@ -6,9 +6,16 @@ use crate::backend::random::Random;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Param(pub(super) usize);
 
-/// Parameters of one shape that a GPU takes as one: matrices one below another, or vectors end to end.
+/// Parameters of one group that a GPU takes as one: equally wide matrices one below another, or vectors end to end.
 #[derive(Clone, Copy)]
 pub struct Stack(pub(super) usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum StackPart {
+    Param(Param),
+    /// So many values that are zero, and stay so as long as they get no gradient.
+    Zeros(usize),
+}
 
 /// Which learning rate a parameter takes, if any.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,7 +87,7 @@ impl ParamSpec {
 #[derive(Clone, Debug, Default)]
 pub struct ParamLayout {
     specs: Vec<ParamSpec>,
-    pub(super) stacks: Vec<Vec<Param>>,
+    pub(super) stacks: Vec<Vec<StackPart>>,
     table_values: usize,
 }
 
@@ -101,7 +108,7 @@ impl ParamLayout {
         self.specs.iter().map(ParamSpec::size).sum::<usize>() - self.table_values
     }
 
-    pub fn stack(&mut self, parts: impl IntoIterator<Item = Param>) -> Stack {
+    pub(super) fn stack(&mut self, parts: impl IntoIterator<Item = StackPart>) -> Stack {
         self.stacks.push(parts.into_iter().collect());
         Stack(self.stacks.len() - 1)
     }

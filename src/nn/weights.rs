@@ -1,11 +1,13 @@
 //! Parameters' values and gradients in a back end's memory. What is trained lies in one flat buffer, so that clipping
 //! and the optimiser are one pass each.
 
+use std::mem;
 use std::ops::Range;
 
+use super::params::StackPart;
 use super::{Group, Param, ParamLayout, ParamSpec, Stack};
 use crate::backend::{Backend, Mat, MatMut, Matrix, Shape, SharedFloats, Weight};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// Each parameter starts on a cache line of the flat buffer.
 const ALIGNMENT: usize = 16;
@@ -18,14 +20,16 @@ enum Slot<B: Backend> {
 }
 
 pub struct Weights<B: Backend> {
-    /// One for each parameter, and then one for each stack that lies in one piece.
+    /// One for each parameter, and then on a GPU one for each stack.
     slots: Vec<Slot<B>>,
-    stacks: Vec<Option<Param>>,
+    first_stack: usize,
     /// One row, with all that is trained.
     pub flat: Matrix<B>,
     pub segments: Vec<Segment>,
     /// Those of [`Group::Rows`], which lie last in `flat`.
     tables: Vec<Param>,
+    /// Where each trained parameter lies in `flat`, in the order of a checkpoint.
+    places: Vec<Range<usize>>,
 }
 
 /// A stretch of the flat buffer that the optimiser treats alike.
@@ -62,20 +66,38 @@ impl<B: Backend> Weights<B> {
         source: impl Fn(&ParamSpec) -> Result<SharedFloats>,
     ) -> Result<Self> {
         let mut slots: Vec<Option<Slot<B>>> = layout.specs().iter().map(|_| None).collect();
-        let (mut flat, mut segments) = (Vec::new(), Vec::new());
+        // The CPU gains nothing by a stack, and leaves fixed parts in the mapped file.
+        let stacks = if B::QUEUES_WORK { &layout.stacks[..] } else { &[] };
+        let (mut flat, mut segments, mut places) = (Vec::new(), Vec::new(), Vec::new());
+        let mut wholes: Vec<Option<Slot<B>>> = stacks.iter().map(|_| None).collect();
         for (group, decays) in trained.iter().flat_map(|&group| [(group, true), (group, false)]) {
             let start = flat.len();
             for (param, spec) in layout.params().filter(|(_, spec)| spec.group == group && spec.is_matrix() == decays) {
-                slots[param.0] = Some(Slot::Trained(Shape::dense(flat.len(), spec.rows(), spec.cols())));
-                let (values, first) = (source(spec)?, flat.len());
-                flat.resize((first + spec.size()).next_multiple_of(ALIGNMENT), 0.0);
-                values.read(0, &mut flat[first..][..spec.size()]);
-                values.release();
+                if slots[param.0].is_none() {
+                    let alone = [StackPart::Param(param)];
+                    let stack = stacks.iter().position(|parts| parts.contains(&alone[0]));
+                    let parts = stack.map_or(&alone[..], |stack| &stacks[stack]);
+                    let whole = append(layout, parts, &mut flat, &source, |part, shape| {
+                        slots[part.0] = Some(Slot::Trained(shape));
+                    })?;
+                    stack.inspect(|&stack| wholes[stack] = Some(Slot::Trained(whole)));
+                    flat.resize(flat.len().next_multiple_of(ALIGNMENT), 0.0);
+                }
+                if let Some(Slot::Trained(shape)) = slots[param.0] {
+                    places.push(shape.offset..shape.offset + spec.size());
+                }
             }
             segments.push(Segment { group, decays, columns: start..flat.len() });
         }
-        let stacks = layout.stacks.iter().map(|parts| Self::join(backend, layout, parts, &mut slots, &source));
-        let stacks = stacks.collect::<Result<_>>()?;
+        for (parts, trained) in stacks.iter().zip(wholes) {
+            let (whole, mut values) = (Param(slots.len()), Vec::new());
+            let slot = trained.map(Ok).unwrap_or_else(|| {
+                let within = |part: Param, shape| slots[part.0] = Some(Slot::Within(whole, shape));
+                let Shape { rows, cols, .. } = append(layout, parts, &mut values, &source, within)?;
+                Ok::<_, Error>(Slot::Fixed(Matrix::from_host(backend, rows, cols, &values), B::Prepared::default()))
+            })?;
+            slots.push(Some(slot));
+        }
         let fixed = |spec: &ParamSpec| {
             let matrix =
                 Matrix { data: backend.adopt(source(spec)?), shape: Shape::dense(0, spec.rows(), spec.cols()) };
@@ -84,48 +106,50 @@ impl<B: Backend> Weights<B> {
         let slots = (0..).zip(slots).map(|(index, slot)| slot.map_or_else(|| fixed(&layout.specs()[index]), Ok));
         Ok(Self {
             slots: slots.collect::<Result<_>>()?,
-            stacks,
+            first_stack: layout.specs().len(),
+            places,
             flat: Matrix::from_host(backend, 1, flat.len(), &flat),
             segments,
             tables: layout.params().filter(|(_, spec)| spec.group == Group::Rows).map(|(param, _)| param).collect(),
         })
     }
 
-    /// Gives a stack a slot of its own. The CPU gains nothing by that, and leaves fixed parts in the mapped file.
-    fn join(
-        backend: &B,
-        layout: &ParamLayout,
-        parts: &[Param],
-        slots: &mut Vec<Option<Slot<B>>>,
-        source: impl Fn(&ParamSpec) -> Result<SharedFloats>,
-    ) -> Result<Option<Param>> {
-        if !B::QUEUES_WORK {
-            return Ok(None);
-        }
-        let (whole, spec, count) = (Param(slots.len()), &layout.specs()[parts[0].0], parts.len());
-        let (rows, cols) = if spec.is_matrix() { (count * spec.rows(), spec.cols()) } else { (1, count * spec.cols()) };
-        let part_shape =
-            |start: usize, index: usize| Shape::dense(start + index * spec.size(), spec.rows(), spec.cols());
-        if let Some(Slot::Trained(Shape { offset, .. })) = slots[parts[0].0] {
-            let follows = |(index, part): (usize, &Param)| matches!(slots[part.0], Some(Slot::Trained(shape)) if shape == part_shape(offset, index));
-            if !parts.iter().enumerate().all(follows) {
-                return Ok(None);
-            }
-            slots.push(Some(Slot::Trained(Shape::dense(offset, rows, cols))));
-        } else {
-            let mut values = vec![0.0; rows * cols];
-            for (index, (part, place)) in parts.iter().zip(values.chunks_mut(spec.size())).enumerate() {
-                source(&layout.specs()[part.0])?.read(0, place);
-                slots[part.0] = Some(Slot::Within(whole, part_shape(0, index)));
-            }
-            slots.push(Some(Slot::Fixed(Matrix::from_host(backend, rows, cols, &values), B::Prepared::default())));
-        }
-        Ok(Some(whole))
-    }
-
     /// The stack as one parameter, if it lies in one piece.
     pub fn whole(&self, stack: Stack) -> Option<Param> {
-        self.stacks[stack.0]
+        Some(Param(self.first_stack + stack.0)).filter(|whole| whole.0 < self.slots.len())
+    }
+
+    /// Each trained parameter's place in `flat`, and its start in a checkpoint, which is laid out as on the CPU.
+    fn stored_places(&self) -> impl Iterator<Item = (Range<usize>, usize)> {
+        self.places.iter().scan(0, |end, place| {
+            Some((place.clone(), mem::replace(end, *end + place.len().next_multiple_of(ALIGNMENT))))
+        })
+    }
+
+    pub fn stored_len(&self) -> usize {
+        self.places.iter().map(|place| place.len().next_multiple_of(ALIGNMENT)).sum()
+    }
+
+    /// Values that are laid out as `flat` is, as a checkpoint holds them.
+    pub fn to_stored(&self, flat: Vec<f32>) -> Vec<f32> {
+        if !B::QUEUES_WORK {
+            return flat;
+        }
+        let mut stored = vec![0.0; self.stored_len()];
+        self.stored_places().for_each(|(place, start)| stored[start..][..place.len()].copy_from_slice(&flat[place]));
+        stored
+    }
+
+    /// The other way.
+    pub fn upload_stored(&self, backend: &B, stored: &[f32]) -> Matrix<B> {
+        if !B::QUEUES_WORK {
+            return Matrix::from_host(backend, 1, stored.len(), stored);
+        }
+        let mut flat = vec![0.0; self.flat.cols()];
+        for (place, start) in self.stored_places() {
+            flat[place.clone()].copy_from_slice(&stored[start..][..place.len()]);
+        }
+        Matrix::from_host(backend, 1, flat.len(), &flat)
     }
 
     pub fn get(&self, param: Param) -> Weight<'_, B> {
@@ -137,6 +161,34 @@ impl<B: Backend> Weights<B> {
             }
         }
     }
+}
+
+/// Adds the parts to `values` with no gaps, tells `placed` where each parameter lies, and gives the place of the whole.
+fn append(
+    layout: &ParamLayout,
+    parts: &[StackPart],
+    values: &mut Vec<f32>,
+    source: impl Fn(&ParamSpec) -> Result<SharedFloats>,
+    mut placed: impl FnMut(Param, Shape),
+) -> Result<Shape> {
+    let (start, mut width) = (values.len(), None);
+    for &part in parts {
+        let first = values.len();
+        match part {
+            StackPart::Zeros(count) => values.resize(first + count, 0.0),
+            StackPart::Param(param) => {
+                let spec = &layout.specs()[param.0];
+                let given = source(spec)?;
+                values.resize(first + spec.size(), 0.0);
+                given.read(0, &mut values[first..]);
+                given.release();
+                placed(param, Shape::dense(first, spec.rows(), spec.cols()));
+                width = spec.is_matrix().then(|| spec.cols());
+            }
+        }
+    }
+    let size = values.len() - start;
+    Ok(width.map_or(Shape::dense(start, 1, size), |cols| Shape::dense(start, size / cols.max(1), cols)))
 }
 
 /// Laid out as [`Weights::flat`] is.

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use super::batches::shuffle;
 use super::byte_windows::byte_windows;
 use crate::backend::random::Random;
 use crate::model::settings::Unit;
@@ -102,12 +103,10 @@ impl<'a> Examples<'a> {
         Self { list, sets: TargetSets { labels: sets, types: open_types } }
     }
 
-    /// An epoch's order. Batches need no padding, so nothing is gained by sorting them by length.
+    /// An epoch's order.
     pub fn shuffled(&self, random: Random) -> Vec<&Example<'a>> {
         let mut order: Vec<_> = self.list.iter().collect();
-        for last in (1..order.len()).rev() {
-            order.swap(last, random.below(last, last + 1));
-        }
+        shuffle(&mut order, random);
         order
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use super::batches::{Minibatch, rows_in};
 use super::examples::{Example, TargetSets};
 use super::optimiser::{Optimiser, SparseRows, Update};
 use super::schedule::StepSchedule;
@@ -21,16 +22,23 @@ pub struct Learner<B: Training> {
     pub(super) frozen: Arc<Mutex<FrozenCache>>,
     /// The setting, or less once a device has run out of memory.
     pass_words: usize,
-    /// The number of a step to come, and its first pass.
-    prepared: Option<(usize, Batch<B>)>,
+    /// The number of the step to come, whose gradients are being made already.
+    ahead: Option<(usize, Result<Learned<B>>)>,
+}
+
+/// What the optimiser needs beside the gradients.
+struct Learned<B: Training> {
+    sparse_rows: SparseRows<B>,
+    /// The loss, and the gradient's squared norm.
+    totals: Matrix<B>,
 }
 
 /// What a step is to learn.
 #[derive(Clone, Copy)]
 pub struct Step<'a> {
-    pub batch: &'a [&'a Example<'a>],
-    /// The batch of the step after, or nothing if that is not known.
-    pub next: &'a [&'a Example<'a>],
+    pub batch: &'a Minibatch<'a>,
+    /// The batch of the step after, if that is known.
+    pub next: Option<&'a Minibatch<'a>>,
     /// Those of the batch's [`Examples`](super::Examples).
     pub sets: &'a TargetSets,
     /// Counted from 0.
@@ -52,73 +60,106 @@ impl<B: Training> Learner<B> {
         // A device reports failures at a download, and a model that does not fit should fail here.
         backend.download_ints(&backend.upload_ints(&[0]))?;
         let (model, pass_words) = (Model { backend, config, network, weights }, settings.pass_words);
-        Ok(Self { model, settings, optimiser, gradients, frozen: Arc::default(), pass_words, prepared: None })
+        Ok(Self { model, settings, optimiser, gradients, frozen: Arc::default(), pass_words, ahead: None })
     }
 
-    /// All that a step changes: the flat weights and Adam's state.
-    pub(super) fn state(&mut self) -> (&B, [&mut Matrix<B>; 3]) {
-        let Optimiser { first_moments, second_moments } = &mut self.optimiser;
-        (&self.model.backend, [&mut self.model.weights.flat, first_moments, second_moments])
+    /// All that a step changes, as a checkpoint holds it: the weights and Adam's two moments.
+    pub(super) fn state(&mut self) -> Result<[Vec<f32>; 3]> {
+        // The work ahead may have failed, which is for its own step to find.
+        if self.ahead.is_some() {
+            self.forget_gradients();
+        }
+        let Model { backend, weights, .. } = &self.model;
+        let stored = |flat: &Matrix<B>| backend.download(flat.view()).map(|values| weights.to_stored(values));
+        Ok([stored(&weights.flat)?, stored(&self.optimiser.first_moments)?, stored(&self.optimiser.second_moments)?])
+    }
+
+    pub(super) fn restore(&mut self, [flat, first_moments, second_moments]: [&[f32]; 3]) {
+        let Model { backend, weights, .. } = &mut self.model;
+        weights.flat = weights.upload_stored(backend, flat);
+        self.optimiser.first_moments = weights.upload_stored(backend, first_moments);
+        self.optimiser.second_moments = weights.upload_stored(backend, second_moments);
     }
 
     /// Takes a step, and returns the batch's loss for each word or byte.
     /// If the loss or the gradient is not finite it fails, and the weights stay as they were.
     pub fn step(&mut self, step: Step) -> Result<f32> {
         let mut loss_scale = self.model.backend.loss_scale();
-        let (sparse_rows, [loss, squares]) = loop {
+        let [loss, squares] = loop {
             let largest_pass = self.passes(step.batch).filter(|pass| pass.len() > 1).map(rows_in).max();
-            match (self.learn(step, loss_scale), largest_pass) {
+            match (self.start(step, loss_scale), largest_pass) {
                 (Err(error), Some(rows)) if error.is_out_of_memory() => {
                     self.pass_words = rows / 2;
                     log::warn!("the GPU is out of memory, so spanwise lowers train.pass_words to {}", self.pass_words);
                 }
-                (Ok((_, [_, squares])), _) if loss_scale > 1.0 && !squares.is_finite() => loss_scale /= 16.0,
-                (learned, _) => break learned?,
+                (started, _) => match self.finish(step, started?)? {
+                    [_, squares] if loss_scale > 1.0 && !squares.is_finite() => loss_scale /= 16.0,
+                    totals => break totals,
+                },
             }
-            self.prepared = None;
-            self.model.backend.zero(self.gradients.flat.view_mut());
+            self.forget_gradients();
         };
         if let Some((what, _)) = [("loss", loss), ("gradient", squares)].iter().find(|(_, total)| !total.is_finite()) {
             return Err(
                 Error::new(format!("the {what} is not finite at step {}", step.number + 1)).or_kind(ErrorKind::Model)
             );
         }
-        let update = Update {
-            settings: &self.settings,
-            schedule: StepSchedule::at(&self.settings, step.number, step.steps),
-            step: step.number,
-            gradient_norm: f64::from(squares).sqrt() / f64::from(loss_scale),
-            loss_scale,
-        };
-        self.optimiser.step(&self.model.backend, &mut self.model.weights, &mut self.gradients, &sparse_rows, update);
-        Ok(loss / loss_scale)
+        Ok(loss / loss_scale * (step.batch.usual_rows / rows_in(&step.batch.examples) as f32))
     }
 
-    fn passes<'a>(&self, batch: &'a [&'a Example<'a>]) -> impl Iterator<Item = &'a [&'a Example<'a>]> + use<'a, B> {
-        split_by_rows(batch, |example| example.passage.rows(), self.pass_words)
+    /// Sets the whole step going, and gives its totals. If this fails, the weights stay as they were.
+    fn start(&mut self, step: Step, loss_scale: f32) -> Result<Matrix<B>> {
+        if self.ahead.as_ref().is_some_and(|(number, _)| *number != step.number) {
+            self.forget_gradients();
+        }
+        let Learned { sparse_rows, totals } = match self.ahead.take() {
+            Some((_, learned)) => learned?,
+            None => self.learn(step, loss_scale)?,
+        };
+        let schedule = StepSchedule::at(&self.settings, step.number, step.steps);
+        let update = Update { settings: &self.settings, schedule, step: step.number, loss_scale };
+        let Model { backend, weights, .. } = &mut self.model;
+        self.optimiser.step(backend, weights, &mut self.gradients, &sparse_rows, totals.view(), update)?;
+        backend.start_step()?;
+        Ok(totals)
+    }
+
+    /// Waits for a step's totals. Meanwhile a GPU is given the next step, all but its change of the weights.
+    fn finish(&mut self, step: Step, totals: Matrix<B>) -> Result<[f32; 2]> {
+        if let Some(batch) = step.next.filter(|_| B::QUEUES_WORK) {
+            let next = Step { batch, next: None, number: step.number + 1, ..step };
+            self.ahead = Some((next.number, self.learn(next, self.model.backend.loss_scale())));
+        }
+        let totals = self.model.backend.download_started(totals.view())?;
+        Ok([totals[0], totals[1]])
+    }
+
+    /// Drops the gradients of a step that is not taken, with its failure. A broken device goes on failing.
+    fn forget_gradients(&mut self) {
+        self.ahead = None;
+        let _ = self.model.backend.start_step();
+        self.model.backend.zero(self.gradients.flat.view_mut());
+    }
+
+    fn passes<'a>(&self, batch: &'a Minibatch<'a>) -> impl Iterator<Item = &'a [&'a Example<'a>]> + use<'a, B> {
+        split_by_rows(&batch.examples, |example| example.passage.rows(), self.pass_words)
     }
 
     fn rng(&self, step: usize, pass: u64) -> Option<Random> {
         Some(Random::new(self.settings.seed).named("steps").child(step as u64).child(pass))
     }
 
-    fn prepare(&self, examples: &[&Example], rng: Option<Random>) -> Batch<B> {
-        Batch::new(&self.model.backend, &self.model.config, &passages_of(examples), rng)
-    }
-
-    /// Adds to the gradients, and gives the loss and the gradient's squared norm.
-    fn learn(&mut self, step: Step, loss_scale: f32) -> Result<(SparseRows<B>, [f32; 2])> {
-        let Model { backend, network, weights, .. } = &self.model;
+    /// Adds to the gradients.
+    fn learn(&mut self, step: Step, loss_scale: f32) -> Result<Learned<B>> {
+        let Model { backend, config, network, weights } = &self.model;
         let (sets, schedule) = (step.sets, StepSchedule::at(&self.settings, step.number, step.steps));
-        let scale = loss_scale / rows_in(step.batch) as f32;
+        let scale = loss_scale / step.batch.usual_rows;
 
+        backend.begin_step();
         let mut totals = Matrix::zeros(backend, 1, 2);
         for (pass, examples) in (0..).zip(self.passes(step.batch)) {
             let cx = Context { backend, weights, rng: self.rng(step.number, pass) };
-            let mut batch = match self.prepared.take() {
-                Some((number, batch)) if number == step.number => batch,
-                _ => self.prepare(examples, cx.rng),
-            };
+            let mut batch = Batch::new(backend, config, &passages_of(examples), cx.rng);
             self.frozen.lock().expect("only this thread locks it").supply(
                 &self.model,
                 &passages_of(examples),
@@ -145,18 +186,10 @@ impl<B: Training> Learner<B> {
         }
         let sparse_rows = SparseRows::take(backend, &mut self.gradients);
         sparse_rows.sum_squares(backend, weights, &self.gradients, totals.columns_mut(1..2));
-        if let Some(examples) = self.passes(step.next).next().filter(|_| B::QUEUES_WORK) {
-            self.prepared = Some((step.number + 1, self.prepare(examples, self.rng(step.number + 1, 0))));
-        }
-        let totals = backend.download(totals.view())?;
-        Ok((sparse_rows, [totals[0], totals[1]]))
+        Ok(Learned { sparse_rows, totals })
     }
 }
 
 fn passages_of<'a>(examples: &[&'a Example<'a>]) -> Vec<&'a Passage<'a>> {
     examples.iter().map(|example| &example.passage).collect()
-}
-
-fn rows_in(examples: &[&Example]) -> usize {
-    examples.iter().map(|example| example.passage.rows()).sum()
 }

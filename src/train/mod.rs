@@ -1,5 +1,6 @@
 //! Training: settings, the loop, the optimiser and its schedule, and checkpoints.
 
+mod batches;
 mod byte_windows;
 mod examples;
 mod from_scratch;
@@ -15,6 +16,9 @@ mod trainer;
 mod unlearnable;
 mod warm_start;
 
+#[cfg(test)]
+pub use batches::Minibatch;
+pub use batches::{batches, goes_by_length};
 pub use examples::{Example, Examples, annotate};
 pub use learner::{Learner, Step};
 pub use presets::{PRESETS, SettingsTable};

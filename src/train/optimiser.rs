@@ -2,7 +2,8 @@
 
 use super::schedule::StepSchedule;
 use super::settings::{OptimiserKind, TrainSettings};
-use crate::backend::{AdamState, AdamStep, Mat, MatMut, Matrix, Shape, Training};
+use crate::backend::{AdamState, AdamStep, Clipping, Mat, MatMut, Matrix, Shape, Training};
+use crate::error::Result;
 use crate::nn::{Gradients, Group, Weights};
 
 /// Adam's state, laid out as the flat weights are.
@@ -18,8 +19,7 @@ pub struct Update<'a> {
     pub schedule: StepSchedule,
     /// Counted from 0.
     pub step: usize,
-    pub gradient_norm: f64,
-    /// By this factor the gradients are too large. Their norm is not.
+    /// By this factor the gradients are too large.
     pub loss_scale: f32,
 }
 
@@ -48,17 +48,18 @@ impl<B: Training> Optimiser<B> {
         Self { first_moments: zeros(), second_moments: zeros() }
     }
 
-    /// Moves the weights, and leaves the gradients at zero.
+    /// Moves the weights and leaves the gradients at zero, unless one of the [`Clipping::totals`] is not finite.
     pub fn step(
         &mut self,
         backend: &B,
         weights: &mut Weights<B>,
         gradients: &mut Gradients<B>,
         sparse_rows: &SparseRows<B>,
+        totals: Mat<B>,
         update: Update,
-    ) {
-        let Update { settings, schedule, step, gradient_norm, loss_scale } = update;
-        let clipped = settings.clip > 0.0 && gradient_norm > settings.clip;
+    ) -> Result<()> {
+        let Update { settings, schedule, step, loss_scale } = update;
+        let clipping = Clipping { totals, limit: settings.clip };
         let correction = |beta: f64, steps: usize| (1.0 - beta.powf(steps as f64)) as f32;
         for segment in weights.segments.iter().filter(|segment| !segment.columns.is_empty()) {
             let rate = if segment.group == Group::Pretrained { settings.transformer_rate } else { settings.rate };
@@ -71,18 +72,22 @@ impl<B: Training> Optimiser<B> {
                 epsilon: settings.epsilon as f32,
                 correction1: correction(schedule.beta1, step + 1),
                 correction2: correction(settings.beta2, step + 1),
-                gradient_scale: if clipped { (settings.clip / gradient_norm) as f32 } else { 1.0 } / loss_scale,
+                gradient_scale: 1.0 / loss_scale,
                 l2: (decay_if(OptimiserKind::Adam) + decay_if(OptimiserKind::Nadam)) as f32,
                 decay: decay_if(OptimiserKind::Adamw) as f32,
                 nesterov: (settings.optimiser == OptimiserKind::Nadam).then(|| correction(schedule.beta1, step + 2)),
             };
             let mut flats = [&mut weights.flat, &mut gradients.flat, &mut self.first_moments, &mut self.second_moments];
             if segment.group == Group::Rows {
-                sparse_rows.0.iter().for_each(|(shape, rows)| backend.adam_rows(step, rows, state(&mut flats, *shape)));
+                for (shape, rows) in &sparse_rows.0 {
+                    backend.adam_clipped(step, clipping, Some(rows), state(&mut flats, *shape))?;
+                }
             } else {
-                backend.adam(step, state(&mut flats, Shape::dense(segment.columns.start, 1, segment.columns.len())));
+                let shape = Shape::dense(segment.columns.start, 1, segment.columns.len());
+                backend.adam_clipped(step, clipping, None, state(&mut flats, shape))?;
             }
         }
+        Ok(())
     }
 }
 

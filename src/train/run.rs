@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use super::batches::{batches, goes_by_length, rows_in};
 use super::progress::Eta;
 use super::run_folder::{RunFolder, TrainerState};
 use super::{Examples, Learner, Progress, Step, Trained};
@@ -39,19 +40,22 @@ impl<B: Training> Run<'_, B> {
             let bytes = (self.learner.settings.frozen_cache_mb * 1e6) as usize;
             self.learner.frozen = Arc::new(Mutex::new(FrozenCache::new(bytes)));
         }
+        if first_step == 0 {
+            self.position.by_length = goes_by_length::<B>(&self.learner.settings, &self.learner.model.config.settings);
+        }
 
         for epoch in first_step / epoch_steps..epochs {
-            let order =
-                self.examples.shuffled(Random::new(self.learner.settings.seed).named("order").child(epoch as u64));
+            let random = Random::new(self.learner.settings.seed).named("order").child(epoch as u64);
+            let batches = batches(&self.examples.shuffled(random), batch_size, self.position.by_length, random);
             let (epoch_started, mut words) = (Instant::now(), 0);
             eta.begin_epoch(epoch_started, self.position.step);
-            for (index, batch) in order.chunks(batch_size).enumerate().skip(self.position.step % epoch_steps) {
-                let next = order.chunks(batch_size).nth(index + 1).unwrap_or_default();
+            for (index, batch) in batches.iter().enumerate().skip(self.position.step % epoch_steps) {
+                let next = batches.get(index + 1);
                 let step = Step { batch, next, sets: &self.examples.sets, number: self.position.step, steps };
                 let loss = self.learner.step(step).map_err(|error| self.stopped(error))?;
                 self.position.step += 1;
                 self.position.epoch_loss += f64::from(loss);
-                words += batch.iter().map(|example| example.passage.rows()).sum::<usize>();
+                words += rows_in(&batch.examples);
 
                 let step = self.position.step;
                 let mut progress = Progress {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Learner, Trained};
-use crate::backend::{Matrix, Training};
+use crate::backend::Training;
 use crate::checkpoint::store::{Storage, Tensor, TensorFile, write_tensors};
 use crate::checkpoint::{CHECKPOINT_FILE, Loaded, MODEL_FILE, holds_model};
 use crate::error::{Error, ErrorKind, InFile, OrKind, Result};
@@ -30,6 +30,9 @@ pub struct TrainerState {
     /// Whether the folder's model is still that of an earlier run. [`Loaded::open`] reads this too.
     #[serde(default)]
     pub replaces_model: bool,
+    /// Whether batches go by length. A run keeps to that on whatever device it goes on.
+    #[serde(default)]
+    pub by_length: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -170,11 +173,11 @@ impl RunFolder {
     }
 
     pub fn save_checkpoint<B: Training>(&self, learner: &mut Learner<B>, position: &TrainerState) -> Result<()> {
-        let (backend, state) = learner.state();
-        let tensor = |(name, flat): (&str, &mut Matrix<B>)| {
-            Ok((name.to_owned(), Tensor::new(vec![flat.cols()], backend.download(flat.view())?)))
-        };
-        self.write_checkpoint(position, &STATE_TENSORS.into_iter().zip(state).map(tensor).collect::<Result<Vec<_>>>()?)
+        let tensor = |(name, values): (&str, Vec<f32>)| (name.to_owned(), Tensor::new(vec![values.len()], values));
+        self.write_checkpoint(
+            position,
+            &STATE_TENSORS.into_iter().zip(learner.state()?).map(tensor).collect::<Vec<_>>(),
+        )
     }
 
     /// Keeps the model that is about to be overwritten, since this run may never finish. If one is kept already, the
@@ -213,14 +216,15 @@ impl RunFolder {
 
 /// Puts a checkpoint's weights and Adam state in place.
 pub fn restore<B: Training>(learner: &mut Learner<B>, checkpoint: &TensorFile) -> Result<()> {
-    let (backend, state) = learner.state();
-    for (name, flat) in STATE_TENSORS.into_iter().zip(state) {
+    let mut tensors = Vec::new();
+    for name in STATE_TENSORS {
         let tensor = checkpoint.tensor(name)?;
-        if tensor.shape != [flat.cols()] {
+        if tensor.shape != [learner.model.weights.stored_len()] {
             return Err(Error::new(format!("its {name} belong to a model of another size")).within(checkpoint.name()));
         }
-        *flat = Matrix::from_host(backend, 1, flat.cols(), tensor.as_slice());
+        tensors.push(tensor);
     }
+    learner.restore([0, 1, 2].map(|index| tensors[index].as_slice()));
     Ok(())
 }
 

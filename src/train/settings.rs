@@ -13,6 +13,8 @@ pub struct TrainSettings {
     pub seed: u64,
     pub epochs: usize,
     pub batch: usize,
+    #[serde(default)]
+    pub batching: Batching,
     pub pass_words: usize,
     #[serde(default)]
     pub frozen_cache_mb: f64,
@@ -38,6 +40,15 @@ pub enum OptimiserKind {
     Adam,
     Adamw,
     Nadam,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Batching {
+    #[default]
+    Auto,
+    Random,
+    Length,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -55,7 +55,8 @@ fn the_docs_give_the_calls_of_a_sentence_and_of_a_step() {
         let mut rows = Vec::new();
         for preset in ["bert", "attn-seq2biseq", "byte-ner"] {
             let model = tempdir().unwrap();
-            let step = step_calls(tiny(preset, &[]), model.path());
+            let mut step = step_calls(tiny(preset, &[]), model.path());
+            step.retain(|kind, _| kind != "node changed" && kind != "overlap");
             assert_eq!((step["download"], step["wait"], step.get("allocation")), (1, 1, None), "{preset}");
 
             let tagger = in_bf16(model.path());

@@ -9,6 +9,7 @@ mod counts;
 mod failures;
 mod kernels;
 mod planted_faults;
+mod steps;
 mod tagging;
 mod traffic;
 mod training;
@@ -57,7 +58,9 @@ fn traced(command: &mut Command) -> (Output, BTreeSet<String>) {
 /// Every kernel in `kernels/`, so that a new one cannot escape the checks.
 fn kernel_names() -> BTreeSet<String> {
     let source: String = files_in("kernels").iter().map(|file| fs::read_to_string(file).unwrap()).collect();
-    let name = |line: &str| Some(line.trim_start_matches("LEAN_").strip_prefix("KERNEL(")?.split_once(',')?.0.into());
+    let name = |line: &str| {
+        Some(line.split_once("KERNEL(").filter(|(kind, _)| !kind.contains(' '))?.1.split_once(',')?.0.into())
+    };
     source.lines().filter_map(name).collect()
 }
 

@@ -48,6 +48,11 @@ const KERNEL_MISTAKES: &[(&str, &str)] = &[
     ("HALF_GROUP_SHRINKS", "setmaxnreg"),
     ("NO_WARP_BARRIER", "shared memory that"),
     ("NO_SECOND_WARP_BARRIER", "race: "),
+    ("MEMBER_READ_EARLY", "with no barrier of the cluster between"),
+    ("MEMBER_OVERWRITTEN", "with no barrier of the cluster between"),
+    ("MEMBER_ENDS_EARLY", "a block may end while another reads its memory"),
+    ("CLUSTER_BARRIER_SKIPPED", "not all blocks reach the cluster's barrier"),
+    ("RANK_OUTSIDE", "a block that is not in the cluster"),
 ];
 
 const HOST_MISTAKES: &[(&str, &str)] = &[
@@ -75,6 +80,8 @@ const HOST_MISTAKES: &[(&str, &str)] = &[
     ("map-overlapping", "rows that overlap"),
     ("map-box-too-tall", "the box is out of range"),
     ("map-in-a-block", "a block of arguments that lacks their padding"),
+    ("partial-cluster", "not of whole clusters"),
+    ("other-cluster-size", "not the size of cluster"),
     ("leak", "memory was leaked"),
 ];
 

@@ -51,10 +51,10 @@ pub fn tiny(preset: &str, more: &[&str]) -> Trainer {
         _ => "",
     };
     let common = "encoder.units=18 head.units=21 head.label_size=5 transformer.layers=1 train.epochs=5 train.batch=2 \
-                  train.rate=0.01 train.transformer_rate=0.003";
+                  train.batching=random train.rate=0.01 train.transformer_rate=0.003";
     let transformer = format!("transformer.name={ROOT}/{TINY_BERT}");
     let settings = own.split_whitespace().chain(common.split_whitespace());
-    let mut trainer = Trainer::new(preset).unwrap().threads(1);
+    let mut trainer = Trainer::new(preset).unwrap().threads(1).precision(Precision::F32);
     for setting in settings.chain(preset.starts_with("bert").then_some(&*transformer)).chain(more.iter().copied()) {
         let (key, value) = setting.split_once('=').unwrap();
         trainer = trainer.set(key, value).unwrap();
@@ -74,14 +74,14 @@ fn losses_on(device: Device, trainer: &Trainer) -> Vec<f64> {
 }
 
 #[track_caller]
-fn assert_close(found: &[f64], expected: &[f64], tolerance: f64) {
+pub fn assert_close(found: &[f64], expected: &[f64], tolerance: f64) {
     let close = found.iter().zip(expected).all(|(found, expected)| (found / expected - 1.0).abs() < tolerance);
     assert!(close && found.len() == expected.len(), "{found:?} against {expected:?}");
 }
 
 fn entities(model: &Path, device: Device, mut documents: Vec<Document>) -> Vec<Vec<(usize, usize, String)>> {
     let mut options = Options::default();
-    (options.device, options.threads) = (device, Some(1));
+    (options.device, options.threads, options.precision) = (device, Some(1), Some(Precision::F32));
     let tagger = Tagger::open(model, &options).unwrap();
     take_calls();
     tagger.tag_documents(&mut documents).unwrap();
@@ -228,6 +228,7 @@ fn a_batch_that_does_not_fit_is_split_in_training() {
         let mut command = spanwise(standin, SMALL_CARD);
         command.args(["train", "--device", device, "--preset", "bert", "--transformer", TINY_BERT, "--epochs", "3"]);
         command.args(["--set", "transformer.dropout=0", "--set", "head.dropout=0", "--set", "train.rate=0.05"]);
+        command.args(["--precision", "f32"]);
         String::from_utf8(
             succeed(command.arg("--train").arg(&many).arg("--out").arg(folder.path().join(device))).stderr,
         )

@@ -90,3 +90,25 @@ fn the_pipeline_uses_the_instructions_that_cutlass_does() {
         assert!(theirs.contains(instruction), "CUTLASS has no {instruction}");
     }
 }
+
+/// The stand-in takes the cluster's barrier to order memory, which the forms marked `.relaxed` do not.
+#[test]
+#[ignore = "needs NVIDIA's tools; see docs/gpu-testing.md"]
+fn clusters_use_the_instructions_of_cute() {
+    let ours = fs::read_to_string(Path::new(ROOT).join("kernels/hardware.cuh")).unwrap();
+    let theirs = fs::read_to_string(StandIn::get().packages.join(CUTLASS).join("cute/arch/cluster_sm90.hpp")).unwrap();
+    // The words of a function's instruction, after so many others.
+    let instruction = |text: &str, function: &str, skipped: usize| {
+        let body = text.split_once(&format!(" {function}(")).unwrap().1;
+        let quoted = body.split("asm").nth(1 + skipped).unwrap().split('"').nth(1).unwrap();
+        quoted.trim_end_matches("\\n").split_whitespace().collect::<Vec<_>>().join(" ")
+    };
+    for (function, skipped, in_cute) in [
+        ("cluster_barrier", 0, "cluster_arrive"),
+        ("cluster_barrier", 1, "cluster_wait"),
+        ("cluster_rank", 0, "block_rank_in_cluster"),
+        ("read_member", 0, "set_block_rank"),
+    ] {
+        assert_eq!(instruction(&ours, function, skipped), instruction(&theirs, in_cute, 0));
+    }
+}

@@ -14,7 +14,7 @@ struct Cubin {
     struct Function {
         // Arguments that are aligned to more than 16 bytes start after some padding, which counts among their bytes.
         size_t argument_bytes = 0, argument_padding = 0, static_shared_bytes = 0;
-        unsigned max_threads = 0, registers = 0;
+        unsigned max_threads = 0, registers = 0, members = 1;
     };
 
     int architecture = 0, cuda_major = 0;
@@ -68,8 +68,10 @@ private:
 
     void read_attributes(const std::string& name, const char* start, size_t bytes) {
         constexpr int MAX_THREADS = 0x05, KPARAM_INFO = 0x17, CBANK_PARAM_SIZE = 0x19, CUDA_API_VERSION = 0x37;
+        constexpr int CTA_PER_CLUSTER = 0x3d;
         for_each_attribute(start, bytes, [&](int kind, const char* next) {
             if (kind == MAX_THREADS) functions[name].max_threads = at<uint32_t>(next + 4);
+            if (kind == CTA_PER_CLUSTER) functions[name].members = at<uint32_t>(next + 4);
             if (kind == KPARAM_INFO) functions[name].argument_padding = at<uint16_t>(next + 10);
             if (kind == CBANK_PARAM_SIZE) functions[name].argument_bytes = at<uint16_t>(next + 2);
             if (kind == CUDA_API_VERSION) cuda_major = at<uint32_t>(next + 4) / 10;

@@ -247,6 +247,21 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
     return function->dynamic_shared_limit = value, CUDA_SUCCESS;
 }
 
+CUresult cuOccupancyMaxActiveClusters(int* clusters, CUfunction function, const CUlaunchConfig* config) {
+    IN_CONTEXT;
+    const unsigned members = function->compiled.members;
+    REQUIRE(d.architecture >= 90, NOT_SUPPORTED, "a card without clusters");
+    REQUIRE(config->numAttrs == 1 && config->attrs[0].id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, NOT_SUPPORTED,
+            "attributes");
+    const auto size = config->attrs[0].value.clusterDim;
+    REQUIRE(size.x == members && size.y == 1 && size.z == 1 && config->gridDimX % members == 0, INVALID_CLUSTER_SIZE,
+            "not the size of cluster that the kernel was compiled for");
+    REQUIRE(config->blockDimX == function->compiled.max_threads &&
+                config->sharedMemBytes <= function->dynamic_shared_limit,
+            INVALID_VALUE, "a block that the kernel cannot have");
+    return *clusters = d.clusters, CUDA_SUCCESS;
+}
+
 CUresult standin::check_launch(const CUDA_KERNEL_NODE_PARAMS& wanted, CheckedLaunch& checked) {
     const CUfunction function = wanted.func;
     const unsigned blocks = wanted.gridDimX, threads = wanted.blockDimX, shared_bytes = wanted.sharedMemBytes;
@@ -257,6 +272,9 @@ CUresult standin::check_launch(const CUDA_KERNEL_NODE_PARAMS& wanted, CheckedLau
             NOT_SUPPORTED, name + ": not one-dimensional");
     REQUIRE(blocks > 0 && blocks <= INT32_MAX, INVALID_VALUE,
             name + ": a grid of " + std::to_string(blocks) + " blocks");
+    REQUIRE(int(function->compiled.members) == kernel.members && blocks % kernel.members == 0 &&
+                (kernel.members == 1 || (kernel.members <= MAX_MEMBERS && driver().clusters > 0)),
+            INVALID_CLUSTER_SIZE, name + ": a grid that is not of whole clusters, or of clusters that the card lacks");
     REQUIRE(threads <= MAX_THREADS && threads == function->compiled.max_threads && int(threads) == kernel.threads,
             INVALID_VALUE, name + ": a block of " + std::to_string(threads) + " threads");
     REQUIRE(shared_bytes <= function->dynamic_shared_limit, INVALID_VALUE,

@@ -43,6 +43,8 @@ struct Driver {
     const size_t capacity = number("MEMORY", 8L << 30);
     // Few, so that loops over the grid go round more than once.
     const int multiprocessors = number("MULTIPROCESSORS", 2);
+    // How many run at once.
+    const int clusters = number("CLUSTERS", multiprocessors / MAX_MEMBERS + 1);
     const Order order = std::map<std::string, Order>{
         {"forward", Order::forward},
         {"reverse", Order::reverse},

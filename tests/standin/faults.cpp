@@ -105,6 +105,16 @@ int main(int, char** words) {
     MUST(cuLaunchKernel(pipeline, 1, 1, 1, 2 * BLOCK, 1, 1, 18 << 10, stream, as_block ? nullptr : list,
                         as_block ? block : nullptr));
 
+    CUfunction clustered;
+    CUlaunchAttribute members = {CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION};
+    members.value.clusterDim = {make("other-cluster-size") ? 1u : BLOCKS, 1, 1};
+    const CUlaunchConfig cluster = {BLOCKS, 1, 1, BLOCK, 1, 1, in_bytes, stream, &members, 1};
+    int clusters;
+    MUST(cuModuleGetFunction(&clustered, module, "planted_cluster"));
+    MUST(cuOccupancyMaxActiveClusters(&clusters, clustered, &cluster));
+    MUST(cuLaunchKernel(clustered, 2 * BLOCKS - make("partial-cluster"), 1, 1, BLOCK, 1, 1, in_bytes, stream, nullptr,
+                        extra));
+
     // The first again, as a graph of two nodes, and a third that overlaps the second.
     const CUDA_KERNEL_NODE_PARAMS launch = {function, BLOCKS, 1, 1, BLOCK, 1, 1, in_bytes, nullptr, extra};
     CUgraph graph;

@@ -10,6 +10,7 @@ enum Mistake {
     NO_BARRIER_INIT, NO_INIT_FENCE, NO_BOX_WAIT, WRONG_PARITY, TOO_FEW_BYTES, TOO_MANY_BYTES, UNBOUNDED_WAIT,
     NO_EMPTY_WAIT, EARLY_RELEASE, TOO_FEW_ARRIVALS, MISALIGNED_BOX, BOX_PAST_END, NO_MAP, TOO_MANY_REGISTERS,
     HALF_GROUP_SHRINKS, NO_WARP_BARRIER, NO_SECOND_WARP_BARRIER,
+    MEMBER_READ_EARLY, MEMBER_OVERWRITTEN, MEMBER_ENDS_EARLY, CLUSTER_BARRIER_SKIPPED, RANK_OUTSIDE,
 };
 
 constexpr int BLOCK = 128, BLOCKS = 2;
@@ -141,4 +142,20 @@ LEAN_KERNEL(planted_pipeline, 2 * BLOCK, PlantedPipelineArgs, 2) {
         if (!make(NO_SECOND_WARP_BARRIER)) warp_barrier();
     }
 #endif
+}
+
+// Twice, the blocks of a cluster each put a number in shared memory and read the other's.
+CLUSTER_KERNEL(planted_cluster, BLOCK, PlantedArgs, BLOCKS) {
+    const auto make = [&](Mistake mistake) { return args.mistake == mistake; };
+    float* place = dynamic_shared() + thread_index();
+    const int other = (cluster_rank() ^ 1) + (make(RANK_OUTSIDE) ? BLOCKS : 0);
+    if (make(CLUSTER_BARRIER_SKIPPED) && cluster_rank() == 1) return;
+    for (int turn = 0; turn < 2; ++turn) {
+        *place = block_index() + 10 * turn;
+        if (make(MEMBER_READ_EARLY) && turn == 1) barrier();
+        else cluster_barrier();
+        const float theirs = read_member(place, other);
+        if (make(NONE) && theirs != (block_index() ^ 1) + 10 * turn) trap();
+        if (!make(turn == 0 ? MEMBER_OVERWRITTEN : MEMBER_ENDS_EARLY)) cluster_barrier();
+    }
 }

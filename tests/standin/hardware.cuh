@@ -7,13 +7,15 @@
 
 #define DEVICE inline __attribute__((always_inline))
 #define UNROLL
+#define UNROLL_4
 #define ROLLED
 
-#define KERNEL(name, threads, Args)                                                                       \
-    static void name(const Args args);                                                                    \
-    static const bool name##_added = standin::add_kernel(                                                 \
-        {#name, threads, sizeof(Args), [](const void* args) { name(*static_cast<const Args*>(args)); }}); \
+#define CLUSTER_KERNEL(name, threads, Args, members)                                                               \
+    static void name(const Args args);                                                                             \
+    static const bool name##_added = standin::add_kernel(                                                          \
+        {#name, threads, sizeof(Args), [](const void* args) { name(*static_cast<const Args*>(args)); }, members}); \
     static void name(const Args args)
+#define KERNEL(name, threads, Args) CLUSTER_KERNEL(name, threads, Args, 1)
 #define LEAN_KERNEL(name, threads, Args, blocks) KERNEL(name, threads, Args)
 
 #define SHARED(Type, name) Type& name = *static_cast<Type*>(standin::static_shared(sizeof(Type), alignof(Type)))
@@ -21,6 +23,7 @@
 using float4 = standin::Floats;
 using standin::block_count;
 using standin::block_index;
+using standin::cluster_rank;
 using standin::commit_copies;
 using standin::copy_async;
 using standin::follow_earlier_kernels;
@@ -28,6 +31,7 @@ using standin::load2;
 using standin::load4;
 using standin::prefetch;
 using standin::publish_shared;
+using standin::read_member;
 using standin::shared_address;
 using standin::store2;
 using standin::store4;
@@ -39,6 +43,9 @@ DEVICE void barrier(const char* file = __builtin_FILE(), int line = __builtin_LI
 }
 DEVICE void warp_barrier(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
     standin::warp_barrier({file, line});
+}
+DEVICE void cluster_barrier(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+    standin::cluster_barrier({file, line});
 }
 DEVICE void trap() { standin::fault("trap"); }
 DEVICE float infinity() { return __builtin_inff(); }

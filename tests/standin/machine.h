@@ -8,6 +8,8 @@ struct Kernel {
     int threads;
     unsigned long argument_bytes;
     void (*run)(const void* arguments);
+    // The blocks of a cluster.
+    int members = 1;
 };
 
 bool add_kernel(const Kernel& kernel);
@@ -25,12 +27,15 @@ struct Site {
 int thread_index() __attribute__((const));
 int block_index() __attribute__((const));
 int block_count() __attribute__((const));
+int cluster_rank() __attribute__((const));
 
 void* static_shared(unsigned long bytes, unsigned long alignment);
 void* dynamic_shared();
 
 void barrier(Site site);
 void warp_barrier(Site site);
+void cluster_barrier(Site site);
+float read_member(const float* place, int rank);
 unsigned shuffle_xor(unsigned value, int mask, Site site);
 unsigned ballot(bool vote, Site site);
 

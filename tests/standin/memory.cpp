@@ -16,8 +16,9 @@
 namespace standin {
 namespace {
 
-// Addresses are never used twice, so a freed buffer stays out of bounds. Shared memory lies at the front.
-constexpr size_t GUARD = 64 << 10, SHARED_SPACE = 512 << 10;
+// Addresses are never used twice, so a freed buffer stays out of bounds. Shared memory lies at the front, for each
+// block of a cluster in turn.
+constexpr size_t GUARD = 64 << 10, MEMBER_SPACE = 512 << 10, SHARED_SPACE = MAX_MEMBERS * MEMBER_SPACE;
 
 // A record is one of these states, or a stamp: an interval's number and then a thread's.
 using Stamp = uint64_t;
@@ -29,13 +30,16 @@ const bool is_lenient = only_counts || getenv("SPANWISE_STANDIN_LENIENT");
 
 char* arena;
 Stamp* writers;
-Stamp shared_readers[SHARED_SPACE / 4];
+// The last to read each word: of its own block, and of the others in the cluster.
+Stamp shared_readers[SHARED_SPACE / 4], member_readers[SHARED_SPACE / 4], last_member_reader;
 size_t next_free = SHARED_SPACE;
 size_t shared_bytes;
+int members = 1;
+char* own_shared;
 bool shared_is_static;
 
-// The lowest stamps of this launch, block and interval, and the running thread's.
-Stamp launch_floor, block_floor, interval_floor = INTERVAL, running;
+// The lowest stamps of this launch, cluster, round, turn and interval, and the running thread's.
+Stamp launch_floor, block_floor, round_floor, turn_floor, interval_floor = INTERVAL, running;
 // The stamp of what any lane of the running warp did before their last `warp_barrier`.
 Stamp running_warp;
 
@@ -77,10 +81,15 @@ void mark(const void* start, size_t bytes, Stamp record) {
     std::fill_n(writers + offset_of(start) / 4, (bytes + 3) / 4, record);
 }
 
-void resize_shared(size_t bytes) {
-    if (only_counts) return;
-    mark(arena + GUARD, shared_bytes, UNMAPPED);
-    mark(arena + GUARD, shared_bytes = bytes, FRESH);
+void mark_shared(Stamp record) {
+    for (int member = 0; member < members && !only_counts; ++member)
+        mark(arena + member * MEMBER_SPACE + GUARD, shared_bytes, record);
+}
+
+void resize_shared(size_t bytes, int blocks = 1) {
+    mark_shared(UNMAPPED);
+    shared_bytes = bytes, members = blocks;
+    mark_shared(FRESH);
 }
 
 [[noreturn]] __attribute__((noinline, cold)) void explain(const char* access, size_t word) {
@@ -91,11 +100,14 @@ void resize_shared(size_t bytes) {
     if (writer == IN_BOX) fault("%s of shared memory that the copy engine fills", access);
     if (writer == IN_FLIGHT) fault("%s of shared memory before the wait for its asynchronous copy", access);
     if (writer < block_floor) fault("race: %s of global memory that another block wrote", access);
+    if (writer < turn_floor || (word < SHARED_SPACE / 4 && word * 4 / MEMBER_SPACE != size_t(cluster_rank())))
+        fault("race: %s of %s memory that another block wrote, with no barrier of the cluster between", access, space);
     fault("race: %s of %s memory that thread %d wrote, with no barrier between", access, space, int(writer % INTERVAL));
 }
 
 inline bool races_with(Stamp writer) {
-    return writer >= launch_floor && (writer < block_floor || (writer >= interval_floor && writer != running));
+    if (writer >= turn_floor) return writer >= interval_floor && writer != running;
+    return writer >= launch_floor && (writer < block_floor || writer >= round_floor);
 }
 
 inline void read_word(size_t word) {
@@ -116,6 +128,8 @@ inline void write_word(size_t word) {
     if ((writers[word] < UPLOADED && writers[word] != FRESH) || races_with(writers[word])) explain("write", word);
     if (word < SHARED_SPACE / 4 && shared_readers[word] >= interval_floor && shared_readers[word] != running)
         fault("race: write of shared memory that another thread read, with no barrier between");
+    if (word < SHARED_SPACE / 4 && members > 1 && member_readers[word] >= round_floor)
+        fault("race: write of shared memory that another block read, with no barrier of the cluster between");
     writers[word] = running;
 }
 
@@ -183,13 +197,33 @@ void begin_launch() {
     launch_floor = interval_floor += INTERVAL;
 }
 
-void begin_block(size_t dynamic_shared_bytes) {
+void begin_cluster(int blocks, size_t dynamic_shared_bytes) {
     block_floor = interval_floor += INTERVAL;
     shared_is_static = false;
     forget_products();
     forget_pipeline();
     std::fill_n(warp_spans, MAX_THREADS / WARP, Span{});
-    resize_shared(dynamic_shared_bytes);
+    resize_shared(dynamic_shared_bytes, blocks);
+}
+
+void begin_round() { round_floor = interval_floor += INTERVAL; }
+
+void begin_turn(int member) {
+    turn_floor = interval_floor += INTERVAL;
+    own_shared = arena + member * MEMBER_SPACE + GUARD;
+}
+
+bool round_has_read_members() { return last_member_reader >= round_floor; }
+
+float read_member(const float* place, int rank) {
+    if (!is_shared(place) || rank < 0 || rank >= members) fault("read of a block that is not in the cluster");
+    const float* theirs = place + (rank - cluster_rank()) * ptrdiff_t{MEMBER_SPACE / 4};
+    if (only_counts) return *theirs;
+    if (theirs == place) return check<read_word>(place, 4, 4), *place;
+    const size_t word = offset_of(theirs) / 4;
+    if (writers[word] < UPLOADED || races_with(writers[word])) explain("read", word);
+    member_readers[word] = last_member_reader = running;
+    return *theirs;
 }
 
 void begin_interval() { interval_floor += INTERVAL; }
@@ -245,6 +279,7 @@ void hand_to_copy_engine(void* start, size_t bytes) {
 }
 
 void* static_shared(unsigned long bytes, unsigned long alignment) {
+    if (members > 1) fault("static shared memory in a cluster is not emulated");
     if (!shared_is_static && shared_bytes > 0) fault("static and dynamic shared memory in one kernel");
     // Only as aligned as the type asks, so that a missing `alignas` shows.
     if (!shared_is_static) resize_shared(alignment + bytes), mark(arena + GUARD, alignment, UNMAPPED);
@@ -252,7 +287,7 @@ void* static_shared(unsigned long bytes, unsigned long alignment) {
     return arena + GUARD + alignment;
 }
 
-void* dynamic_shared() { return arena + GUARD; }
+void* dynamic_shared() { return own_shared; }
 
 Floats load4(const float* from) {
     check<read_word>(from, 16, 16);

@@ -11,7 +11,7 @@
 
 namespace standin {
 
-constexpr int WARP = 32, MAX_THREADS = 1024;
+constexpr int WARP = 32, MAX_THREADS = 1024, MAX_MEMBERS = 8;
 // The bytes of all addresses that the card may ever hand out.
 constexpr size_t ARENA = size_t{64} << 30;
 
@@ -70,7 +70,11 @@ void set_overlap(bool overlaps);
 
 // An interval is what lies between two barriers of one block.
 void begin_launch();
-void begin_block(size_t dynamic_shared_bytes);
+// A round is what lies between two barriers of a cluster, and each block has a turn in it. A block alone is a cluster.
+void begin_cluster(int members, size_t dynamic_shared_bytes);
+void begin_round();
+void begin_turn(int member);
+bool round_has_read_members();
 void begin_interval();
 void set_running_thread(int thread);
 void check_read(const void* address, size_t bytes, size_t alignment);

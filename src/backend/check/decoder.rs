@@ -33,6 +33,15 @@ const SIZES: [Size; 10] = [
     Size { lengths: CROWD, ..SMALL },
 ];
 
+/// Under attention, a GPU that has clusters spreads a pass of this many units over one.
+const SPREAD: Size = Size { lengths: &[4, 0, 1], units: 67, labels: 11, extra: 25 };
+const SPREAD_SIZES: [Size; 4] = [
+    Size { lengths: &[35], units: 64, labels: 1, extra: 1 },
+    Size { lengths: &[17, 16, 17, 15, 17, 17, 16, 17, 0, 2], ..SPREAD },
+    Size { lengths: &[2, 1], units: 256, labels: 256, extra: 512 },
+    Size { lengths: &[2; 60], ..SPREAD },
+];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Labels {
     Given,
@@ -98,6 +107,20 @@ fn cases(values: &[Values]) -> Vec<Case> {
     cases
 }
 
+/// Cases with a name of their own, since they may launch other kernels.
+fn spread_cases(values: &[Values]) -> impl Iterator<Item = Case> {
+    let sizes = SPREAD_SIZES.into_iter().map(|size| (size, Values::Usual));
+    let cases = sizes.chain([Values::Usual].iter().chain(values).map(|&values| (SPREAD, values)));
+    (0..).zip(cases).map(|(index, (size, values))| Case {
+        size,
+        direction: if index % 2 == 0 { Direction::Forward } else { Direction::Backward },
+        attention: true,
+        prior: index % 3 != 0,
+        prepared: false,
+        values,
+    })
+}
+
 /// Attention's work grows with the square of the length, so each pass has only one such case.
 fn long(lengths: &'static [usize]) -> Case {
     let (size, values) = (Size { lengths, units: 1, ..SMALL }, Values::Usual);
@@ -106,7 +129,15 @@ fn long(lengths: &'static [usize]) -> Case {
 
 pub fn forward<B: Backend>(table: &mut Table<B>) {
     use Values::*;
-    for case in cases(&[Large, LargeKeys, Tied, SomeNotFinite, AllNan]) {
+    let values = [Large, LargeKeys, Tied, SomeNotFinite, AllNan];
+    for (case, labels) in spread_cases(&values)
+        .zip([Labels::Mixed, Labels::Chosen, Labels::Mixed, Labels::Given].into_iter().chain([Labels::Chosen; 6]))
+    {
+        case!(table, "decoder_wide", format!("{case}, labels {labels:?}"), case.limit(), |rig| decoder(
+            rig, case, labels
+        ));
+    }
+    for case in cases(&values) {
         for labels in [Labels::Given, Labels::Chosen, Labels::Mixed] {
             case!(table, "decoder", format!("{case}, labels {labels:?}"), case.limit(), |rig| decoder(
                 rig, case, labels
@@ -123,6 +154,9 @@ pub fn forward<B: Backend>(table: &mut Table<B>) {
 }
 
 pub fn backward<B: Training>(table: &mut Table<B>) {
+    for case in spread_cases(&[Values::Large, Values::LargeKeys]) {
+        case!(table, "decoder_wide_backward", case.to_string(), case.limit(), |rig| decoder_backward(rig, case));
+    }
     for case in cases(&[Values::Large, Values::LargeKeys]).into_iter().chain([long(&[250])]) {
         case!(table, "decoder_backward", case.to_string(), case.limit(), |rig| decoder_backward(rig, case));
     }
@@ -310,7 +344,10 @@ fn decoder_backward<B: Training>(rig: &mut Rig<B>, case: Case) {
         for (_, _, [d_inputs, d_recurrent, d_vector]) in matrices {
             rig.compare("d_inputs", &d_inputs);
             rig.compare("d_recurrent", &d_recurrent);
+            rig.compare_view("d_gates", d_inputs.columns(0..3 * d));
             if case.attention {
+                rig.compare_view("d_keys", d_inputs.columns(3 * d..4 * d));
+                rig.compare_view("d_values", d_inputs.columns(4 * d..d_inputs.cols()));
                 rig.compare("d_vector", &d_vector);
             }
         }

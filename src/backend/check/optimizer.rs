@@ -1,7 +1,7 @@
 //! Cases for the optimiser's operations.
 
 use super::{POINTWISE, Rig, SUMMED, Table};
-use crate::backend::{AdamState, AdamStep, Training};
+use crate::backend::{AdamState, AdamStep, Clipping, Training};
 
 /// The rate and the decays are large, so that a wrong term shows in one step.
 const ADAM: AdamStep = AdamStep {
@@ -34,6 +34,20 @@ pub fn cases<B: Training>(table: &mut Table<B>) {
         for (name, step) in [("AdamW", AdamStep { decay: 0.3, ..ADAM }), ("Nadam", NADAM)] {
             case!(table, "adam_rows", format!("{size}, {name}"), POINTWISE, |rig| adam_rows(rig, rows, cols, step));
         }
+    }
+    let (nan, infinity) = (f32::NAN, f32::INFINITY);
+    for (totals, limit, by_rows) in [
+        ([nan, 9.0], 1.0, false),
+        ([1.0, 9.0], 2.5, false),
+        ([1.0, 9.0], 2.0, true),
+        ([1.0, 9.0], 0.0, true),
+        ([1.0, infinity], 1.0, true),
+        ([1.0, nan], 0.0, false),
+        ([1.0, 400.0], 0.5, false),
+        ([1.0, 0.0], 1.0, false),
+    ] {
+        let name = format!("totals {totals:?}, limit {limit}, {}", if by_rows { "some rows" } else { "one row" });
+        case!(table, "adam_clipped", name, POINTWISE, |rig| adam_clipped(rig, totals, limit, by_rows));
     }
     // As for a word that no batch has held yet.
     let step = AdamStep { epsilon: 1e-8, ..ADAM };
@@ -68,6 +82,14 @@ fn adam<B: Training>(rig: &mut Rig<B>, len: usize, step: AdamStep, scale: f32) {
 fn adam_rows<B: Training>(rig: &mut Rig<B>, rows: usize, cols: usize, step: AdamStep) {
     let some = some_rows(rig, rows);
     update(rig, (rows, cols), 1.0, |backend, state| backend.adam_rows(step, &some, state));
+}
+
+fn adam_clipped<B: Training>(rig: &mut Rig<B>, totals: [f32; 2], limit: f64, by_rows: bool) {
+    let (totals, some) = (rig.input_of(1, 2, &totals), by_rows.then(|| some_rows(rig, 9)));
+    update(rig, (if by_rows { 9 } else { 1 }, 70), 1.0, |backend, state| {
+        let clipping = Clipping { totals: totals.view(), limit };
+        backend.adam_clipped(NADAM, clipping, some.as_ref(), state).expect("the totals can be read");
+    });
 }
 
 fn update<B: Training>(rig: &mut Rig<B>, (rows, cols): (usize, usize), scale: f32, step: impl Fn(&B, AdamState<B>)) {

@@ -8,6 +8,7 @@ use bytemuck::Pod;
 
 use super::arena::{Address, Block};
 use super::device::Device;
+use super::queue::Held;
 use crate::error::{Error, Result};
 
 pub struct Buffer<T> {
@@ -40,11 +41,15 @@ impl<T: Pod> Buffer<T> {
 
     /// Waits for all queued work, so that a kernel's failure comes out here.
     pub(super) fn to_host(&self, range: Range<usize>) -> Result<Vec<T>> {
+        self.to_host_with(range, Held::Start)
+    }
+
+    pub(super) fn to_host_with(&self, range: Range<usize>, held: Held) -> Result<Vec<T>> {
         assert!(range.end <= self.len, "values {range:?} of {}", self.len);
         let from = self.address()? + (range.start * size_of::<T>()) as Address;
         let mut values = vec![T::zeroed(); range.len()];
         // SAFETY: the range lies in the buffer.
-        unsafe { self.device.download(from, bytemuck::cast_slice_mut(&mut values)) }?;
+        unsafe { self.device.download(from, bytemuck::cast_slice_mut(&mut values), held) }?;
         Ok(values)
     }
 

@@ -6,7 +6,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use cudarc::driver::{DriverError, result};
 
 use super::arena::Address;
-use super::queue::Queue;
+use super::queue::{Held, Queue};
 use super::staging::{STAGING_BYTES, Staging};
 use crate::error::{Error, Result};
 
@@ -90,7 +90,7 @@ impl Device {
     ///
     /// # Safety
     /// `from` must lie in a live block, with as many bytes after it as `to` has.
-    pub unsafe fn download(&self, mut from: Address, mut to: &mut [u8]) -> Result<(), DriverError> {
+    pub unsafe fn download(&self, mut from: Address, mut to: &mut [u8], held: Held) -> Result<(), DriverError> {
         let mut landing = self.landing.lock().unwrap_or_else(PoisonError::into_inner);
         loop {
             let part = to.split_off_mut(..to.len().min(STAGING_BYTES)).expect("the part is no longer than the whole");
@@ -98,7 +98,7 @@ impl Device {
             unsafe {
                 landing.clear();
                 let pinned = landing.take(part.len());
-                let wait = self.queue().start_download(from, pinned)?;
+                let wait = self.queue().start_download(from, pinned, held)?;
                 wait.finish()?;
                 self.queue().end_download(wait)?;
                 part.copy_from_slice(pinned);
@@ -159,6 +159,10 @@ impl DeviceProperties {
     /// Only these cards have `wgmma`; later ones do not.
     pub fn is_hopper(&self) -> bool {
         self.capability == (9, 0)
+    }
+
+    pub fn has_clusters(&self) -> bool {
+        self.capability >= (9, 0)
     }
 
     /// What NVRTC is to compile for. Hopper's own instructions need the `a`.

@@ -3,8 +3,12 @@
 //! Runs with the same kernels in the same order share a bucket, which holds a graph for each size that has been met. A
 //! run takes the graph that is most like it, and changes the nodes whose arguments differ. Graphs are built node by
 //! node and never captured, so the stream stays free for other threads.
+//!
+//! Steps of training are never alike, so all with the same kernels share one graph. Most of its nodes are changed while
+//! the step before still runs.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::ptr;
 
 use cudarc::driver::sys::{self, CUDA_KERNEL_NODE_PARAMS as NodeParameters};
@@ -16,6 +20,7 @@ use super::launch::Launch;
 const FEWEST_LAUNCHES: usize = 8;
 const MOST_GRAPHS_IN_BUCKET: usize = 128;
 const MOST_BUCKETS: usize = 32;
+const MOST_KINDS_OF_STEP: usize = 256;
 /// An edge along which a kernel starts as soon as the one before it lets it.
 const PROGRAMMATIC: sys::CUgraphEdgeData = sys::CUgraphEdgeData {
     from_port: sys::CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC as u8,
@@ -29,6 +34,7 @@ pub struct Graphs {
     /// Whether the card and its driver can start a kernel before the last has ended.
     overlaps: bool,
     buckets: HashMap<Vec<sys::CUfunction>, Vec<Graph>>,
+    steps: HashMap<Vec<sys::CUfunction>, Option<Graph>>,
     given_up: bool,
 }
 
@@ -48,26 +54,56 @@ impl Graphs {
     ///
     /// # Safety
     /// As for [`Launch::start`], for each launch.
-    pub unsafe fn start(&mut self, run: &[Launch], stream: sys::CUstream) -> Result<(), DriverError> {
+    pub unsafe fn start(&mut self, run: &[Launch], is_step: bool, stream: sys::CUstream) -> Result<(), DriverError> {
         // SAFETY: the graph has just been made to equal the launches, for which the caller vouches.
         let launch = |graph: &Graph| unsafe { result::graph::launch(graph.executable, stream) };
-        match self.graph_for(run).and_then(|graph| graph.map(launch).transpose()) {
+        let graph = match run.len() < FEWEST_LAUNCHES || self.given_up {
+            true => Ok(None),
+            false if is_step => self.graph_for_step(run),
+            false => self.graph_for(run),
+        };
+        match graph.and_then(|graph| graph.map(launch).transpose()) {
             Ok(Some(())) => return Ok(()),
             Ok(None) => {}
-            Err(DriverError(code)) => {
-                log::warn!("kernels are launched one by one from now on, since the driver refuses a graph: {code:?}");
-                *self = Self { given_up: true, ..Self::default() };
-            }
+            Err(failure) => self.give_up(failure),
         }
         // SAFETY: the caller vouches for them.
         run.iter().try_for_each(|launch| unsafe { launch.start(stream) })
     }
 
-    fn graph_for(&mut self, run: &[Launch]) -> Result<Option<&Graph>, DriverError> {
-        if run.len() < FEWEST_LAUNCHES || self.given_up {
-            return Ok(None);
+    /// Brings the graph of a step that begins with these launches up to date with them.
+    pub fn anticipate_step(&mut self, beginning: &[Launch]) {
+        let kernels = kernels_of(beginning);
+        let mut fitting = self.steps.iter_mut().filter(|(all, _)| all.starts_with(&kernels));
+        if let Some(Err(failure)) =
+            fitting.find_map(|(_, graph)| graph.as_mut()).map(|graph| graph.change_to(beginning))
+        {
+            self.give_up(failure);
         }
-        let kernels: Vec<_> = run.iter().map(|launch| launch.function).collect();
+    }
+
+    fn give_up(&mut self, DriverError(code): DriverError) {
+        log::warn!("kernels are launched one by one from now on, since the driver refuses a graph: {code:?}");
+        *self = Self { given_up: true, ..Self::default() };
+    }
+
+    fn graph_for_step(&mut self, run: &[Launch]) -> Result<Option<&Graph>, DriverError> {
+        if self.steps.len() > MOST_KINDS_OF_STEP {
+            self.steps.clear();
+        }
+        let graph = match self.steps.entry(kernels_of(run)) {
+            Entry::Vacant(entry) => return Ok(entry.insert(None).as_ref()),
+            Entry::Occupied(entry) => entry.into_mut(),
+        };
+        match graph {
+            Some(graph) => graph.change_to(run)?,
+            None => *graph = Some(Graph::new(run, self.overlaps)?),
+        }
+        Ok(graph.as_ref())
+    }
+
+    fn graph_for(&mut self, run: &[Launch]) -> Result<Option<&Graph>, DriverError> {
+        let kernels = kernels_of(run);
         if !self.buckets.contains_key(&kernels) {
             if self.buckets.len() == MOST_BUCKETS {
                 self.buckets.clear();
@@ -124,6 +160,10 @@ impl Graph {
         }
         Ok(())
     }
+}
+
+fn kernels_of(run: &[Launch]) -> Vec<sys::CUfunction> {
+    run.iter().map(|launch| launch.function).collect()
 }
 
 fn as_node(launch: &Launch, call: impl FnOnce(&NodeParameters) -> sys::CUresult) -> Result<(), DriverError> {

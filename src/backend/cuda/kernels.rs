@@ -86,6 +86,27 @@ impl Kernels {
         unsafe { self.launch(name, grid, args(scratch)?) }
     }
 
+    /// How many of a kernel's clusters the card runs at once, if each is `grid`. A part of a card may run none.
+    pub fn clusters_at_once(&self, name: &'static CStr, grid: Grid) -> Result<usize> {
+        if !self.device.properties.has_clusters() {
+            return Ok(0);
+        }
+        let (function, mut clusters) = (self.modules.get(Kernel::named(&name.to_string_lossy()))?.function, 0);
+        // SAFETY: zeros are valid in both structures, and every pointer is to a live value.
+        unsafe {
+            let (mut size, mut config): (sys::CUlaunchAttribute, sys::CUlaunchConfig) = std::mem::zeroed();
+            [config.gridDimX, config.blockDimX, config.sharedMemBytes] =
+                [grid.blocks, grid.threads, grid.shared_bytes].map(|count| count as u32);
+            [config.gridDimY, config.gridDimZ, config.blockDimY, config.blockDimZ] = [1; 4];
+            size.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+            let members = &mut size.value.clusterDim;
+            (members.x, members.y, members.z) = (config.gridDimX, 1, 1);
+            (config.attrs, config.numAttrs) = (&raw mut size, 1);
+            sys::cuOccupancyMaxActiveClusters(&mut clusters, function, &config).result()?;
+        }
+        Ok(clusters as usize)
+    }
+
     fn function(&self, name: &'static CStr) -> Result<sys::CUfunction> {
         if let Some((_, loaded)) = self.used().get(name) {
             return Ok(loaded.function);

@@ -49,7 +49,7 @@ pub fn temporary(cuda: &Cuda, rows: usize, cols: usize) -> Result<Matrix<Cuda>> 
 
 /// `View` of common.cuh. The default is a matrix that was not given.
 #[repr(C)]
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct View {
     pub data: Address,
     pub stride: i64,

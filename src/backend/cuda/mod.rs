@@ -157,14 +157,6 @@ impl Cuda {
         self.on_device(work).map_err(|failure| self.failures().insert(thread, failure)).ok()
     }
 
-    /// `attempt` for an operation of training, whose steps are too large and too unlike each other for graphs.
-    fn attempt_now<T>(&self, work: impl FnOnce() -> Result<T>) -> Option<T> {
-        self.attempt(|| {
-            self.device.queue().stop_holding();
-            work()
-        })
-    }
-
     fn attempt_upload<T: Pod>(&self, values: &[T]) -> Buffer<T> {
         self.attempt(|| Buffer::from_host(&self.device, values))
             .unwrap_or_else(|| Buffer::lost(&self.device, values.len()))
@@ -172,7 +164,15 @@ impl Cuda {
 
     /// Does a download, or else hands over this thread's waiting failure, after which it may work again.
     fn attempt_download<T>(&self, download: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.failures().remove(&thread::current().id()).map_or(Ok(()), Err)?;
+        self.take_failure()?;
+        self.checked_download(download)
+    }
+
+    fn take_failure(&self) -> Result<()> {
+        self.failures().remove(&thread::current().id()).map_or(Ok(()), Err)
+    }
+
+    fn checked_download<T>(&self, download: impl FnOnce() -> Result<T>) -> Result<T> {
         self.on_device(|| download().and_then(|values| self.check_launched().map(|()| values)))
     }
 

@@ -74,6 +74,7 @@ impl Modules {
         Family::of_kernel(other) == Family::of_kernel(kernel)
             && format.is_none_or(|format| format == self.precision.to_string())
             && (self.device.properties.is_hopper() || !other.name.contains("wgmma"))
+            && (self.device.properties.has_clusters() || !other.name.contains("cluster"))
     }
 
     fn load(&self, kernel: &Kernel, code: &[u8]) -> Result<Loaded, DriverError> {

@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use super::cast::HalfMatrix;
 use super::memory::{Buffer, Floats, in_words, is_float_view};
+use super::queue::Held;
 use super::{
     Cuda, activation, attention, cast, elementwise, few_rows, linear, norm, optimiser, rotary, sequence, sums,
 };
@@ -38,13 +39,7 @@ impl Backend for Cuda {
     }
 
     fn download(&self, x: Mat<Self>) -> Result<Vec<f32>> {
-        x.dtype().assert_f32();
-        let shape = x.shape;
-        let mut values = self.attempt_download(|| x.data.words.to_host(shape.offset.min(shape.end())..shape.end()))?;
-        if shape.stride != shape.cols {
-            values = (0..shape.rows).flat_map(|row| &values[row * shape.stride..][..shape.cols]).copied().collect();
-        }
-        Ok(values)
+        self.attempt_download(|| download(x, Held::Start))
     }
 
     fn download_ints(&self, x: &Self::Ints) -> Result<Vec<u32>> {
@@ -210,7 +205,7 @@ impl Backend for Cuda {
     }
 
     fn decoders(&self, runs: Vec<DecoderRun<Self>>) {
-        self.attempt(|| runs.into_iter().try_for_each(|run| sequence::decoder(self, run)));
+        self.attempt(|| sequence::decoders(self, &runs));
     }
 
     fn decoder_beam(&self, pass: DecoderPass<Self>, choice: Choice<Self>, width: usize, labels: &mut Self::Ints) {
@@ -249,40 +244,40 @@ impl Training for Cuda {
         direction: Direction,
         boundary: u32,
     ) -> Result<Self::Ints> {
-        let previous = self.attempt_now(|| elementwise::previous_labels(self, labels, sequences, direction, boundary));
+        let previous = self.attempt(|| elementwise::previous_labels(self, labels, sequences, direction, boundary));
         Ok(previous.unwrap_or_else(|| Buffer::lost(&self.device, labels.len())))
     }
 
     fn linear_input_gradient(&self, d_out: Mat<Self>, weight: Mat<Self>, write: Write, d_x: MatMut<Self>) {
         let d_out = AsF32::new(self, d_out);
         write_as_f32(self, d_x, write, |d_x| {
-            self.attempt_now(|| linear::linear_input_gradient(self, d_out.view(), weight, write, d_x));
+            self.attempt(|| linear::linear_input_gradient(self, d_out.view(), weight, write, d_x));
         });
     }
 
     fn linear_weight_gradient(&self, d_out: Mat<Self>, x: Mat<Self>, d_weight: MatMut<Self>) {
         let (d_out, x) = (AsF32::new(self, d_out), AsF32::new(self, x));
-        self.attempt_now(|| linear::linear_weight_gradient(self, d_out.view(), x.view(), d_weight));
+        self.attempt(|| linear::linear_weight_gradient(self, d_out.view(), x.view(), d_weight));
     }
 
     fn sum_rows(&self, x: Mat<Self>, total: MatMut<Self>) {
-        self.attempt_now(|| sums::sum_rows(self, x, total));
+        self.attempt(|| sums::sum_rows(self, x, total));
     }
 
     fn scatter_add(&self, d_out: Mat<Self>, rows: &Self::Ints, d_table: MatMut<Self>) {
-        self.attempt_now(|| sums::scatter_add(self, d_out, rows, d_table));
+        self.attempt(|| sums::scatter_add(self, d_out, rows, d_table));
     }
 
     fn gelu_backward(&self, x: Mat<Self>, d: MatMut<Self>) {
-        self.attempt_now(|| elementwise::gelu_backward(self, x, d));
+        self.attempt(|| elementwise::gelu_backward(self, x, d));
     }
 
     fn geglu_backward(&self, x: Mat<Self>, d_out: Mat<Self>, d_x: MatMut<Self>) {
-        self.attempt_now(|| activation::geglu_backward(self, x, d_out, d_x));
+        self.attempt(|| activation::geglu_backward(self, x, d_out, d_x));
     }
 
     fn tanh_backward(&self, x: Mat<Self>, d: MatMut<Self>) {
-        self.attempt_now(|| activation::tanh_backward(self, x, d));
+        self.attempt(|| activation::tanh_backward(self, x, d));
     }
 
     fn layer_norm_backward(
@@ -293,7 +288,7 @@ impl Training for Cuda {
         d_x: MatMut<Self>,
         d_gain: MatMut<Self>,
     ) {
-        self.attempt_now(|| norm::layer_norm_backward(self, x, norm, d_out, d_x, d_gain));
+        self.attempt(|| norm::layer_norm_backward(self, x, norm, d_out, d_x, d_gain));
     }
 
     fn self_attention_backward(
@@ -303,7 +298,7 @@ impl Training for Cuda {
         d_qkv: MatMut<Self>,
         d_relative: Option<MatMut<Self>>,
     ) {
-        self.attempt_now(|| attention::self_attention_backward(self, attention, d_out, d_qkv, d_relative));
+        self.attempt(|| attention::self_attention_backward(self, attention, d_out, d_qkv, d_relative));
     }
 
     fn bigru_backward(
@@ -314,11 +309,11 @@ impl Training for Cuda {
         d_gates: MatMut<Self>,
         d_recurrent: MatMut<Self>,
     ) {
-        self.attempt_now(|| sequence::bigru_backward(self, gru, saved, d_states, d_gates, d_recurrent));
+        self.attempt(|| sequence::bigru_backward(self, gru, saved, d_states, d_gates, d_recurrent));
     }
 
     fn lstm_backward(&self, lstm: &Lstm<Self>, saved: Mat<Self>, d_states: Mat<Self>, gates: MatMut<Self>) {
-        self.attempt_now(|| sequence::lstm_backward(self, lstm, saved, d_states, gates));
+        self.attempt(|| sequence::lstm_backward(self, lstm, saved, d_states, gates));
     }
 
     fn rectifier_backward(
@@ -328,7 +323,7 @@ impl Training for Cuda {
         d_out: Mat<Self>,
         d_product: MatMut<Self>,
     ) {
-        self.attempt_now(|| sequence::rectifier_backward(self, rectifier, out, d_out, d_product));
+        self.attempt(|| sequence::rectifier_backward(self, rectifier, out, d_out, d_product));
     }
 
     fn convolve_backward(
@@ -340,23 +335,23 @@ impl Training for Cuda {
         write: Write,
         d_x: MatMut<Self>,
     ) {
-        self.attempt_now(|| sequence::convolve_backward(self, convolution, x, d_product, d_weight, write, d_x));
+        self.attempt(|| sequence::convolve_backward(self, convolution, x, d_product, d_weight, write, d_x));
     }
 
     fn sum_bags_backward(&self, d_out: Mat<Self>, rows: &Self::Ints, bags: &Sequences<Self>, d_table: MatMut<Self>) {
-        self.attempt_now(|| sequence::sum_bags_backward(self, d_out, rows, bags, d_table));
+        self.attempt(|| sequence::sum_bags_backward(self, d_out, rows, bags, d_table));
     }
 
     fn max_pool_backward(&self, x: Mat<Self>, sequences: &Sequences<Self>, d_out: Mat<Self>, d_x: MatMut<Self>) {
-        self.attempt_now(|| sequence::max_pool_backward(self, x, sequences, d_out, d_x));
+        self.attempt(|| sequence::max_pool_backward(self, x, sequences, d_out, d_x));
     }
 
     fn decoders_backward(&self, runs: Vec<DecoderBackward<Self>>) {
-        self.attempt_now(|| runs.into_iter().try_for_each(|run| sequence::decoder_backward(self, run)));
+        self.attempt(|| sequence::decoders_backward(self, &runs));
     }
 
     fn softmax_loss(&self, logits: MatMut<Self>, targets: RowTargets<Self>, scale: f32, losses: MatMut<Self>) {
-        self.attempt_now(|| sums::softmax_loss(self, logits, targets, scale, losses));
+        self.attempt(|| sums::softmax_loss(self, logits, targets, scale, losses));
     }
 
     fn crf_loss(
@@ -367,7 +362,7 @@ impl Training for Cuda {
         scale: f32,
         out: CrfOutput<Self>,
     ) {
-        self.attempt_now(|| sequence::crf_loss(self, crf, emissions, targets, scale, out));
+        self.attempt(|| sequence::crf_loss(self, crf, emissions, targets, scale, out));
     }
 
     fn span_scores_backward(
@@ -377,22 +372,56 @@ impl Training for Cuda {
         d_forms: MatMut<Self>,
         d_ends: MatMut<Self>,
     ) {
-        self.attempt_now(|| sequence::span_scores_backward(self, biaffine, d_out, d_forms, d_ends));
+        self.attempt(|| sequence::span_scores_backward(self, biaffine, d_out, d_forms, d_ends));
     }
 
     fn sum_squares(&self, x: Mat<Self>, total: MatMut<Self>) {
-        self.attempt_now(|| optimiser::sum_squares(self, x, None, total));
+        self.attempt(|| optimiser::sum_squares(self, x, None, total));
     }
 
     fn sum_squares_rows(&self, x: Mat<Self>, rows: &Self::Ints, total: MatMut<Self>) {
-        self.attempt_now(|| optimiser::sum_squares(self, x, Some(rows), total));
+        self.attempt(|| optimiser::sum_squares(self, x, Some(rows), total));
     }
 
     fn adam(&self, step: AdamStep, state: AdamState<Self>) {
-        self.attempt_now(|| optimiser::adam(self, step, None, state));
+        self.attempt(|| optimiser::adam(self, step, None, None, state));
     }
 
     fn adam_rows(&self, step: AdamStep, rows: &Self::Ints, state: AdamState<Self>) {
-        self.attempt_now(|| optimiser::adam(self, step, Some(rows), state));
+        self.attempt(|| optimiser::adam(self, step, None, Some(rows), state));
     }
+
+    fn adam_clipped(
+        &self,
+        step: AdamStep,
+        clipping: Clipping<Self>,
+        rows: Option<&Self::Ints>,
+        state: AdamState<Self>,
+    ) -> Result<()> {
+        self.attempt(|| optimiser::adam(self, step, Some(clipping), rows, state));
+        Ok(())
+    }
+
+    fn begin_step(&self) {
+        self.device.queue().begin_step();
+    }
+
+    fn start_step(&self) -> Result<()> {
+        self.take_failure()?;
+        self.on_device(|| Ok(self.device.queue().start_held()?))
+    }
+
+    fn download_started(&self, x: Mat<Self>) -> Result<Vec<f32>> {
+        self.checked_download(|| download(x, Held::Stay))
+    }
+}
+
+fn download(x: Mat<Cuda>, held: Held) -> Result<Vec<f32>> {
+    x.dtype().assert_f32();
+    let shape = x.shape;
+    let values = x.data.words.to_host_with(shape.offset.min(shape.end())..shape.end(), held)?;
+    if shape.stride == shape.cols {
+        return Ok(values);
+    }
+    Ok((0..shape.rows).flat_map(|row| &values[row * shape.stride..][..shape.cols]).copied().collect())
 }

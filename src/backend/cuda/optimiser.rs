@@ -3,7 +3,7 @@
 use super::launch::{THREADS, WARP};
 use super::memory::{Address, Buffer, View, assert_size, int, temporary};
 use super::{Cuda, sums};
-use crate::backend::{AdamState, AdamStep, Mat, MatMut};
+use crate::backend::{AdamState, AdamStep, Clipping, Mat, MatMut};
 use crate::error::Result;
 
 #[repr(C)]
@@ -36,12 +36,20 @@ pub fn sum_squares(cuda: &Cuda, x: Mat<Cuda>, rows: Option<&Buffer<u32>>, total:
     sums::sum_rows(cuda, parts.view(), total)
 }
 
-pub fn adam(cuda: &Cuda, step: AdamStep, rows: Option<&Buffer<u32>>, state: AdamState<Cuda>) -> Result<()> {
+pub fn adam(
+    cuda: &Cuda,
+    step: AdamStep,
+    clipping: Option<Clipping<Cuda>>,
+    rows: Option<&Buffer<u32>>,
+    state: AdamState<Cuda>,
+) -> Result<()> {
     #[repr(C)]
     struct AdamArgs {
         state: [View; 4],
+        totals: View,
         rows: ChosenRows,
         numbers: [f32; 10],
+        limit: f32,
     }
     let table = state.weights.view();
     let [weights, gradients, first_moments, second_moments] =
@@ -54,6 +62,8 @@ pub fn adam(cuda: &Cuda, step: AdamStep, rows: Option<&Buffer<u32>>, state: Adam
         nesterov.map_or((1.0 / correction1, 0.0), |next| (beta1 / next, (1.0 - beta1) / correction1));
     let args = AdamArgs {
         state: [weights?, gradients?, first_moments?, second_moments?],
+        totals: View::optional(clipping.map(|clipping| clipping.totals).inspect(|&totals| assert_size(totals, 1, 2)))?,
+        limit: clipping.map_or(0.0, |clipping| clipping.limit as f32),
         rows: ChosenRows::new(table, rows)?,
         numbers: [rate, beta1, beta2, epsilon, correction2, gradient_scale, l2, decay, of_moment, of_gradient],
     };

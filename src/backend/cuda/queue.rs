@@ -17,6 +17,9 @@ use super::staging::{STAGING_BYTES, Staging};
 /// Beyond either of these the kernels take longer than launching them does, and the card should not be kept waiting.
 const MOST_HELD_LAUNCHES: usize = 512;
 const MOST_HELD_BYTES: usize = 96 << 20;
+/// The same for a step of training, which the host puts together while the card is busy with the step before.
+const MOST_STEP_LAUNCHES: usize = 4096;
+const MOST_STEP_BYTES: usize = 2 << 30;
 const GATHERED_BYTES: usize = 256 << 10;
 
 pub struct Queue {
@@ -28,6 +31,8 @@ pub struct Queue {
     gathered: Option<Gathered>,
     graphs: Graphs,
     holding: bool,
+    /// Whether what is held is a step of training.
+    in_step: bool,
     held: Vec<Launch>,
     freed_while_held: Vec<Block>,
     held_bytes: usize,
@@ -40,6 +45,14 @@ pub struct Queue {
 struct Gathered {
     start: Address,
     used: usize,
+}
+
+/// What a download does with the launches that are held.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Held {
+    Start,
+    /// They are the beginning of the next step, and do not write what is downloaded.
+    Stay,
 }
 
 /// A wait for the stream that needs no hold on the queue, so that other threads may upload meanwhile.
@@ -71,6 +84,7 @@ impl Queue {
             graphs: Graphs::new(overlaps),
             gathered: None,
             holding: true,
+            in_step: false,
             held: Vec::new(),
             freed_while_held: Vec::new(),
             held_bytes: 0,
@@ -109,7 +123,9 @@ impl Queue {
     /// # Safety
     /// As for [`Launch::start`].
     pub unsafe fn launch(&mut self, launch: Launch) -> Result<(), DriverError> {
-        if self.held.len() == MOST_HELD_LAUNCHES || self.held_bytes > MOST_HELD_BYTES {
+        let (most_launches, most_bytes) =
+            if self.in_step { (MOST_STEP_LAUNCHES, MOST_STEP_BYTES) } else { (MOST_HELD_LAUNCHES, MOST_HELD_BYTES) };
+        if self.held.len() >= most_launches || self.held_bytes > most_bytes {
             self.stop_holding();
         }
         if self.holding {
@@ -129,6 +145,20 @@ impl Queue {
         // SAFETY: each launch was vouched for, and its memory has not been handed out again.
         let started = sent.and_then(|()| self.held.iter().try_for_each(|launch| unsafe { launch.start(self.stream) }));
         self.let_go(started);
+    }
+
+    pub fn begin_step(&mut self) {
+        self.in_step = true;
+    }
+
+    /// Starts what is held, as one graph if it can, and goes on holding.
+    pub fn start_held(&mut self) -> Result<(), DriverError> {
+        // SAFETY: as in `stop_holding`.
+        let started =
+            self.send_gathered().and_then(|()| unsafe { self.graphs.start(&self.held, self.in_step, self.stream) });
+        self.let_go(started);
+        (self.holding, self.in_step) = (true, false);
+        started
     }
 
     fn let_go(&mut self, started: Result<(), DriverError>) {
@@ -201,16 +231,18 @@ impl Queue {
         Ok(())
     }
 
-    /// Starts all queued work, and after it a copy to the host.
+    /// Starts a copy to the host, after all work that has been started.
     ///
     /// # Safety
     /// `from` must lie in a live block, with as many bytes after it as `to` has. `to` must be pinned, and left alone
     /// until the wait has ended.
-    pub unsafe fn start_download(&mut self, from: Address, to: &mut [u8]) -> Result<Wait, DriverError> {
-        // SAFETY: as in `stop_holding`.
-        let started = self.send_gathered().and_then(|()| unsafe { self.graphs.start(&self.held, self.stream) });
-        self.let_go(started);
-        self.holding = true;
+    pub unsafe fn start_download(&mut self, from: Address, to: &mut [u8], held: Held) -> Result<Wait, DriverError> {
+        if held == Held::Start {
+            self.start_held()?;
+        } else {
+            self.send_gathered()?;
+            self.graphs.anticipate_step(&self.held);
+        }
         if !to.is_empty() {
             // SAFETY: the caller vouches for both ends.
             unsafe { result::memcpy_dtoh_async(to, from, self.stream) }?;

@@ -1,6 +1,6 @@
 //! One step of Adam, AdamW or Nadam.
 
-use crate::backend::{Backend, MatMut};
+use crate::backend::{Backend, Mat, MatMut};
 
 /// With `g = gradient_scale · gradient + l2 · w`:
 ///
@@ -34,3 +34,13 @@ pub struct AdamState<'a, B: Backend> {
     pub first_moments: MatMut<'a, B>,
     pub second_moments: MatMut<'a, B>,
 }
+
+/// Clipping by a norm that the host has not seen yet.
+pub struct Clipping<'a, B: Backend> {
+    /// `[1, 2]`: the loss, and the sum of all gradients' squares. Unless both are finite, no step is taken.
+    pub totals: Mat<'a, B>,
+    /// The largest norm of the gradient after `gradient_scale`, or 0 for none.
+    pub limit: f64,
+}
+
+copy_for_any_backend!(Clipping);

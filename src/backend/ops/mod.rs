@@ -379,4 +379,38 @@ pub trait Training: Backend {
 
     /// `adam` on the given rows of a table, which are distinct. The other rows stay as they are, moments and all.
     fn adam_rows(&self, step: AdamStep, rows: &Self::Ints, state: AdamState<Self>);
+
+    /// `adam`, or given rows `adam_rows`, on the gradient once it is clipped.
+    fn adam_clipped(
+        &self,
+        mut step: AdamStep,
+        clipping: Clipping<Self>,
+        rows: Option<&Self::Ints>,
+        state: AdamState<Self>,
+    ) -> Result<()> {
+        let totals = self.download(clipping.totals)?;
+        let norm = f64::from(totals[1]).sqrt() * f64::from(step.gradient_scale);
+        if clipping.limit > 0.0 && norm > clipping.limit {
+            step.gradient_scale *= (clipping.limit / norm) as f32;
+        }
+        match rows {
+            _ if !totals.iter().all(|total| total.is_finite()) => {}
+            Some(rows) => self.adam_rows(step, rows, state),
+            None => self.adam(step, state),
+        }
+        Ok(())
+    }
+
+    /// Says that a step follows, up to `start_step`. A back end that queues work may keep it back, to start it as one.
+    fn begin_step(&self) {}
+
+    /// Starts what was kept back. If an operation could not be queued, no later one was, and this gives its failure.
+    fn start_step(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// `download` of what a started step wrote. It neither starts the next step, nor gives that one's failures.
+    fn download_started(&self, x: Mat<Self>) -> Result<Vec<f32>> {
+        self.download(x)
+    }
 }

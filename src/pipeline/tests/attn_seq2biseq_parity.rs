@@ -14,7 +14,7 @@ use crate::model::{Batch, Model, Network, Passage, Targets};
 use crate::nn::gradient_check::relative_error;
 use crate::nn::{Context, Gradients, Weights};
 use crate::pipeline::Predictor;
-use crate::train::{Example, Learner, SettingsTable, Step};
+use crate::train::{Example, Learner, Minibatch, SettingsTable, Step};
 
 const NAME: &str = "attn-seq2biseq-pytorch";
 const LIMIT: f32 = 1e-4;
@@ -127,11 +127,11 @@ impl<'a> Peer<'a> {
         let (config, settings) = (open_model(self.folder).config, table.validated().unwrap().1);
         let mut learner = Learner::new(backend, config, settings, |spec| self.loaded.values(spec)).unwrap();
 
-        let (expected, batch) = (&self.outputs.losses[optimiser], examples.iter().collect::<Vec<_>>());
+        let (expected, batch) = (&self.outputs.losses[optimiser], Minibatch::new(&examples.iter().collect::<Vec<_>>()));
         let losses: Vec<f32> = (0..expected.len())
             .map(|number| {
                 learner
-                    .step(Step { batch: &batch, next: &[], sets: &Default::default(), number, steps: expected.len() })
+                    .step(Step { batch: &batch, next: None, sets: &Default::default(), number, steps: expected.len() })
                     .unwrap()
             })
             .collect();

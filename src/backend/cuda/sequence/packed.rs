@@ -8,7 +8,7 @@ use super::format_number;
 use crate::backend::{Sequences, Weight};
 use crate::error::Result;
 
-const BLOCK: usize = 512;
+pub const BLOCK: usize = 512;
 const TILE: usize = 16;
 const PIECE: usize = 128;
 const BUNDLE: usize = 4;
@@ -26,6 +26,51 @@ pub struct Packed {
     resident: i32,
     depth: i32,
     bundle: i32,
+    /// Named, so that equal launches have equal bytes.
+    padding: i32,
+}
+
+impl Packed {
+    /// The layout of a matrix that is still to be given its pieces.
+    fn new(cuda: &Cuda, [rows, depth]: [usize; 2], spacing: usize, bundle: usize) -> Self {
+        let (tiles, depth) = (rows.div_ceil(TILE).next_multiple_of(bundle), depth.next_multiple_of(TILE));
+        let steps = depth / if cuda.tensor_format.is_some() { 16 } else { 8 };
+        let [tiles, steps, spacing, depth, bundle] = [tiles, steps, spacing, depth, bundle].map(int);
+        Self { format: format_number(cuda), tiles, steps, spacing, depth, bundle, ..Self::default() }
+    }
+
+    /// That of a matrix which a block packs into its shared memory.
+    pub fn in_block(cuda: &Cuda, size: [usize; 2]) -> Self {
+        let layout = Self::new(cuda, size, 0, 1);
+        Self { resident: layout.steps, ..layout }
+    }
+
+    /// With the first `resident` steps to be kept in scratch memory.
+    pub fn keeping(self, resident: usize) -> Self {
+        Self { resident: int(resident), ..self }
+    }
+
+    pub fn spacing(&self) -> usize {
+        self.spacing as usize
+    }
+
+    /// What `take_operand` takes for each slot.
+    pub fn operand(&self) -> usize {
+        (self.depth as usize * if self.format == 0 { 1 } else { 2 }) | 16
+    }
+
+    /// What `take_product` takes for each slot.
+    pub fn product(&self) -> usize {
+        self.tiles as usize * TILE + 4
+    }
+
+    pub fn floats(&self) -> usize {
+        self.steps as usize * self.step_floats()
+    }
+
+    fn step_floats(&self) -> usize {
+        self.tiles as usize * PIECE
+    }
 }
 
 #[repr(C)]
@@ -37,11 +82,17 @@ struct PackArgs {
 }
 
 #[repr(C)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Batch {
     offsets: Address,
     count: i32,
     slots: i32,
+}
+
+impl Batch {
+    pub fn new(sequences: &Sequences<Cuda>, slots: usize) -> Result<Self> {
+        Ok(Self { offsets: sequences.device_offsets().address()?, count: int(sequences.count()), slots: int(slots) })
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,7 +105,7 @@ pub enum Pass {
 pub struct PackedWeight {
     /// Holds the memory that `layout` points to.
     _pieces: Buffer<f32>,
-    layout: Packed,
+    pub layout: Packed,
 }
 
 impl PackedWeight {
@@ -65,49 +116,14 @@ impl PackedWeight {
         let (rows, depth) =
             if pass == Pass::Forward { (matrices * spacing, width) } else { (width, matrices * spacing) };
         let bundle = if pass == Pass::Forward && matrices > 1 { BUNDLE } else { 1 };
-        let tiles = rows.div_ceil(TILE).next_multiple_of(bundle);
-        let depth = depth.next_multiple_of(TILE);
-        let steps = depth / if cuda.tensor_format.is_some() { 16 } else { 8 };
-        let pieces = Buffer::new(&cuda.device, steps * tiles * PIECE)?;
-        let [tiles, steps, spacing, depth, bundle] = [tiles, steps, spacing, depth, bundle].map(int);
-        let layout = Packed {
-            pieces: pieces.address()?,
-            format: format_number(cuda),
-            tiles,
-            steps,
-            spacing,
-            resident: 0,
-            depth,
-            bundle,
-        };
+        let layout = Packed::new(cuda, [rows, depth], spacing, bundle);
+        let pieces = Buffer::new(&cuda.device, layout.floats())?;
+        let layout = Packed { pieces: pieces.address()?, ..layout };
         let transposed = (pass == Pass::Backward).into();
         let args = PackArgs { weight: View::of(weight.values)?, out: layout, height: int(height), transposed };
         // SAFETY: the buffer has just been made to this size.
         unsafe { cuda.kernels.launch(c"pack_recurrent", cuda.kernels.cells(1, pieces.len() / 4), args) }?;
         Ok(Self { _pieces: pieces, layout })
-    }
-
-    /// With the first `resident` steps to be kept in scratch memory.
-    pub fn view(&self, resident: usize) -> Packed {
-        Packed { resident: int(resident), ..self.layout }
-    }
-
-    pub fn spacing(&self) -> usize {
-        self.layout.spacing as usize
-    }
-
-    /// What `take_operand` takes for each slot.
-    pub fn operand(&self) -> usize {
-        (self.layout.depth as usize * if self.layout.format == 0 { 1 } else { 2 }) | 16
-    }
-
-    /// What `take_product` takes for each slot.
-    pub fn product(&self) -> usize {
-        self.layout.tiles as usize * TILE + 4
-    }
-
-    fn step_floats(&self) -> usize {
-        self.layout.tiles as usize * PIECE
     }
 }
 
@@ -145,7 +161,7 @@ impl Plan {
         cuda: &Cuda,
         sequences: &Sequences<Cuda>,
         sides: usize,
-        weight: &PackedWeight,
+        weight: Packed,
         needs: ScratchSizes,
     ) -> Result<Self> {
         let (count, at_once) = (sequences.count().max(1), (cuda.device.properties.multiprocessors / sides).max(1));
@@ -160,15 +176,14 @@ impl Plan {
         cuda: &Cuda,
         sequences: &Sequences<Cuda>,
         (blocks, slots): (usize, usize),
-        weight: &PackedWeight,
+        weight: Packed,
         needs: ScratchSizes,
     ) -> Result<Self> {
         assert!(slots <= WARP, "{slots} sequences in a block");
         let fitting = needs.spare(cuda, slots).and_then(|spare| spare.checked_div(weight.step_floats()));
-        let resident = fitting.unwrap_or(0).min(weight.layout.steps as usize);
-        let offsets = sequences.device_offsets().address()?;
+        let resident = fitting.unwrap_or(0).min(weight.steps as usize);
         Ok(Self {
-            batch: Batch { offsets, count: int(sequences.count()), slots: int(slots) },
+            batch: Batch::new(sequences, slots)?,
             grid: Grid::new(blocks, BLOCK),
             resident,
             parts: [needs.parts(slots), vec![resident * weight.step_floats()]].concat(),

@@ -83,10 +83,10 @@ unsafe fn walk<Args>(
     weights.iter().for_each(|weight| assert_size(weight.values, gates * d, d));
     let packed: Vec<_> =
         weights.iter().map(|&weight| PackedWeight::new(cuda, weight, gates, pass)).collect::<Result<_>>()?;
-    let (first, last) = (&packed[0], &packed[packed.len() - 1]);
+    let (first, last) = (packed[0].layout, packed[packed.len() - 1].layout);
     let needs = ScratchSizes { each_slot: &[first.operand(), first.product(), first.spacing()], once: 0 };
     let plan = Plan::spread(cuda, sequences, packed.len(), first, needs)?;
-    let sides = Sides { batch: plan.batch, weights: [first, last].map(|weight| weight.view(plan.resident)) };
+    let sides = Sides { batch: plan.batch, weights: [first, last].map(|weight| weight.keeping(plan.resident)) };
     // SAFETY: the plan follows `RecurrentBlock`, the packed weights are freed in stream order, and the caller vouches for the rest.
     unsafe { cuda.kernels.launch_with_scratch(kernel, plan.grid, &plan.parts, |scratch| args(sides, scratch)) }
 }
