@@ -209,7 +209,8 @@ DEVICE void norm_linear(const NormFewRowsArgs& args) {
         if (args.bias.given()) prefetch(args.bias.data + col);
     }
     Tile<Format> tile(args.product);
-    float4 weight[NORM_STEPS][LINES];
+    // The last step's weight waits for registers. Rows of 768 have no such step.
+    float4 weight[NORM_STEPS - 1][LINES], last_weight[1][LINES];
     tile.begin(weight);
 
     if (count > 0) copy_async(memory.gain + col, args.gain.data + col);
@@ -258,9 +259,9 @@ DEVICE void norm_linear(const NormFewRowsArgs& args) {
             left[i] = normed.template packed<Format>();
             if (writes && tile.has(step, i)) store4(args.normed[tile.top + tile.line(i)] + k / 2, left[i]);
         }
-        tile.multiply(step, left, weight[step]);
-        // By now there are registers for it.
-        if (step == 0) tile.fetch_epilogue();
+        tile.multiply(step, left, step < NORM_STEPS - 1 ? weight[step] : last_weight[0]);
+        // By now there are registers for these.
+        if (step == 0) tile.fetch_weight(last_weight, NORM_STEPS - 1), tile.fetch_epilogue();
     }
     tile.finish(memory.parts);
 }

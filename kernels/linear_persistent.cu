@@ -13,11 +13,13 @@ struct PersistentArgs {
 
 namespace persistent {
 
-constexpr int GROUP = 4 * WARP, BLOCK = 3 * GROUP, ROWS = 128, DEPTH = 2 * SWIZZLED_ROW;
+constexpr int GROUP = 4 * WARP, BLOCK = 3 * GROUP;
+
+#ifdef HAS_WGMMA
+constexpr int ROWS = 128, DEPTH = 2 * SWIZZLED_ROW;
 // A warp stores its sums in patches of 16 rows by this many columns.
 constexpr int PATCH = 64;
 
-#ifdef HAS_WGMMA
 // With 128 columns the groups take tiles in turn, so one multiplies while the other stores. With 256 they share each
 // tile, which takes a quarter fewer bytes for each product.
 template <int COLS>

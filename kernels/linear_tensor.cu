@@ -153,12 +153,19 @@ DEVICE void by_warp_groups(const TensorLinearArgs& args) {
 #endif
 }
 
+// Blocks of 128² on a multiprocessor. Turing has the shared memory for none, and its copies take more registers.
+#ifdef IS_TURING
+constexpr int TOGETHER = 1;
+#else
+constexpr int TOGETHER = 2;
+#endif
+
 }  // namespace tensor
 
 KERNEL(linear_mma_64_bf16, 128, TensorLinearArgs) { tensor::by_warps<Bf16, 64>(args); }
 KERNEL(linear_mma_64_f16, 128, TensorLinearArgs) { tensor::by_warps<F16, 64>(args); }
-LEAN_KERNEL(linear_mma_128_bf16, THREADS, TensorLinearArgs, 2) { tensor::by_warps<Bf16, 128>(args); }
-LEAN_KERNEL(linear_mma_128_f16, THREADS, TensorLinearArgs, 2) { tensor::by_warps<F16, 128>(args); }
+LEAN_KERNEL(linear_mma_128_bf16, THREADS, TensorLinearArgs, tensor::TOGETHER) { tensor::by_warps<Bf16, 128>(args); }
+LEAN_KERNEL(linear_mma_128_f16, THREADS, TensorLinearArgs, tensor::TOGETHER) { tensor::by_warps<F16, 128>(args); }
 // Two blocks of these fit on a multiprocessor, so one multiplies while the other waits or stores.
 LEAN_KERNEL(linear_wgmma_128_bf16, THREADS, TensorLinearArgs, 2) { tensor::by_warp_groups<Bf16, 128, 3, 0>(args); }
 LEAN_KERNEL(linear_wgmma_128_f16, THREADS, TensorLinearArgs, 2) { tensor::by_warp_groups<F16, 128, 3, 0>(args); }
