@@ -13,12 +13,14 @@ import torch
 from torch import Tensor
 
 import byte_ner
-from bert_peers import onnx_session
+from answers import Answers
 from byte_model_file import ByteModel, read_jnlpba
 from columns import Tagged, spans
-from contest import Line, Peer, against_bench
-from contestants import Answers, Bench, Steps, Way, Worker
+from contest import Work, bench_work
+from contestants import Bench, Steps, Way, Worker
+from encoder_peers import onnx_session
 from harness import chunks, kept, spread
+from peer_settings import Peer
 
 ABSTRACTS = 3
 ABSTRACT_SENTENCES = 10
@@ -96,7 +98,7 @@ def tagging_steps(options: argparse.Namespace, onnx: Path | None, symbols: list[
     return [partial(byte_ner.tag, peer.model, texts, network)]
 
 
-def tagging(precision: str, options: argparse.Namespace) -> Line:
+def tagging(options: argparse.Namespace) -> Work:
     abstracts, peer = load(options)
     texts = spread(abstracts, max(1, options.sentences // ABSTRACT_SENTENCES) if options.sentences else ABSTRACTS)
     symbols = [peer.symbols(text) for text in texts]
@@ -108,12 +110,14 @@ def tagging(precision: str, options: argparse.Namespace) -> Line:
         onnx = kept(options.cache / "byte-ner", partial(to_onnx, abstracts, peer)) if exported else None
         return Worker(options, partial(tagging_steps, options, onnx, symbols), read, way)
 
-    models = LAYOUTS if precision == "f32" else ["calibrated-convolutions", "calibrated-stack", "dynamic"]
-    peers = [Peer("onnxruntime", partial(enter, True), {"model": models, "batch": [16, 4, 64]})]
-    if precision == "f32":
-        peers.append(Peer("torch", partial(enter, False), {"model": LAYOUTS, "batch": [16, 64]}))
-    ours = Bench(options, [Tagged(text.split(), []) for text in texts], "throughput", saved(options, peer), precision)
-    return against_bench(options, f"byteNER, {precision}, tagging abstracts", ours, peers, LEAST_INT8_OVERLAP)
+    def peers(precision: str) -> list[Peer]:
+        models = LAYOUTS if precision == "f32" else ["calibrated-convolutions", "calibrated-stack", "dynamic"]
+        exported = Peer("onnxruntime", precision, partial(enter, True), {"model": models, "batch": [16, 4, 64]})
+        eager = Peer("torch", precision, partial(enter, False), {"model": LAYOUTS, "batch": [16, 64]})
+        return [exported, eager] if precision == "f32" else [exported]
+
+    ours = Bench(options, [Tagged(text.split(), []) for text in texts], "throughput", saved(options, peer))
+    return bench_work("byteNER, tagging", ours, peers, least_in_int8=LEAST_INT8_OVERLAP)
 
 
 def training_steps(options: argparse.Namespace, texts: list[str], way: Way) -> Steps:
@@ -136,13 +140,13 @@ def training_steps(options: argparse.Namespace, texts: list[str], way: Way) -> S
     return [step]
 
 
-def training(options: argparse.Namespace) -> Line:
+def training(options: argparse.Namespace) -> Work:
     abstracts, peer = load(options)
     # Each text is exactly one window, so both do the same work and PyTorch needs no padding.
     texts = whole_windows(abstracts, peer, options.sentences or TRAINING_WINDOWS)
     settings = peer.training | {"batch": len(texts)}
     flags = saved(options, peer) + [f"--set=train.{key}={json.dumps(value)}" for key, value in settings.items()]
     enter = partial(Worker, options, partial(training_steps, options, texts), list)
-    rival = Peer("torch", enter, {"model": LAYOUTS, "windows_in_a_pass": [TRAINING_WINDOWS, TRAINING_WINDOWS // 2]})
-    ours = Bench(options, [Tagged(text.split(), []) for text in texts], "training", flags, "f32")
-    return against_bench(options, f"byteNER, training in batches of {len(texts)} windows", ours, [rival])
+    choices: Any = {"model": LAYOUTS, "windows_in_a_pass": [TRAINING_WINDOWS, TRAINING_WINDOWS // 2]}
+    ours = Bench(options, [Tagged(text.split(), []) for text in texts], "training", flags)
+    return bench_work("byteNER, training", ours, lambda precision: [Peer("torch", precision, enter, choices)])

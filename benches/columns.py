@@ -1,10 +1,12 @@
-"""Corpora in CoNLL columns, and the spans that BIO tags spell."""
+"""Corpora in CoNLL columns and JSON lines, and the spans that BIO tags spell."""
 
 import gzip
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 # A word's tags, such as ("B-protein", "I-DNA"): innermost level first, without trailing O levels.
 Label = tuple[str, ...]
@@ -28,6 +30,10 @@ def read_columns(path: Path) -> list[Tagged]:
     blocks = [[line.split() for line in block.splitlines() if line.strip()] for block in text.split("\n\n")]
     sentences = [rows for rows in blocks if rows and rows[0][0] != "-DOCSTART-"]
     return [Tagged([row[0] for row in rows], [joint(row[1:]) for row in rows]) for rows in sentences]
+
+
+def read_documents(path: Path) -> list[Any]:
+    return [json.loads(line) for line in gzip.decompress(path.read_bytes()).splitlines()]
 
 
 def write_words(path: Path, sentences: Iterable[Tagged]) -> None:

@@ -8,33 +8,25 @@ import subprocess
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
-from itertools import accumulate
+from copy import copy
 from pathlib import Path
+from statistics import median
 from typing import Any
 
-from columns import Label, Span, Tagged, spans, write_words
-from harness import on_cpu, run
+from answers import Answers, entities_of
+from columns import Tagged, write_words
+from harness import DEFAULT, on_cores, on_cpu, run
 
 # A peer's settings, such as {"batch": 16, "streams": 2}. Streams are threads that each take whole batches.
 Way = Mapping[str, Any]
 # The calls that make one pass over all the texts.
 Steps = Sequence[Callable[[], Any]]
-# Each text's entities, by characters.
-Answers = list[set[Span]]
-
-
-def entities_of(documents: Sequence[Any]) -> Answers:
-    return [{(found["start"], found["end"], found["label"]) for found in d["entities"]} for d in documents]
-
-
-def by_characters(words: Sequence[str], labels: Sequence[Label]) -> set[Span]:
-    starts = [0, *accumulate(len(word) + 1 for word in words)]
-    return {(starts[first], starts[after] - 1, kind) for first, after, kind in spans(labels)}
 
 
 class Contestant(ABC):
     peak_bytes = 0.0
+    # As spanwise names it, with the precision that it chose.
+    device = ""
 
     @abstractmethod
     def answers(self) -> Answers: ...
@@ -43,45 +35,63 @@ class Contestant(ABC):
     def turn(self) -> float:
         """The seconds for one pass."""
 
+    def remark(self) -> str:
+        """Follows its figure in the table."""
+        return ""
+
     def close(self) -> None:
         return None
+
+
+def take_turns(contestants: Sequence[Contestant], rounds: int) -> list[list[float]]:
+    """Each one's seconds in each round. Every other round runs backwards, so that a steady drift favours no one."""
+    seconds: list[list[float]] = [[] for _ in contestants]
+    for index in range(rounds):
+        for contestant, own in [*zip(contestants, seconds, strict=True)][:: -1 if index % 2 else 1]:
+            own.append(contestant.turn())
+    return seconds
 
 
 class Bench(Contestant):
     """spanwise, from words to entities. Each turn is a new process."""
 
-    def __init__(
-        self, options: argparse.Namespace, sentences: list[Tagged], measure: str, flags: list[str], precision: str
-    ) -> None:
-        self.options, self.sentences, self.measure, self.precision = options, sentences, measure, precision
+    def __init__(self, options: argparse.Namespace, sentences: list[Tagged], measure: str, flags: list[str]) -> None:
+        self.options, self.sentences, self.measure, self.precision = options, sentences, measure, DEFAULT
         self.words = sum(len(sentence.words) for sentence in sentences)
         self.shares_of_peak: list[float] = []
+        self.tagged: dict[str, Answers] = {}
         file = options.scratch / "sentences.conll"
         write_words(file, sentences)
         self.arguments = [file, "--input-format", "conll", *flags]
 
-    def tag(self, precision: str) -> Answers:
-        hardware = on_cpu(self.options, precision)
-        documents = run(self.options.binary, "tag", *self.arguments, "--format", "jsonl", *hardware).records()
-        assert [d["text"] for d in documents] == [" ".join(s.words) for s in self.sentences], "spanwise read other text"
-        return entities_of(documents)
+    def in_precision(self, precision: str) -> "Bench":
+        other = copy(self)
+        other.precision, other.shares_of_peak = precision, []
+        return other
 
-    @cached_property
-    def in_f32(self) -> Answers:
-        return self.tag("f32")
+    def tag(self, precision: str) -> Answers:
+        if precision not in self.tagged:
+            hardware = on_cpu(self.options, precision)
+            found = run(self.options.binary, "tag", *self.arguments, "--format", "jsonl", *hardware).records()
+            assert [d["text"] for d in found] == [" ".join(s.words) for s in self.sentences], "spanwise read other text"
+            self.tagged[precision] = entities_of(found)
+        return self.tagged[precision]
 
     def answers(self) -> Answers:
-        return self.in_f32 if self.precision == "f32" else self.tag(self.precision)
+        return self.tag(self.precision)
 
     def turn(self) -> float:
         flags = ["--json", "--measure", self.measure, "--seconds", str(self.options.seconds)]
         done = run(self.options.binary, "bench", *self.arguments, *flags, *on_cpu(self.options, self.precision))
         [report], self.peak_bytes = done.records(), max(self.peak_bytes, done.peak_bytes)
         assert (report["documents"], report["words"]) == (len(self.sentences), self.words), "spanwise read other words"
-        speed = report[self.measure]
-        if report.get("peak") and speed.get("gflops"):
+        speed, self.device = report[self.measure], report["device"]
+        if (self.measure, self.precision) == ("throughput", "f32") and report.get("peak") and speed.get("gflops"):
             self.shares_of_peak.append(speed["gflops"] / report["peak"]["gflops"])
         return self.words / float(speed["words_per_second"])
+
+    def remark(self) -> str:
+        return f", {median(self.shares_of_peak):.0%} of the peak" if self.shares_of_peak else ""
 
 
 class Worker(Contestant):
@@ -93,6 +103,7 @@ class Worker(Contestant):
         self.seconds, self.read = options.seconds, read
         # NumPy's own threads would compete with the peer's.
         environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+        environment["TORCHINDUCTOR_CACHE_DIR"] = str(options.cache.resolve() / "inductor")
         command = [sys.executable, str(Path(__file__).with_name("worker.py"))]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
         self.results = self.ask((start, way))
@@ -122,15 +133,22 @@ class Worker(Contestant):
 
 
 class Program(Contestant):
-    """A command, from its start to its first line. A run beforehand puts its files in the page cache."""
+    """A command, from its start to its first line or to its exit. A run beforehand puts its files in the page cache."""
 
-    def __init__(self, command: Sequence[str | Path], read: Callable[[Any], Answers]) -> None:
-        self.command, self.found = command, read(run(*command).records())
+    def __init__(
+        self,
+        command: Sequence[str | Path],
+        read: Callable[[Any], Answers],
+        to_exit: bool = False,
+        cores: int = sys.maxsize,
+    ) -> None:
+        self.command, self.found, self.to_exit, self.cores = command, read(run(*command).records()), to_exit, cores
 
     def answers(self) -> Answers:
         return self.found
 
     def turn(self) -> float:
-        done = run(*self.command)
+        with on_cores(self.cores):
+            done = run(*self.command)
         self.peak_bytes = max(self.peak_bytes, done.peak_bytes)
-        return done.first_line_seconds
+        return done.seconds if self.to_exit else done.first_line_seconds

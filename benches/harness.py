@@ -7,19 +7,23 @@ import random
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 ROOT = Path(__file__).parents[1]
 T = TypeVar("T")
+# In place of a precision: each runtime is left to choose its own.
+DEFAULT = "its default"
 
 # Several peers report their use to their makers unless told not to.
 os.environ |= dict.fromkeys(
     ["ORT_DISABLE_TELEMETRY", "OPENVINO_TELEMETRY_OPTOUT", "NNCF_CI", "HF_HUB_DISABLE_TELEMETRY"], "1"
 )
+# Otherwise a peer would compile its Python sources at every start.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def positive(text: str) -> int:
@@ -70,8 +74,20 @@ def run(*command: str | Path) -> Finished:
     return Finished(first_line_seconds, seconds, peak_bytes, output)
 
 
-def on_cpu(options: argparse.Namespace, precision: str = "f32") -> list[str]:
-    return ["--quiet", "--device", "cpu", "--precision", precision, "--threads", str(options.threads)]
+def on_cpu(options: argparse.Namespace, precision: str = DEFAULT) -> list[str]:
+    flags = ["--quiet", "--device", "cpu", "--threads", str(options.threads)]
+    return flags if precision == DEFAULT else [*flags, "--precision", precision]
+
+
+@contextmanager
+def on_cores(count: int) -> Iterator[None]:
+    """The programs that are started inside keep to that many cores."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(allowed)[:count])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
 
 
 def kept(folder: Path, fill: Callable[[Path], object]) -> Path:

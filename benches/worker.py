@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 # A peer that takes longer over one request has hung. The worker then says where, and ends.
-PATIENCE_SECONDS = 300
+PATIENCE_SECONDS, PATIENCE_TO_COMPILE = 300, 1200
 
 
 def main() -> None:
@@ -34,7 +34,12 @@ def main() -> None:
         replies.flush()
 
     start, way = request()
+    if way.get("compiled"):
+        faulthandler.dump_traceback_later(PATIENCE_TO_COMPILE, exit=True)
     steps, streams = start(way), way.get("streams", 1)
+    if streams > 1:
+        # OpenVINO has hung when two threads made its first call at once.
+        steps[-1]()
     each = ThreadPoolExecutor(streams).map if streams > 1 else map
 
     def one_pass() -> list[Any]:

@@ -1,6 +1,11 @@
-"""Check spanwise on a GPU, train a small model there, and time it beside PyTorch. It writes OUT/report.md.
+"""Check spanwise on a GPU and time it beside its peers. It writes OUT/report.md and OUT/logs.tar.gz.
 
-It needs no Rust and no network: only the binary, a corpus, the folder benches, PyTorch and transformers.
+  pack      make OUT, a small folder with all that another machine needs; its `run` takes the steps below
+  checks    train a small model, check every kernel, and compare the answers with PyTorch's
+  timings   time each row beside PyTorch, and beside TensorRT and ONNX Runtime if they are installed
+  cpu       time tagging on 1, 2, 4 and up to all of the machine's cores
+
+With no step it runs the last three, each within its own limit. They need no Rust and no network.
 """
 
 import argparse
@@ -10,48 +15,69 @@ import signal
 import sys
 import sysconfig
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from pathlib import Path
 
 from gpu.checks import Checks
+from gpu.cores import time_cores
 from gpu.jobs import Jobs
+from gpu.pack import pack
 from gpu.report import Report
-from gpu.rows import ROWS
+from gpu.rows import ROWS, RUNTIMES
 from gpu.scales import SCALES
+from gpu.step import Step
 from gpu.timings import Timings
 from harness import ROOT, cores, existing, positive
 
-CHOICES = {"part": ["training", "checks", "sanitizer", "timings"], "row": [*ROWS], "way": ["eager", "compiled"]}
-PEER_BYTES = 5 << 30
-# The share of the time in which the checks run and the peers compile, side by side. Nothing is timed before its end.
-PREPARING = 0.55
+# Each step's parts, and what runs it.
+STEPS: dict[str, tuple[list[str], Callable[[Step], None]]] = {
+    "checks": (["training", "checks", "agreement", "sanitizer"], lambda step: Checks(step).run()),
+    "timings": (["timings"], lambda step: Timings(step).run()),
+    "cpu": (["cpu"], time_cores),
+}
+CHOICES = {
+    "part": [part for parts, _ in STEPS.values() for part in parts],
+    "row": [*ROWS],
+    "way": ["eager", "compiled", *RUNTIMES],
+}
+PEER_BYTES = 3 << 30
 
 
 def parse_options() -> argparse.Namespace:
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    parser = argparse.ArgumentParser("benches/gpu/run", description=__doc__)
+    layout = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser("benches/gpu/run", description=__doc__, formatter_class=layout)
     add = parser.add_argument
-    add("--out", type=Path, required=True, help="the folder for the report and the logs")
-    add("--binary", type=existing, default=str(ROOT / "target/release/spanwise"), help="a release build of spanwise")
+    add("step", nargs="?", choices=["pack", *STEPS])
+    add("--out", type=Path, required=True, help="the folder for the report and the logs, or for the pack")
+    add("--binary", type=existing, help="a release build of spanwise (default: cargo's, which `pack` builds)")
     genia = str(ROOT.parent / "shared/data/genia/train.iob2.gz")
     add("--corpus", type=existing, default=genia, help="a word to a line, then a BIO tag for each level; may be .gz")
     add("--device", default="cuda:0", help="spanwise's: cuda:N or cpu (default: %(default)s)")
-    add("--peer-device", help="PyTorch's (default: the same)")
-    add("--precision", choices=["f32", "bf16"], default="bf16", help="a GPU is checked in all (default: %(default)s)")
+    add("--peer-device", help="the peers' (default: the same)")
+    precisions = ["auto", "f32", "bf16", "f16"]
+    add("--precision", choices=precisions, default="auto", help="to time; a GPU is checked in all (default: auto)")
     for name, choices in CHOICES.items():
         add(f"--{name}", choices=choices, action="append", help="may be repeated (default: all)")
     add("--kernel", action="append", default=[], help="to check; may be repeated (default: all)")
     add("--size", choices=SCALES, default="full", help="tiny models serve to try the script")
-    add("--minutes", type=float, default=9.5, help="stop, and report, after this (default: %(default)s)")
-    at_once = min(2 * cores(), max(1, memory // PEER_BYTES))
+    add("--minutes", type=float, default=7.75, help="a step stops, and reports, after this (default: %(default)s)")
+    at_once = min(3 * cores(), max(1, memory // PEER_BYTES))
     add("--jobs", type=positive, default=at_once, help="peers in memory at once (default: %(default)s)")
     options = parser.parse_args()
-    if not (options.binary.is_file() and os.access(options.binary, os.X_OK)):
+    if options.step != "pack":
+        options.binary = options.binary or ROOT / "target/release/spanwise"
+    if options.binary and not (options.binary.is_file() and os.access(options.binary, os.X_OK)):
         parser.error(f"{options.binary} is not a program")
+    if options.out.is_file():
+        parser.error(f"{options.out} is not a folder")
     options.device = "cuda:0" if options.device == "cuda" else options.device
     options.peer_device = options.peer_device or options.device
     for name, choices in CHOICES.items():
         setattr(options, name, [choice for choice in choices if choice in (getattr(options, name) or choices)])
+    options.steps = [name for name in STEPS if options.step in (None, name) and {*STEPS[name][0]} & {*options.part}]
+    if not options.steps and options.step != "pack":
+        parser.error(f"the step {options.step} has none of those parts")
     return options
 
 
@@ -63,41 +89,35 @@ def environment(cache: Path) -> dict[str, str]:
     return {"TORCHINDUCTOR_COMPILE_THREADS": "2", "HF_HUB_OFFLINE": "1", **os.environ, **own}
 
 
-def run(options: argparse.Namespace, scratch: Path, jobs: Jobs, report: Report) -> None:
-    kernels = scratch / "cache/kernels"
-    kernels.mkdir(parents=True)
-    if prepared := os.environ.get("SPANWISE_CACHE"):
-        for code in Path(prepared, "kernels").glob("*.cubin"):
-            shutil.copy(code, kernels)
-    deadline = jobs.after(PREPARING if "timings" in options.part else 1)
-    checking = ThreadPoolExecutor().submit(Checks(options, scratch, jobs, report, deadline).run)
-
-    def free_the_card() -> None:
-        checking.exception()
-        # These were timed while other programs had the card too.
-        for choices in kernels.glob("*.tiles.json"):
-            choices.unlink()
-
-    if "timings" in options.part:
-        Timings(options, scratch, jobs, report).run(deadline, free_the_card)
-    checking.result()
-
-
-def main() -> None:
-    options = parse_options()
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        jobs = Jobs(options.out / "logs", environment(Path(scratch, "cache")), 60 * options.minutes)
-        report = Report(options)
+def run_step(options: argparse.Namespace, name: str) -> bool:
+    """Says whether anything failed."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        scratch, report = Path(folder), Report(options, name)
+        jobs = Jobs(scratch / "logs", environment(scratch / "cache"), 60 * options.minutes)
+        (scratch / "cache/kernels").mkdir(parents=True)
+        if prepared := os.environ.get("SPANWISE_CACHE"):
+            for code in Path(prepared, "kernels").glob("sm_*/"):
+                shutil.copytree(code, scratch / "cache/kernels" / code.name)
         try:
-            run(options, Path(scratch), jobs, report)
+            with report.part(f"the step {name}"):
+                STEPS[name][1](Step(options, scratch, jobs, report))
         except BaseException as stop:
             report.add(f"the script was stopped by {stop!r}", False)
             raise
         finally:
             jobs.stop()
-            print(report.write())
-    sys.exit(int(report.failed))
+            report.archive(jobs.logs)
+            print(f"## {name}\n{report.write()}")
+    return report.failed
+
+
+def main() -> None:
+    options = parse_options()
+    if options.step == "pack":
+        return pack(options.binary, options.corpus, options.out)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    failures = [run_step(options, name) for name in options.steps]
+    sys.exit(int(any(failures)))
 
 
 main()

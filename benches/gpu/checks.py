@@ -1,6 +1,5 @@
 """Whether the kernels are right: a short training, `spanwise check`, and the same under compute-sanitizer."""
 
-import argparse
 import json
 import re
 import shutil
@@ -8,15 +7,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from columns import read_columns
-from gpu.engine import settings, spanwise
+from gpu.agreement import check_agreement
 from gpu.inputs import write_corpus
-from gpu.jobs import LONGEST_CAUSE, Failure, Jobs, OutOfTime
-from gpu.report import Report
-from gpu.scales import SCALES
+from gpu.jobs import LONGEST_CAUSE, Failure, OutOfTime
+from gpu.preparation import recipe
+from gpu.step import Step
 from harness import spread
 
 EPOCHS = 2
@@ -25,55 +23,56 @@ AT_ONCE = 4
 SANITIZER_TOOLS = ["memcheck", "racecheck"]
 # The sanitiser's exit status when it finds something.
 FOUND = 9
+# The share of the step that it may spend on one kernel.
+ONE_KERNEL = 0.08
 
 
 class Checks:
-    def __init__(self, options: argparse.Namespace, scratch: Path, jobs: Jobs, report: Report, deadline: float) -> None:
-        self.options, self.scratch, self.jobs, self.report, self.deadline = options, scratch, jobs, report, deadline
+    def __init__(self, step: Step) -> None:
+        self.step, self.options, self.jobs, self.report = step, step.options, step.jobs, step.report
         self.kernels: dict[str, list[str]] = {}
 
-    def after(self, share: float) -> float:
-        return min(self.jobs.after(share), self.deadline)
-
     def run(self) -> None:
-        options, report = self.options, self.report
-        for precision in [options.precision] if options.device == "cpu" else ["f32", "bf16", "f16"]:
-            # On a GPU the first of these compiles the kernels.
+        step, options, report = self.step, self.options, self.report
+        for precision in step.checked_precisions:
             with report.part(f"opening {options.device} in {precision}"):
-                command = spanwise(options, "check", "--list", precision=precision)
-                names = self.jobs.run(f"list-{precision}", command, self.deadline).split()
+                command = step.spanwise("check", "--list", precision=precision)
+                names = self.jobs.run(f"list-{precision}", command, self.jobs.after(0.25)).split()
                 self.kernels[precision] = [name for name in names if name in (options.kernel or names)]
         for name in sorted({*options.kernel}.difference(*self.kernels.values())) if self.kernels else ():
             report.add(f"there is no kernel `{name}`", False)
-        if "training" in options.part:
-            with report.part("`train`"):
-                self.train()
-        if "checks" in options.part:
-            with ThreadPoolExecutor() as pool:
-                list(pool.map(self.check, filter(self.kernels.get, self.kernels)))
-        if "sanitizer" in options.part and options.precision in self.kernels:
+        parts = [partial(self.check, p) for p in self.kernels if self.kernels[p] and "checks" in options.part]
+        parts += [partial(check_agreement, step, self.jobs.after(0.6))] * ("agreement" in options.part)
+        with ThreadPoolExecutor(len(parts) + 1) as pool:
+            running = [pool.submit(part) for part in parts]
+            if "training" in options.part:
+                with report.part("`train`"):
+                    self.train()
+            for part in running:
+                part.result()
+        if "sanitizer" in options.part and step.precision in self.kernels:
             self.sanitize()
 
     def train(self) -> None:
-        scale = SCALES[self.options.size]
-        sentences = spread(read_columns(self.options.corpus), scale.learned_sentences)
+        step = self.step
+        sentences = spread(read_columns(self.options.corpus), step.scale.learned_sentences)
         cut = len(sentences) * 9 // 10
-        files = ["--train", write_corpus(self.scratch / "train.conll", sentences[:cut])]
-        files += ["--dev", write_corpus(self.scratch / "dev.conll", sentences[cut:]), "--out", self.scratch / "learned"]
-        changes = settings({**scale.nested, "train.batch": scale.batch, "train.epochs": EPOCHS})
-        self.jobs.run("training", spanwise(self.options, "train", *files, *changes), self.after(0.15))
+        files = ["--train", write_corpus(step.scratch / "train.conll", sentences[:cut])]
+        files += ["--dev", write_corpus(step.scratch / "dev.conll", sentences[cut:]), "--out", step.scratch / "learned"]
+        command = step.spanwise("train", *files, *recipe(step, "nested"), "--epochs", EPOCHS)
+        self.jobs.run("training", command, self.jobs.after(0.5))
         epochs = re.findall(r"loss (\S+) .*dev F1 (\S+)", (self.jobs.logs / "training.log").read_text(encoding="utf-8"))
         if len(epochs) != EPOCHS:
-            raise Failure("its log does not show each epoch (logs/training.log)")
+            raise Failure("its log does not show each epoch (training.log)")
         losses, scores = (" → ".join(column) for column in zip(*epochs, strict=True))
         fell = float(epochs[-1][0]) < float(epochs[0][0])
         self.report.add(f"`train` on {cut} sentences, by epoch: loss {losses}; dev F1 {scores}", fell)
 
     def command(self, precision: str, kernels: list[str]) -> list[object]:
-        return spanwise(self.options, "check", "--json", "--kernel", ",".join(kernels), precision=precision)
+        return self.step.spanwise("check", "--json", "--kernel", ",".join(kernels), precision=precision)
 
     def cases(self, name: str, precision: str, kernels: list[str], share: float) -> list[Any]:
-        deadline = self.after(share)
+        deadline = self.jobs.after(share)
         job = self.jobs.start(name, self.command(precision, kernels), deadline)
         try:
             job.finish(deadline)
@@ -88,7 +87,7 @@ class Checks:
         """A fault on a card fails all that follows it, and a hang leaves no report, so doubtful kernels run alone."""
         kernels = doubtful = self.kernels[precision]
         with self.report.part(f"`check` in {precision}, of all kernels together"):
-            cases = self.cases(f"check-{precision}", precision, kernels, 0.25)
+            cases = self.cases(f"check-{precision}", precision, kernels, 0.5)
             doubtful = [*dict.fromkeys(case["kernel"] for case in cases if case["failure"])]
         with ThreadPoolExecutor(AT_ONCE) as pool:
             failed = [*pool.map(partial(self.passes_alone, precision), doubtful)].count(False)
@@ -108,26 +107,26 @@ class Checks:
 
     def sanitize(self) -> None:
         """It may slow a kernel a hundredfold, so each runs alone, and the report names those left unfinished."""
-        program, kernels = shutil.which("compute-sanitizer"), self.kernels[self.options.precision]
+        program, kernels = shutil.which("compute-sanitizer"), self.kernels[self.step.precision]
         if program is None or self.options.device == "cpu":
             return self.report.add("compute-sanitizer was not run: it needs a GPU, and a place in PATH")
+        longest = 60 * self.options.minutes * ONE_KERNEL
         for done, tool in enumerate(SANITIZER_TOOLS):
-            now = time.monotonic()
-            deadline = now + (self.deadline - now) / (len(SANITIZER_TOOLS) - done)
+            deadline = self.jobs.after(1 / (len(SANITIZER_TOOLS) - done))
             with ThreadPoolExecutor(AT_ONCE) as pool:
-                verdicts = [*pool.map(partial(self.sanitized, program, tool, deadline), kernels)]
+                verdicts = [*pool.map(partial(self.sanitized, program, tool, deadline, longest), kernels)]
             unfinished = [kernel for kernel, verdict in zip(kernels, verdicts, strict=True) if verdict is None]
             finding = f"compute-sanitizer's {tool}: {verdicts.count(True)} of {len(kernels)} kernels are clean"
             rest = f"; no time to finish {', '.join(unfinished)}" if unfinished else ""
             self.report.add(finding + rest, False not in verdicts)
 
-    def sanitized(self, program: str, tool: str, deadline: float, kernel: str) -> bool | None:
+    def sanitized(self, program: str, tool: str, deadline: float, longest: float, kernel: str) -> bool | None:
         """None if it ran out of time with nothing found."""
-        name, deadline = f"{tool}-{kernel}", min(deadline, self.after(0.08))
+        name, deadline = f"{tool}-{kernel}", min(deadline, time.monotonic() + longest)
         findings = self.jobs.logs / f"{name}.txt"
         findings.unlink(missing_ok=True)
         flags = ["--tool", tool, "--error-exitcode", FOUND, "--print-limit", 10, "--log-file", findings]
-        command = [program, *flags, *self.command(self.options.precision, [kernel])]
+        command = [program, *flags, *self.command(self.step.precision, [kernel])]
         try:
             self.jobs.start(name, command, deadline, wraps=True).finish(deadline)
             return True
@@ -139,6 +138,6 @@ class Checks:
             found = [line.strip("= ") for line in lines if line.strip("= ") and "SUMMARY" not in line]
             if isinstance(failure, OutOfTime) and not found:
                 return None
-            cause = f"{found[0][:LONGEST_CAUSE]} (logs/{findings.name})" if found else failure
+            cause = f"{found[0][:LONGEST_CAUSE]} ({findings.name})" if found else failure
             self.report.add(f"`{kernel}` under {tool}: {cause}", False)
             return False

@@ -7,7 +7,7 @@ from itertools import accumulate, groupby
 from pathlib import Path
 
 from columns import Label, Tagged, read_columns
-from gpu.rows import SINGLE_PIECES, WINDOW
+from gpu.rows import SINGLE_PIECES
 from gpu.scales import SCALES, Scale
 from harness import sorted_sample, spread
 
@@ -84,9 +84,9 @@ def main(corpus_file: Path, folder: Path, scale: Scale) -> None:
 
     fitting = [s for s in corpus if length(s) <= BERT_LONGEST and all(pieces[word] for word in s.words)]
     texts = {"single": beginnings(fitting, pieces.__getitem__, SINGLE_PIECES - 2, scale.single_sentences)}
-    # Each word is counted with the space after it.
-    texts["windows"] = beginnings(corpus, lambda word: len(word.encode()) + 1, WINDOW + 1, scale.windows)
+    texts |= {"few": spread(fitting, scale.few_sentences), "corpus": spread(fitting, scale.trained_sentences)}
     texts["labels"] = with_every_label(corpus) + texts["single"]
+    texts["flat-labels"] = [Tagged(s.words, [label[:1] for label in s.labels]) for s in texts["labels"]]
     for model, order in (("bert", length), ("nested", lambda sentence: len(sentence.words))):
         texts[f"{model}-tagged"] = sorted_sample(fitting, order, scale.tagged_sentences, 1)
         texts[f"{model}-trained"] = sorted_sample(fitting, order, scale.batches * scale.batch, scale.batch)

@@ -48,7 +48,7 @@ class Job:
                 self.process.wait(deadline - time.monotonic())
                 return False
         self.stop()
-        raise OutOfTime(f"ran out of time (logs/{self.log.name})")
+        raise OutOfTime(f"ran out of time ({self.log.name})")
 
     def wait_until_ready(self, deadline: float) -> None:
         """It is ready once it has printed a line."""
@@ -70,7 +70,7 @@ class Job:
         lines = self.log.read_text(encoding="utf-8", errors="replace").splitlines()[1:]
         errors = [line.strip() for line in lines if "error:" in line.lower()]
         cause = errors[-1] if errors else f"exit status {self.process.returncode}"
-        return Failure(f"{cause[:LONGEST_CAUSE]} (logs/{self.log.name})")
+        return Failure(f"{cause[:LONGEST_CAUSE]} ({self.log.name})")
 
     def stop(self) -> None:
         if self.process.poll() is None:

@@ -1,4 +1,4 @@
-"""One row in PyTorch, eager or compiled, in a process of its own.
+"""One row in one peer, in a process of its own.
 
 It gets ready and says so, waits for its input to end, then prints a line of JSON for each way in which it was timed.
 """
@@ -7,21 +7,17 @@ import json
 import os
 import sys
 import time
-from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 from statistics import median
 
 import torch
 from torch import Tensor
 
-from gpu.models import Target
-from gpu.peer_work import work_of
-from gpu.rows import ROWS
+from gpu.exported import exported_work
+from gpu.peer_work import Calls, as_graphs, units_of, work_of
+from gpu.rows import ROWS, RUNTIMES
 from gpu.scales import SCALES
-
-Calls = Sequence[Callable[[], Tensor]]
-DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
+from static_models import DTYPES, Target
 
 
 def one_pass(calls: Calls) -> list[Tensor]:
@@ -40,22 +36,6 @@ def seconds(calls: Calls, one_at_a_time: bool, least: float) -> float:
     return median(times)
 
 
-def as_graphs(calls: Calls) -> Calls:
-    """A graph for each batch, which spares the peer copying its inputs in, and padding them to a bucket."""
-
-    def replay(graph: torch.cuda.CUDAGraph, result: Tensor) -> Tensor:
-        graph.replay()
-        return result
-
-    pool, replays = torch.cuda.graph_pool_handle(), []
-    for call in calls:
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, pool, torch.cuda.current_stream()):
-            result = call()
-        replays.append(partial(replay, graph, result))
-    return replays
-
-
 def main(name: str, way: str, inputs: str, size: str, device: str, precision: str) -> None:
     row, scale = ROWS[name], SCALES[size]
     # Whatever PyTorch and its compilers print goes to standard error.
@@ -69,26 +49,28 @@ def main(name: str, way: str, inputs: str, size: str, device: str, precision: st
     torch.backends.cudnn.deterministic = True
     torch.set_num_threads(1)
     torch.manual_seed(1)
-    torch._dynamo.config.cache_size_limit = 64
-    work = work_of(row, Path(inputs), scale, Target(device, DTYPES[precision], way == "compiled"))
+    given = row, Path(inputs), scale, Target(device, DTYPES[precision], way == "compiled")
+    work = exported_work(way, *given) if way in RUNTIMES else work_of(*given)
     results = [one_pass(work.calls) for _ in range(2)][-1]
     assert all(result.isfinite().all() for result in results), "a result is not finite"
-    print(f"PyTorch {torch.__version__} on {device if device == 'cpu' else torch.cuda.get_device_name()}", file=replies)
+    print("ready", file=replies)
 
     sys.stdin.read()
     torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = False, True
     # cuBLAS gets as many products between two waits as the engine does.
     repeats = 8 if row.measure == "product" else 1
 
-    def report(title: str, calls: Calls) -> None:
-        results = one_pass(calls)
+    def report(in_graphs: bool, calls: Calls) -> None:
+        # ONNX Runtime records a graph only after some ordinary runs.
+        results = [one_pass(calls) for _ in range(3 if way in RUNTIMES else 1)][-1]
         answers = work.read(results) if work.read else None
         taken = seconds([*calls] * repeats, row.measure == "latency", scale.seconds) / repeats
-        print(json.dumps({"way": title, "seconds": taken, "answers": answers}), file=replies)
+        taken /= units_of(row, Path(inputs), scale)
+        print(json.dumps({"in_graphs": in_graphs, "seconds": taken, "answers": answers}), file=replies)
 
-    report(way, work.calls)
+    report(False, work.calls)
     if device != "cpu" and row.measure != "product":
-        report(f"{way} in graphs", as_graphs(work.calls))
+        report(True, work.in_graphs() if work.in_graphs else as_graphs(work.calls))
 
 
 if __name__ == "__main__":

@@ -16,23 +16,51 @@ from torch.nn import functional
 
 import byte_ner
 import model_file
+from answers import by_characters
 from attn_seq2biseq import Batch
 from columns import Label, Tagged, joint, read_columns
-from contestants import by_characters
-from gpu.models import IGNORED, Bert, Bytes, DeviceBatch, Nested, Pieces, Target
-from gpu.rows import SINGLE_PIECES, TRAINING, WINDOW, Row
+from gpu.rows import SINGLE_PIECES, WINDOW, Row
 from gpu.scales import Scale
 from harness import chunks
+from static_models import IGNORED, Bert, Bytes, DeviceBatch, Nested, Pieces, Target
 
 # Sentences in a batch when tagging. A sweep's launches do not grow with its batch, so that is larger.
 BERT_BATCH, SWEEP_BATCH = 128, 512
+# They have no bearing on a step's time.
+TRAINING = {"rate": 1e-4, "weight_decay": 0.01, "clip": 1.0}
+Calls = Sequence[Callable[[], Tensor]]
 
 
 @dataclass(frozen=True)
 class Work:
-    calls: Sequence[Callable[[], Tensor]]
+    calls: Calls
     # From the calls' results, each sentence's entities by characters.
     read: Callable[[list[Tensor]], list[Any]] | None = None
+    # The same calls as CUDA graphs, where `as_graphs` cannot record them.
+    in_graphs: Callable[[], Calls] | None = None
+
+
+def as_graphs(calls: Calls) -> Calls:
+    """A graph for each batch, which spares the peer copying its inputs in, and padding them to a bucket."""
+
+    def replay(graph: torch.cuda.CUDAGraph, result: Tensor) -> Tensor:
+        graph.replay()
+        return result
+
+    pool, replays = torch.cuda.graph_pool_handle(), []
+    for call in calls:
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, pool, torch.cuda.current_stream()):
+            result = call()
+        replays.append(partial(replay, graph, result))
+    return replays
+
+
+def units_of(row: Row, inputs: Path, scale: Scale) -> int:
+    """How many of the row's units one pass holds."""
+    if row.unit == "words":
+        return sum(len(sentence.words) for sentence in read_columns(row.text_path(inputs)))
+    return scale.windows * WINDOW if row.unit else 1
 
 
 def description(model: Path) -> Any:
@@ -70,10 +98,20 @@ def word_pieces(inputs: Path, batch: Sequence[Tagged], target: Target) -> Pieces
     return Pieces(tokenizer.encode_batch([sentence.words for sentence in batch], is_pretokenized=True), target)
 
 
+def bert_batches(row: Row, inputs: Path, scale: Scale, target: Target) -> list[Pieces]:
+    size = {"latency": 1, "throughput": BERT_BATCH, "training": scale.batch}[row.measure]
+    pieces = [word_pieces(inputs, batch, target) for batch in chunks(read_columns(row.text_path(inputs)), size)]
+    assert row.measure != "latency" or all(batch.ids.shape[1] == SINGLE_PIECES for batch in pieces), "another length"
+    return pieces
+
+
+def bert_reader(inputs: Path, sentences: list[Tagged]) -> Callable[[list[Tensor]], list[Any]]:
+    tags = json.loads((inputs / "bert/config.json").read_text())["id2label"]
+    return reader(sentences, [joint([tags[str(number)]]) for number in range(len(tags))])
+
+
 def bert(row: Row, inputs: Path, scale: Scale, target: Target) -> Work:
-    model, sentences = Bert(inputs / "bert", target), read_columns(row.text_path(inputs))
-    batches = chunks(sentences, {"latency": 1, "throughput": BERT_BATCH, "training": scale.batch}[row.measure])
-    pieces = [word_pieces(inputs, batch, target) for batch in batches]
+    model, pieces = Bert(inputs / "bert", target), bert_batches(row, inputs, scale, target)
     if row.measure == "training":
 
         def loss(batch: Pieces, gold: Tensor) -> Tensor:
@@ -86,11 +124,8 @@ def bert(row: Row, inputs: Path, scale: Scale, target: Target) -> Work:
     def tag(batch: Pieces) -> Tensor:
         return model.logits(batch).argmax(2)
 
-    assert row.measure != "latency" or all(batch.ids.shape[1] == SINGLE_PIECES for batch in pieces), "another length"
     model.to(target.device, target.dtype).eval().requires_grad_(False)
-    tags = json.loads((inputs / "bert/config.json").read_text())["id2label"]
-    labels = [joint([tags[str(number)]]) for number in range(len(tags))]
-    return Work([partial(tag, batch) for batch in pieces], reader(sentences, labels))
+    return Work([partial(tag, batch) for batch in pieces], bert_reader(inputs, read_columns(row.text_path(inputs))))
 
 
 def load_nested(path: Path, inputs: Path, target: Target) -> tuple[model_file.Description, Nested]:

@@ -1,33 +1,39 @@
-"""The report. It is written again at every finding, so whatever stops the run leaves what was found."""
+"""What a run leaves: report.md and logs.tar.gz. A step replaces its own share of each, and keeps the other steps'."""
 
 import argparse
+import io
+import re
+import tarfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from pathlib import Path
 from threading import Lock
 
 from gpu.jobs import Failure
-from gpu.rows import ROWS
-from harness import progress
+from harness import cores, progress
 from machine import processor
 
+# A longer log keeps its two ends, so that the archive stays small.
+LONGEST_LOG = 256 << 10
 
-@dataclass(frozen=True, order=True)
-class PeerTime:
-    seconds: float
-    way: str
-    # The F1 of its entities against the engine's, in a row that has any.
-    agreement: float | None
+
+def table(heads: list[str], rows: list[list[str]]) -> list[str]:
+    return ["", *(f"| {' | '.join(cells)} |" for cells in [heads, ["---"] * len(heads), *rows])]
 
 
 class Report:
-    def __init__(self, options: argparse.Namespace) -> None:
-        self.options, self.started, self.lock = options, time.monotonic(), Lock()
+    """It is written again at every finding, so whatever stops the step leaves what was found."""
+
+    def __init__(self, options: argparse.Namespace, step: str) -> None:
+        self.options, self.step, self.started, self.lock = options, step, time.monotonic(), Lock()
         self.failed = False
         self.findings: list[str] = []
-        self.ours: dict[str, float] = {}
-        self.peers: dict[str, list[PeerTime]] = {name: [] for name in options.row if "timings" in options.part}
+        self.table: Callable[[], list[str]] = list
+        self.file = options.out / "report.md"
+        earlier = self.file.read_text(encoding="utf-8") if self.file.exists() else ""
+        self.sections: dict[str, str] = dict(re.findall(r"(?ms)^## (\w+)\n(.*?)(?=^## |\Z)", earlier))
+        options.out.mkdir(parents=True, exist_ok=True)
 
     def add(self, finding: str, well: bool = True) -> None:
         self.failed |= not well
@@ -36,40 +42,38 @@ class Report:
         self.write()
 
     @contextmanager
-    def part(self, name: str) -> Iterator[None]:
-        """A failure inside ends this part alone."""
+    def part(self, name: str, counts: bool = True) -> Iterator[None]:
+        """A failure inside ends this part alone. It fails the step if it `counts`."""
         try:
             yield
         except Failure as failure:
-            self.add(f"{name}: {failure}", False)
+            self.add(f"{name}: {failure}", not counts)
         self.write()
 
-    def _line(self, name: str) -> str:
-        row, ours, peers = ROWS[name], self.ours.get(name), sorted(self.peers[name])
-        ratio = peers[0].seconds / ours if ours and peers else None
-        met = ours and ratio and ratio >= row.aim and (row.most_ms is None or 1e3 * ours < row.most_ms)
-        cells = [
-            row.title,
-            f"{1e3 * ours:.3f}" if ours else "none",
-            ", ".join(f"{1e3 * peer.seconds:.3f} {peer.way}" for peer in peers) or "none",
-            f"{ratio:.2f}" if ratio else "",
-            f"{row.aim}" + (f", and {row.most_ms} ms" if row.most_ms else ""),
-            "" if ratio is None else "yes" if met else "no",
-            f"{peers[0].agreement:.1%}" if peers and peers[0].agreement is not None else "",
-        ]
-        return f"| {' | '.join(cells)} |"
-
     def write(self) -> str:
-        options = self.options
+        """Gives this step's section."""
         with self.lock:
-            lines = [
-                f"# spanwise on {options.device}\n",
-                f"{processor()}; {options.size} sizes; {time.monotonic() - self.started:.0f} s in all.\n",
-                *(f"- {finding}" for finding in self.findings),
-            ]
-            if self.peers:
-                heads = ["spanwise, ms", "PyTorch, ms", "times as fast", "aim", "met", "same entities"]
-                lines += [f"\n| work in {options.precision} | {' | '.join(heads)} |", "|---" * (1 + len(heads)) + "|"]
-            text = "\n".join([*lines, *map(self._line, self.peers)]) + "\n"
-            (options.out / "report.md").write_text(text, encoding="utf-8")
-        return text
+            machine = f"{processor()}, {cores()} cores; {self.options.size} sizes"
+            head = f"On {self.options.device}; {machine}; {time.monotonic() - self.started:.0f} s in all."
+            lines = ["", head, "", *(f"- {finding}" for finding in self.findings), *self.table()]
+            self.sections[self.step] = "\n".join(lines) + "\n\n"
+            sections = "".join(f"## {step}\n{text}" for step, text in self.sections.items())
+            self.file.write_text(f"# spanwise beside its peers\n\n{sections}", encoding="utf-8")
+            return self.sections[self.step]
+
+    def archive(self, logs: Path) -> None:
+        file, contents = self.options.out / "logs.tar.gz", {}
+        if file.exists():
+            with tarfile.open(file) as earlier:
+                for member in earlier:
+                    if not member.name.startswith(f"{self.step}/") and (log := earlier.extractfile(member)):
+                        contents[member.name] = log.read()
+        for path in sorted(logs.iterdir()):
+            text, half = path.read_bytes(), LONGEST_LOG // 2
+            cut = text if len(text) <= LONGEST_LOG else text[:half] + b"\n[cut]\n" + text[-half:]
+            contents[f"{self.step}/{path.name}"] = cut
+        with tarfile.open(file, "w:gz") as archive:
+            for name, text in contents.items():
+                member = tarfile.TarInfo(name)
+                member.size, member.mtime = len(text), time.time()
+                archive.addfile(member, io.BytesIO(text))

@@ -9,9 +9,13 @@ class Scale:
     bert: dict[str, int]
     nested: dict[str, int]
     byte: dict[str, int]
+    training: dict[str, int]
     tagged_sentences: int
     single_sentences: int
-    # Training is timed on so many batches of sentences, or on one of windows.
+    # For the CPU, and for a run that only compiles the kernels.
+    few_sentences: int
+    # spanwise trains on so many sentences, and PyTorch on so many batches of them, or on one of windows.
+    trained_sentences: int
     batch: int
     batches: int
     windows: int
@@ -26,8 +30,11 @@ FULL = Scale(
     bert={},
     nested={},
     byte={},
+    training={},
     tagged_sentences=2048,
     single_sentences=16,
+    few_sentences=96,
+    trained_sentences=4096,
     batch=32,
     batches=8,
     windows=256,
@@ -39,8 +46,11 @@ TINY = Scale(
     bert={"hidden_size": 32, "num_attention_heads": 2, "intermediate_size": 64, "num_hidden_layers": 4},
     nested={"words.size": 16, "characters.units": 8, "encoder.units": 16, "head.units": 16, "head.label_size": 8},
     byte={"convolutions.layers": 2, "convolutions.filters": 16, "convolutions.dense": 16, "encoder.units": 16},
+    training={"train.batch": 2},
     tagged_sentences=4,
     single_sentences=2,
+    few_sentences=2,
+    trained_sentences=4,
     batch=2,
     batches=2,
     windows=2,

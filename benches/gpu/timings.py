@@ -1,63 +1,60 @@
-"""The rows, timed for the engine and for PyTorch. Peers get ready together; then one program at a time has the card."""
+"""The rows, timed for the engine and its peers. All get ready together; then one program at a time has the card."""
 
-import argparse
 import json
-import sys
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from typing import Any
+from contextlib import suppress
+from functools import partial
 
-from contestants import entities_of
-from gpu.engine import settings, spanwise
-from gpu.jobs import Job, Jobs
-from gpu.report import PeerTime, Report
-from gpu.rows import ROWS, TRAINING, WINDOW
-from gpu.scales import SCALES
+from gpu.agreement import Reference, as_answers, engine_answers
+from gpu.jobs import Failure, Job
+from gpu.preparation import prepare, recipe
+from gpu.rows import ROWS, RUNTIMES
+from gpu.step import Step
+from gpu.timings_table import PeerTime, TimingsTable
 from harness import chunks
 
-# In f32 only a near tie may fall differently.
-LEAST_F32_AGREEMENT = 0.95
+# The share of the time that is left in which programs may get ready.
+PREPARING = 0.55
 # A program may take this many times its share of the time that is left.
 PATIENCE = 3
+# The first epoch chooses tiles and records graphs, and the second is timed.
+EPOCHS = 2
+AT_ONCE = 4
 
 
-def agreement(ours: Sequence[Any], theirs: Sequence[Any]) -> float:
-    """The F1 of one side's entities against the other's."""
-    first, second = ({(n, *entity) for n, found in enumerate(side) for entity in found} for side in (ours, theirs))
-    return 2 * len(first & second) / max(1, len(first) + len(second))
+def title(way: str) -> str:
+    return RUNTIMES.get(way, f"PyTorch {way}")
 
 
 class Timings:
-    def __init__(self, options: argparse.Namespace, inputs: Path, jobs: Jobs, report: Report) -> None:
-        self.options, self.inputs, self.jobs, self.report = options, inputs, jobs, report
-        self.scale = SCALES[options.size]
-        self.answers: dict[str, Sequence[Any]] = {}
-        self.turns_left = sum(1 + len(self.ways(name)) for name in options.row)
+    def __init__(self, step: Step) -> None:
+        self.step, self.options, self.jobs, self.report = step, step.options, step.jobs, step.report
+        self.table = TimingsTable(self.options.row, step.precision)
+        self.report.table = self.table.lines
+        self.references: dict[str, Reference] = {}
+        self.turns_left = sum(1 + len(self.ways(name)) for name in self.options.row)
 
     def ways(self, name: str) -> list[str]:
-        """A lone product goes to cuBLAS either way."""
-        return ["eager"] if name == "product" else self.options.way
+        """A lone product goes to cuBLAS either way, and the other runtimes only tag with BERT."""
+        others = self.step.runtimes if ROWS[name].tags and ROWS[name].model == "bert" else []
+        chosen = [way for way in self.options.way if way not in RUNTIMES or way in others]
+        return ["eager"] if name == "product" else chosen
 
     def turn(self) -> float:
         """The deadline of the next program that has the card."""
         self.turns_left -= 1
         return self.jobs.after(PATIENCE / (self.turns_left + PATIENCE))
 
-    def run(self, deadline: float, free_the_card: Callable[[], None]) -> None:
-        """The first peers have until `deadline` to get ready."""
-        options = self.options
-        with self.report.part("making the inputs"):
-            command = [sys.executable, "-m", "gpu.inputs", options.corpus, self.inputs, options.size]
-            self.report.add(f"in {options.corpus.name} {self.jobs.run('inputs', command, deadline).strip()}")
-        with ThreadPoolExecutor() as pool:
-            models = sorted({ROWS[name].model for name in options.row} - {"bert", ""})
-            list(pool.map(self.make, models, [deadline] * len(models)))
-
-        for number, rows in enumerate(chunks(options.row, max(1, options.jobs // len(options.way)))):
-            peers = self.ready_peers(rows, self.jobs.after(0.5) if number else deadline)
-            if number == 0:
-                free_the_card()
+    def run(self) -> None:
+        options, deadline = self.options, self.jobs.after(PREPARING)
+        if absent := [RUNTIMES[way] for way in options.way if way in RUNTIMES and way not in self.step.runtimes]:
+            self.report.add(f"not installed for {options.peer_device}, and so not timed: {', '.join(absent)}")
+        prepare(self.step, options.row, deadline)
+        most_ways = max(len(self.ways(name)) for name in options.row)
+        for number, rows in enumerate(chunks(options.row, max(1, options.jobs // max(1, most_ways)))):
+            peers = self.get_ready(rows, self.jobs.after(PREPARING) if number else deadline)
             for name in rows:
                 with self.report.part(f"{name}, spanwise"):
                     self.time_engine(name, self.turn())
@@ -66,64 +63,76 @@ class Timings:
                     if (name, way) in peers:
                         self.time_peer(name, way, peers[name, way], deadline)
 
-    def make(self, model: str, deadline: float) -> None:
-        """Steps too small to matter, on the CPU, give a model with its first weights, whatever the kernels' state."""
-        flags: Sequence[object] = {
-            "nested": settings(self.scale.nested),
-            "nested-bert": ["--transformer", str(self.inputs / "bert"), *settings(self.scale.nested)],
-            "byte": ["--preset", "byte-ner", *settings(self.scale.byte)],
-        }[model]
-        untouched = settings({"epochs": 1, "rate": 1e-12, "transformer_rate": 1e-12}, "train.")
-        files = ["--train", self.inputs / "labels.conll", "--out", self.inputs / model]
-        with self.report.part(f"making the model {model}"):
-            command = [self.options.binary, "train", *files, *flags, *untouched, "--device", "cpu"]
-            self.jobs.run(f"make-{model}", command, deadline)
-
-    def ready_peers(self, rows: Sequence[str], deadline: float) -> dict[tuple[str, str], Job]:
-        options, started, ready = self.options, {}, {}
+    def get_ready(self, rows: Sequence[str], deadline: float) -> dict[tuple[str, str], Job]:
+        """Gives the peers that are ready. Only a failure of PyTorch's fails the step, since the aims name it."""
+        step, options, started, ready = self.step, self.options, {}, {}
         for name, way in [(row, way) for row in rows for way in self.ways(row)]:
-            arguments = [name, way, self.inputs, options.size, options.peer_device, options.precision]
-            with self.report.part(f"{name}, PyTorch {way}"):
-                command = [sys.executable, "-m", "gpu.peer", *arguments]
+            command = step.python("peer", name, way, step.scratch, options.size, options.peer_device, step.precision)
+            with self.report.part(f"{name}, {title(way)}", way not in RUNTIMES):
                 started[name, way] = self.jobs.start(f"{name}-{way}", command, deadline)
+        with ThreadPoolExecutor(AT_ONCE) as pool:
+            list(pool.map(partial(self.rehearse, deadline), rows))
         for (name, way), job in started.items():
-            with self.report.part(f"{name}, PyTorch {way}"):
+            with self.report.part(f"{name}, {title(way)}", way not in RUNTIMES):
                 job.wait_until_ready(deadline)
                 ready[name, way] = job
-                if (title := job.printed.decode().strip()) not in self.report.findings:
-                    self.report.add(title)
+        # These were timed while other programs had the card too.
+        for choices in (step.scratch / "cache/kernels").rglob("*.tiles.json"):
+            choices.unlink()
         return ready
 
-    def time_engine(self, name: str, deadline: float) -> None:
-        row, scale = ROWS[name], self.scale
+    def rehearse(self, deadline: float, name: str) -> None:
+        """Gets PyTorch's answers, and has the engine compile its kernels. Its failures show when it is timed."""
+        if ROWS[name].tags:
+            with self.report.part(f"{name}, PyTorch's answers"):
+                self.references[name] = Reference(self.step, name, [self.step.precision], deadline)
+        with suppress(Failure):
+            if self.options.device != "cpu":
+                self.engine_seconds(name, True, deadline)
 
-        def run(log: str, *arguments: object) -> str:
-            return self.jobs.run(log, spanwise(self.options, *arguments), deadline)
+    def engine_seconds(self, name: str, is_rehearsal: bool, deadline: float) -> float:
+        step, row, log = self.step, ROWS[name], f"{name}-rehearsal" if is_rehearsal else name
+
+        def run(*arguments: object) -> str:
+            return self.jobs.run(log, step.spanwise(*arguments), deadline)
 
         if row.measure == "product":
-            timed = json.loads(run(name, "check", "--json", "--time-product", scale.product))
-            self.report.ours[name] = timed["seconds"]
-            return
-        text = [row.text_path(self.inputs), "--model", row.model_path(self.inputs)]
-        batch = scale.windows if row.model == "byte" else scale.batch
-        # A batch goes through whole, and the decoders are fed the gold labels, as the peer's are.
-        whole = {"batch": batch, "pass_words": batch * WINDOW, "sampling": 0.0, "own_backward": False}
-        changes = settings({**TRAINING, **whole, "optimiser": "adamw"}, "train.")
-        flags = ["--json", "--measure", row.measure, "--seconds", scale.seconds, *changes]
-        speed = json.loads(run(name, "bench", *text, *flags))[row.measure]
-        one_pass = speed["seconds"] / speed["passes"]
-        self.report.ours[name] = speed["median_ms"] / 1e3 if row.measure == "latency" else one_pass
-        if row.measure != "training":
-            lines = run(f"{name}-answers", "tag", *text, "--format", "jsonl").splitlines()
-            self.answers[name] = entities_of([json.loads(line) for line in lines])
+            return float(json.loads(run("check", "--json", "--time-product", step.scale.product))["seconds"])
+        if row.measure == "training":
+            corpus, epochs = ("few", 1) if is_rehearsal else ("corpus", EPOCHS)
+            files = ["--train", step.scratch / f"{corpus}.conll", "--out", step.scratch / f"trained-{log}"]
+            run("train", *files, *recipe(step, row.model), "--epochs", epochs)
+            printed = (self.jobs.logs / f"{log}.log").read_text(encoding="utf-8")
+            speeds = re.findall(rf"epoch {epochs}/{epochs} .*? (\d+) {row.unit}/s", printed)
+            if not speeds:
+                raise Failure(f"its log gives no speed ({log}.log)")
+            # The log rounds a speed to a whole number, which under emulation may be 0.
+            return 1 / max(0.5, float(speeds[-1]))
+        flags = ["--json", "--measure", row.measure, "--seconds", 0 if is_rehearsal else step.scale.seconds]
+        timed = json.loads(run("bench", *row.arguments(step.scratch), *flags))
+        if not is_rehearsal and (device := f"spanwise on {timed['device']}") not in self.report.findings:
+            self.report.add(device)
+        speed = timed[row.measure]
+        return float(speed["median_ms"] / 1e3 if row.measure == "latency" else 1 / speed["words_per_second"])
+
+    def time_engine(self, name: str, deadline: float) -> None:
+        self.table.ours[name] = self.engine_seconds(name, False, deadline)
+        if reference := self.references.get(name):
+            answers = engine_answers(self.step, name, None, deadline)
+            self.table.agreement[name] = reference.score(answers)
+            if not reference.accepts(answers, self.step.precision):
+                raise Failure(reference.verdict(answers, self.step.precision))
 
     def time_peer(self, name: str, way: str, job: Job, deadline: float) -> None:
-        with self.report.part(f"{name}, PyTorch {way}"):
+        reference, precision, is_pytorch = self.references.get(name), self.step.precision, way not in RUNTIMES
+        with self.report.part(f"{name}, {title(way)}", is_pytorch):
             job.finish(deadline)
-        # What it timed before a failure still counts.
+        # What it timed before a failure still counts, but not a time with wrong answers.
         for timed in map(json.loads, job.printed.split(b"\n")[1:-1]):
-            same = agreement(self.answers[name], timed["answers"]) if name in self.answers else None
-            self.report.peers[name].append(PeerTime(timed["seconds"], timed["way"], same))
-            if self.options.precision == "f32" and same is not None and same < LEAST_F32_AGREEMENT:
-                self.report.add(f"{name}: PyTorch {timed['way']} finds other entities", False)
-        self.report.write()
+            label = RUNTIMES.get(way, way) + " in graphs" * timed["in_graphs"]
+            with self.report.part(f"{name}, {label}", is_pytorch):
+                if reference and not reference.accepts(as_answers(timed["answers"]), precision):
+                    raise Failure(reference.verdict(as_answers(timed["answers"]), precision))
+                (self.table.pytorch if is_pytorch else self.table.others)[name].append(
+                    PeerTime(timed["seconds"], label)
+                )

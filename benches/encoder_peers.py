@@ -1,8 +1,8 @@
-"""Each peer's runtime for BERT. A peer is imported only when opened, so a process holds no other's threads.
+"""Each peer's runtime for an encoder. A peer is imported only when opened, so a process holds no other's threads.
 
 As a script it is the least that a user of that peer would run to tag one sentence:
 
-    bert_peers.py PEER MODEL_FOLDER THREADS WAY_AS_JSON TOKENIZER_FILE TEXT
+    encoder_peers.py PEER MODEL_FOLDER THREADS PRECISION WAY_AS_JSON TOKENIZER_FILE TEXT
 """
 
 import json
@@ -47,17 +47,19 @@ def open_openvino(folder: str, threads: int, precision: str, way: Mapping[str, A
     import openvino
 
     settings = {"INFERENCE_NUM_THREADS": threads, "NUM_STREAMS": str(way.get("streams", 1))}
-    if precision == "f32":
-        # It would use bf16 where the processor has it.
-        settings["INFERENCE_PRECISION_HINT"] = "f32"
+    # In int8 it is left to choose the precision of what is not quantised.
+    if precision != "int8":
+        settings["INFERENCE_PRECISION_HINT"] = precision
     if way.get("compiled_cache"):
         settings["CACHE_DIR"] = f"{folder}/compiled"
     model, own = openvino.Core().compile_model(f"{folder}/{way['model']}.xml", "CPU", settings), threading.local()
+    known = {name for input in model.inputs for name in input.names}
 
     def scores(batch: dict[str, Any]) -> Any:
         if not hasattr(own, "request"):
             own.request = model.create_infer_request()
-        return own.request.infer(batch, share_inputs=True, share_outputs=True)[0]
+        inputs = {name: values for name, values in batch.items() if name in known}
+        return own.request.infer(inputs, share_inputs=True, share_outputs=True)[0]
 
     return scores
 
@@ -82,15 +84,16 @@ def open_ctranslate2(folder: str, threads: int, precision: str, way: Mapping[str
 
 def open_torch(folder: str, threads: int, precision: str, way: Mapping[str, Any]) -> Scorer:
     import torch
-    from transformers import BertForTokenClassification
+    from transformers import AutoModelForTokenClassification
 
     torch.set_num_threads(threads // way.get("streams", 1))
-    model = BertForTokenClassification.from_pretrained(folder, attn_implementation="sdpa")
+    dtype = {"f32": torch.float32, "bf16": torch.bfloat16}[precision]
+    model = AutoModelForTokenClassification.from_pretrained(folder, attn_implementation="sdpa", dtype=dtype)
 
     def scores(batch: dict[str, Any]) -> Any:
         mask = None if batch["attention_mask"].all() else torch.from_numpy(batch["attention_mask"])
         with torch.inference_mode():
-            return model(torch.from_numpy(batch["input_ids"]), attention_mask=mask).logits.numpy()
+            return model(torch.from_numpy(batch["input_ids"]), attention_mask=mask).logits.float().numpy()
 
     return scores
 
@@ -101,6 +104,15 @@ OPEN = {
     "ctranslate2": open_ctranslate2,
     "torch": open_torch,
 }
+
+
+def default_precision(peer: str) -> str:
+    """OpenVINO's depends on the processor. The others compute in the weights' own f32."""
+    if peer != "openvino":
+        return "f32"
+    import openvino
+
+    return str(openvino.Core().get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name())
 
 
 def steps(
@@ -118,6 +130,7 @@ def steps(
 if __name__ == "__main__":
     from tokenizers import Tokenizer
 
-    peer, folder, threads, way, tokenizer, text = sys.argv[1:]
-    [tag] = steps(peer, folder, int(threads), "f32", [Tokenizer.from_file(tokenizer).encode(text).ids], json.loads(way))
+    peer, folder, threads, precision, way, tokenizer, text = sys.argv[1:]
+    ids = Tokenizer.from_file(tokenizer).encode(text).ids
+    [tag] = steps(peer, folder, int(threads), precision, [ids], json.loads(way))
     print(json.dumps(tag()[0]), flush=True)

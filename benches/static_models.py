@@ -1,6 +1,6 @@
-"""The PyTorch models of benches/, in a form that a CUDA graph can hold: no step waits for the card or copies to it.
+"""The PyTorch models of benches/, in a form that `torch.compile` and a CUDA graph can hold.
 
-Each is held to the model that it wraps before it is timed.
+No step waits for the card or copies to it.
 """
 
 import copy
@@ -18,6 +18,7 @@ from byte_ner import ByteNer
 
 # What cross_entropy leaves out.
 IGNORED = -100
+DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16}
 
 
 class Target:
@@ -25,6 +26,9 @@ class Target:
 
     def __init__(self, device: str, dtype: torch.dtype, compiled: bool) -> None:
         self.device, self.dtype, self.compiled = torch.device(device), dtype, compiled
+        if compiled:
+            # Past its limit of shapes, PyTorch would fall back to running eagerly.
+            torch._dynamo.config.cache_size_limit = 64
 
     def autocast(self, enabled: bool = True) -> Any:
         return torch.autocast(self.device.type, self.dtype, enabled and self.dtype != torch.float32)
@@ -145,7 +149,7 @@ class Nested(nn.Module):
         """The labels, and the states beside the contexts. `parts` is `h`, then all else that is known."""
         sweep = self.sweep(decoder, parts[0], batch)
         base, scorer = self.tagger._split(output, torch.cat(parts, 2))
-        steps = [(torch.full_like(batch.words[:, 0], sweep.boundary), base)]
+        steps = [(batch.words.new_full([len(base)], sweep.boundary), base)]
         for gates, logits in zip(*(x.transpose(0, 1).contiguous() for x in (sweep.word_gates, base)), strict=True):
             steps.append(self.choose(sweep, gates, logits, steps[-1][0], scorer, tables))
         return [torch.stack(parts, 1) for parts in zip(*steps[1:], strict=True)]
