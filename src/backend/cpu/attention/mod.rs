@@ -198,29 +198,31 @@ impl<'a> Head<'a> {
 /// all rows, so that one row's chain of dependent steps does not hold up the next row.
 #[inline(always)]
 fn softmax_rows<V: Vector>(rows: &mut [f32], stride: usize, len: usize, scale: f32) {
-    let zero = V::splat(0.0);
-    let registers = || (0..len).step_by(V::LANES).map(|start| Lanes { start, count: V::LANES });
-    // Negative in the lanes that hold a key.
-    let places: [f32; MAX_LANES] = std::array::from_fn(|lane| lane as f32 - len as f32);
-    let places = Lanes { start: 0, count: V::LANES }.load::<V>(&places);
-    for row in rows.chunks_exact_mut(stride) {
-        let mut highest = V::splat(row[0]);
-        for at in registers() {
-            highest = highest.max(places.add(V::splat(at.start as f32)).if_negative(at.load(row), highest));
+    let (filled, at) = (len.next_multiple_of(V::LANES), Lanes { start: 0, count: V::LANES });
+    // Negative in the lanes of the last register that hold a key.
+    let places: [f32; MAX_LANES] = std::array::from_fn(|lane| (filled - V::LANES + lane) as f32 - len as f32);
+    let (places, last) = (at.load::<V>(&places), at.after(filled - V::LANES));
+    let mut figures = [0.0; BLOCK_QUERIES];
+    for (row, figure) in rows.chunks_exact_mut(stride).zip(&mut figures) {
+        let mut highest = places.if_negative(last.load(row), V::splat(f32::NEG_INFINITY));
+        last.store(row, highest);
+        for values in row[..last.start].chunks_exact(V::LANES) {
+            highest = highest.max(at.load(values));
         }
-        let highest = V::splat(highest.highest());
-        for at in registers() {
-            at.store(row, at.load::<V>(row).sub(highest).mul(V::splat(scale)));
-        }
+        *figure = highest.highest();
     }
-    for row in rows.chunks_exact_mut(stride) {
-        for at in registers() {
-            at.store(row, places.add(V::splat(at.start as f32)).if_negative(math::exp(at.load(row)), zero));
+    for (row, figure) in rows.chunks_exact_mut(stride).zip(&mut figures) {
+        let (highest, mut total) = (V::splat(*figure), V::splat(0.0));
+        for values in row[..filled].chunks_exact_mut(V::LANES) {
+            let power = math::exp(at.load::<V>(values).sub(highest).mul(V::splat(scale)));
+            at.store(values, power);
+            total = total.add(power);
         }
+        *figure = 1.0 / total.sum();
     }
-    for row in rows.chunks_exact_mut(stride) {
-        let row = &mut row[..len.next_multiple_of(V::LANES)];
-        math::scale::<V>(row, 1.0 / math::sum::<V>(row));
+    for (row, &figure) in rows.chunks_exact_mut(stride).zip(&figures) {
+        last.store(row, places.if_negative(last.load(row), V::splat(0.0)));
+        math::scale::<V>(&mut row[..filled], figure);
     }
 }
 
