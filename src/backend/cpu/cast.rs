@@ -78,7 +78,8 @@ impl Cpu {
     fn write_rows(&self, out: MatMut<Self>, kernel: impl Fn(Range<usize>, ViewMut) + Sync) {
         let (rows, cols) = (out.rows(), out.cols());
         let mut target = Target::new(self, out);
-        let size = rows.div_ceil(rows.div_ceil(task_rows(cols)).max(1));
+        // One sentence's rows are shared out too, since the other threads would only wait.
+        let size = task_rows(cols).min(rows.div_ceil(self.pool.threads()).max(task_rows(4 * cols)));
         let tasks = chunks(rows, size).map(move |rows| (target.take_rows(rows.len()), rows));
         self.pool.for_each(tasks, |(target, rows)| {
             let count = rows.len();

@@ -18,6 +18,8 @@ use super::view::{View, ViewMut, chunks, fetch};
 use crate::backend::{SelfAttention, Write};
 
 const BLOCK_QUERIES: usize = 96;
+/// Under a window, fewer queries at a time compute fewer scores that lie outside it.
+const LOCAL_QUERIES: usize = 48;
 /// The forward pass splits a longer sequence into several tasks, each of which packs the keys again.
 const TASK_QUERIES: usize = 8 * BLOCK_QUERIES;
 /// A shorter sequence stays in `f32` rather than int16, as finding its scales would cost more than the products save.
@@ -97,7 +99,7 @@ impl<'a> Head<'a> {
     /// Splits `queries` into runs, each with the keys that it reads. Global attention has one run.
     fn runs(&self, queries: &Positions) -> impl Iterator<Item = (Positions, Positions)> {
         let len = self.rows.len();
-        let (size, reach) = self.window().map_or((len, len), |window| (BLOCK_QUERIES, window));
+        let (size, reach) = self.window().map_or((len, len), |window| (LOCAL_QUERIES, window));
         blocks(queries, size).map(move |run| (run.clone(), run.start.saturating_sub(reach)..len.min(run.end + reach)))
     }
 

@@ -28,6 +28,8 @@ const TASK_ROWS: usize = 384;
 const TASK_PANELS: usize = 4;
 /// With fewer rows than this, reading the weights is much of a product's time.
 const FEW_ROWS: usize = 48;
+/// With more words than this in a row of codes, a task takes fewer rows, so that they stay in L2.
+const DEEP_WORDS: usize = 1024;
 /// Below this many multiply-adds, a second thread costs more than it saves.
 const PARALLEL_WORK: usize = 1 << 17;
 
@@ -191,7 +193,7 @@ impl Cpu {
         assert_eq!((left.size().0, right_size), (rows, (depth, cols)));
         let threads = if (rows * cols).saturating_mul(depth) < PARALLEL_WORK { 1 } else { self.pool.threads() };
         let is_transposed = matches!(left, Left::Floats(Operand::Transposed(_)));
-        let (row_parts, column_parts) = parts(is_transposed, right, rows, cols.div_ceil(width), threads);
+        let (row_parts, column_parts) = parts(is_transposed, right, (rows, depth), cols.div_ceil(width), threads);
         let task_rows = rows.div_ceil(row_parts).next_multiple_of(TILE_ROWS);
         let task_cols = cols.div_ceil(width).div_ceil(column_parts) * width;
         let task_cols = match out {
@@ -245,7 +247,13 @@ impl Cpu {
 ///
 /// Threads that split the columns stream or pack different weights. Those that split the rows prepare different rows,
 /// which a transposed left side and the narrow formats need.
-fn parts(left_is_transposed: bool, right: Right, rows: usize, panels: usize, threads: usize) -> (usize, usize) {
+fn parts(
+    left_is_transposed: bool,
+    right: Right,
+    (rows, depth): (usize, usize),
+    panels: usize,
+    threads: usize,
+) -> (usize, usize) {
     let by_columns = match right {
         _ if left_is_transposed => false,
         _ if rows < 24 * threads => true,
@@ -254,7 +262,9 @@ fn parts(left_is_transposed: bool, right: Right, rows: usize, panels: usize, thr
     };
     let column_parts = match threads {
         1 => 1,
-        _ if rows < FEW_ROWS => threads * (panels / (TASK_PANELS * threads)).clamp(1, 8),
+        _ if rows < FEW_ROWS => {
+            threads * (panels / (TASK_PANELS * threads)).clamp(1, if right.narrow().is_some() { 3 } else { 8 })
+        }
         _ => panels.div_ceil(TASK_PANELS).next_multiple_of(threads),
     };
     match right {
@@ -262,7 +272,11 @@ fn parts(left_is_transposed: bool, right: Right, rows: usize, panels: usize, thr
         _ if by_columns && right.narrow().is_some() => (1, column_parts),
         _ if by_columns => (rows.div_ceil(TASK_ROWS).max(1), column_parts),
         _ => {
-            let row_parts = rows.div_ceil(TASK_ROWS / 4).next_multiple_of(threads).min(rows.div_ceil(4 * TILE_ROWS));
+            let is_deep = right.narrow().is_some_and(|format| depth / format.per_word() > DEEP_WORDS);
+            let row_parts = rows
+                .div_ceil(if is_deep { FEW_ROWS } else { TASK_ROWS / 4 })
+                .next_multiple_of(threads)
+                .min(rows.div_ceil(4 * TILE_ROWS));
             (row_parts.max(1), threads.div_ceil(row_parts.max(1)))
         }
     }

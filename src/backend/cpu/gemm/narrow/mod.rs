@@ -128,8 +128,11 @@ fn run_pass<D: Dots>(store: Store, x: CodedRows, right: &Packed, mut out: ViewMu
     let (width, steps, panel_stride) = (coding.width, coding.steps(right.depth), coding.panel_words(right.depth));
     assert!(right.panels == Panels::Narrow(D::FORMAT) && right.width == width);
     assert!(store.first_col.is_multiple_of(width) && store.first_col + out.cols() <= right.cols);
-    let panels_words = if out.rows() < FEW_ROWS { PANELS_WORDS / 2 } else { PANELS_WORDS };
-    let block_panels = (panels_words / panel_stride).max(1).next_multiple_of(tile::panels::<D>(out.rows()));
+    // Nothing hides the wait for the first block, which few rows cannot afford. Many are read again for each block.
+    let block_panels = match out.rows() {
+        rows @ ..FEW_ROWS => (PANELS_WORDS / 4 / panel_stride).max(1).next_multiple_of(tile::panels::<D>(rows)),
+        _ => (PANELS_WORDS / panel_stride).max(1).next_multiple_of(2),
+    };
     for cols in chunks(out.cols(), block_panels * width) {
         let from = |col: usize| &right.data[(store.first_col + col).div_ceil(width) * panel_stride..];
         let (next_block, ahead_step) = ahead(from(cols.start), Some(from(cols.end)), width, out.rows());
