@@ -37,7 +37,7 @@ class Experiment:
         self.folder: Path = options.work / plan.name
         self.sittings = Sittings(self.folder, options)
         self.spanwise = self.sittings.spanwise
-        self.hardware = hardware_flags(options.device, options.threads)
+        self.hardware = hardware_flags(options)
         self.sources = [plan.train, plan.dev, *([TABLE["unlabelled"]] if plan.pretrained else [])]
 
     def run(self, against: Plan | None) -> dict[str, Any]:

@@ -34,6 +34,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--set", type=setting, action="append", default=[], metavar="KEY=VALUE", help="as for train")
     parser.add_argument("--device", default="auto")
+    parser.add_argument("--precision", default="auto")
     parser.add_argument("--threads", type=positive, default=cores())
     parser.add_argument("--work", type=Path, default=ROOT / "target/reproduce", help="holds models and checkpoints")
     parser.add_argument("--records", type=Path, default=ROOT / "reproduce/records", help="holds each row's result")

@@ -41,16 +41,16 @@ def git(*arguments: str) -> str | None:
     return None if done.returncode else done.stdout.strip()
 
 
-def hardware_flags(device: str, threads: int) -> list[str]:
-    return ["--device", device, "--threads", str(threads)]
+def hardware_flags(options: argparse.Namespace) -> list[str]:
+    return ["--device", options.device, "--precision", options.precision, "--threads", str(options.threads)]
 
 
 @cache
-def device_name(binary: Path, device: str, threads: int) -> str:
+def device_name(options: argparse.Namespace) -> str:
     """Hours of training should not rest on a wrong kernel, so the device is checked as well."""
-    checked = subprocess.run([binary, "check", "--json", *hardware_flags(device, threads)], stdout=subprocess.PIPE)
+    checked = subprocess.run([options.binary, "check", "--json", *hardware_flags(options)], stdout=subprocess.PIPE)
     if checked.returncode:
-        sys.exit(f"error: `spanwise check --device {device}` failed")
+        sys.exit(f"error: `spanwise check --device {options.device}` failed")
     return str(json.loads(checked.stdout)["device"])
 
 
@@ -68,7 +68,7 @@ class Sittings:
                 "uncommitted_changes": bool(git("status", "--porcelain", "--untracked-files=no")),
                 "binary": fingerprint(options.binary),
                 "machine": f"{processor()}, {cores()} cores, {platform.system()}",
-                "device": device_name(options.binary, options.device, options.threads),
+                "device": device_name(options),
                 "threads": options.threads,
             }
         )

@@ -9,6 +9,7 @@ use clap::{Args, Subcommand, ValueEnum};
 use super::flags::{Input, probability};
 use super::output::check_distinct;
 use super::overwrite::{protect_file, protect_model};
+use crate::Precision;
 use crate::checkpoint::language_model::FOLDER_FILES;
 use crate::error::{Error, InFile, Result};
 use crate::files::{check_writable, folder_of};
@@ -147,6 +148,9 @@ struct CharLmArguments {
     /// The highest learning rate
     #[arg(long, default_value_t = 0.01, value_parser = rate)]
     rate: f32,
+    /// The number format of matrix products
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    precision: Precision,
     #[command(flatten)]
     training: Training,
     #[command(flatten)]
@@ -210,12 +214,23 @@ fn vectors(arguments: &VectorArguments) -> Result<()> {
 }
 
 fn char_lm(arguments: &CharLmArguments) -> Result<()> {
-    let CharLmArguments { ref files, units, layers, embedding, passes, batch, rate, ref training, ref input } =
-        *arguments;
+    let CharLmArguments {
+        ref files,
+        units,
+        layers,
+        embedding,
+        passes,
+        batch,
+        rate,
+        precision,
+        ref training,
+        ref input,
+    } = *arguments;
     let corpus = files.corpus(input, true)?;
     files.check_out(true)?;
     let (splitting, seed, threads) = (training.splitting(), training.seed, training.threads);
-    let settings = CharLmSettings { splitting, embedding, units, layers, passes, batch, rate, seed, threads };
+    let settings =
+        CharLmSettings { splitting, embedding, units, layers, passes, batch, rate, seed, precision, threads };
     pretrain::learn_language_models(&corpus, &settings, &files.out)?;
     log::info!("both models are in {}", files.out.display());
     Ok(())

@@ -7,6 +7,7 @@ use std::path::Path;
 use super::char_lm_learner::{CharLmLearner, Loss};
 use super::meter::ProgressMeter;
 use super::{Corpus, Splitting};
+use crate::backend::Precision;
 use crate::backend::cpu::Cpu;
 use crate::backend::random::Random;
 use crate::checkpoint::language_model::FOLDER_FILES;
@@ -36,12 +37,14 @@ pub struct CharLmSettings {
     pub batch: usize,
     pub rate: f32,
     pub seed: u64,
+    pub precision: Precision,
     pub threads: Option<usize>,
 }
 
 /// Trains both models, and writes them to the folder `out` after every pass.
 pub fn learn_language_models(corpus: &Corpus, settings: &CharLmSettings, out: &Path) -> Result<()> {
-    let (cpu, random) = (Cpu::new(settings.threads)?, Random::new(settings.seed));
+    let (cpu, random) = (Cpu::new(settings.threads)?.in_precision(settings.precision), Random::new(settings.seed));
+    cpu.require_training()?;
     let (characters, length) = count_characters(corpus, settings.splitting)?;
     log::info!("counted {length} characters, of which {} distinct ones get a symbol", characters.len());
     let learner = |is_forward| {

@@ -142,10 +142,10 @@ impl Trainer {
             Precision::Auto | Precision::F32 => self.device.start(self.precision, self.threads)?,
             _ => (self.device.open(self.precision, self.threads)?, None),
         };
-        if matches!(&device, Opened::Cpu(cpu) if !cpu.can_train()) {
-            return Err(Error::new(format!("this CPU cannot train in {}", self.precision))
-                .help("leave out --precision, and it trains in the fastest format that it has")
-                .or_kind(ErrorKind::Device));
+        match &device {
+            Opened::Cpu(cpu) => cpu.require_training()?,
+            #[cfg(feature = "cuda")]
+            Opened::Cuda(_) => {}
         }
         let (model_settings, mut settings) = self.settings.validated()?;
         for (name, documents) in [("training", &mut train), ("dev", &mut dev)] {

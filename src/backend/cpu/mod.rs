@@ -40,7 +40,7 @@ use simd::denormals::FlushDenormals;
 pub use skip_gram::{SkipGram, SkipGramBatch, VectorTable};
 
 use super::{Precision, Timings, Work};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 
 pub struct Cpu {
     isa: Isa,
@@ -91,6 +91,15 @@ impl Cpu {
     /// Whether its precision applies to weights that change.
     pub fn can_train(&self) -> bool {
         self.precision == Precision::F32 || self.narrow().is_some_and(|format| format != Narrow::Int8)
+    }
+
+    pub fn require_training(&self) -> Result<()> {
+        if self.can_train() {
+            return Ok(());
+        }
+        Err(Error::new(format!("this CPU cannot train in {}", self.precision))
+            .help("leave out --precision, and it trains in the fastest format that it has")
+            .or_kind(ErrorKind::Device))
     }
 
     pub fn threads(&self) -> usize {
