@@ -42,13 +42,25 @@ impl<B: Backend> Batch<B> {
         let (pieces, piece_counts) =
             config.transformer.as_ref().map(|parts| pieces(backend, parts, passages, config.is_imported())).unzip();
         Self {
-            sequences: Sequences::new(backend, passages.iter().map(|passage| passage.rows())),
             symbols: symbols.collect(),
             spellings: config.alphabet.as_ref().map(|alphabet| spellings(backend, alphabet, &sentences.concat())),
             pieces,
             piece_counts: piece_counts.unwrap_or_default(),
-            frozen: None,
             language_models: config.language_models.iter().map(|model| model.input(backend, &sentences)).collect(),
+            ..Self::for_head(backend, config, passages)
+        }
+    }
+
+    /// With only what the head reads.
+    pub fn for_head(backend: &B, config: &ModelConfig, passages: &[&Passage]) -> Self {
+        Self {
+            sequences: Sequences::new(backend, passages.iter().map(|passage| passage.rows())),
+            symbols: Vec::new(),
+            spellings: None,
+            pieces: None,
+            piece_counts: Vec::new(),
+            frozen: None,
+            language_models: Vec::new(),
             sparse: config.sparse.as_ref().map(|features| sparse(backend, features, passages)),
         }
     }

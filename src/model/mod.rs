@@ -12,6 +12,7 @@ pub mod settings;
 #[cfg(all(test, feature = "train"))]
 mod tests;
 mod token_classifier;
+mod word_cache;
 
 pub use batch::{Batch, split_by_rows};
 pub use config::{ModelConfig, TransformerParts, check_format};
@@ -24,3 +25,4 @@ pub use heads::softmax;
 pub use heads::{HeadTables, Search, Targets};
 pub use network::{Model, Network};
 pub use passage::Passage;
+pub use word_cache::WordCache;

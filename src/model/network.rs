@@ -11,7 +11,7 @@ use crate::nn::{Context, DropoutLayer, Gradients, ParamLayout, Weights};
 pub struct Network {
     pub layout: ParamLayout,
     pub(super) features: Features,
-    encoder: Encoder,
+    pub(super) encoder: Encoder,
     head_dropout: DropoutLayer,
     head: AnyHead,
 }
@@ -45,6 +45,7 @@ impl Network {
         (h, features_saved, encoder_saved)
     }
 
+    #[cfg(test)]
     pub fn predict<B: Backend>(
         &self,
         cx: &Context<B>,
@@ -60,7 +61,7 @@ impl Network {
         self.head.get().decode(prediction, sequences, search)
     }
 
-    /// `predict`, then `decode`.
+    /// The head's `predict`, then `decode`.
     pub fn find<B: Backend>(
         &self,
         cx: &Context<B>,
@@ -68,7 +69,20 @@ impl Network {
         batch: &Batch<B>,
         search: Search,
     ) -> Result<Found> {
-        Ok(self.decode(self.predict(cx, tables, batch, search)?, &batch.sequences, search))
+        self.find_in(cx, tables, batch, &self.encode(cx, batch).0, search)
+    }
+
+    /// `find`, from the encoder's `states`.
+    pub(super) fn find_in<B: Backend>(
+        &self,
+        cx: &Context<B>,
+        tables: &[Matrix<B>],
+        batch: &Batch<B>,
+        states: &Matrix<B>,
+        search: Search,
+    ) -> Result<Found> {
+        let prediction = self.head.get().predict(cx, tables, head_input(batch, states), search)?;
+        Ok(self.decode(prediction, &batch.sequences, search))
     }
 
     /// The first half of `predict`: each row's label scores. It fails for a head that has none.

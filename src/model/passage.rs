@@ -114,7 +114,6 @@ impl<'a> Passage<'a> {
     }
 }
 
-#[cfg(test)]
 impl<'a> From<&[&'a str]> for Passage<'a> {
     fn from(words: &[&'a str]) -> Self {
         Self::Words { words: words.to_vec(), columns: Vec::new(), attached: Vec::new(), pieces: None }

@@ -56,6 +56,25 @@ impl CharacterEncoder {
         self.dense.outputs
     }
 
+    fn states<B: Backend>(&self, cx: &Context<B>, spellings: &Spellings<B>) -> (Matrix<B>, Option<BiGruSaved<B>>) {
+        let Spellings { characters, sequences, .. } = spellings;
+        let embed = |characters, count| {
+            let mut embedded = cx.matrix(count, self.embedding.size);
+            self.embedding.forward_into(cx, characters, embedded.view_mut());
+            embedded
+        };
+        let alphabet = cx.values(self.embedding.table).rows();
+        if cx.training() || B::QUEUES_WORK || sequences.rows() <= alphabet {
+            return self.gru.forward(cx, embed(characters, sequences.rows()), sequences);
+        }
+        // A character has the same input gates wherever it stands.
+        let all = cx.backend.upload_ints(&Vec::from_iter(0..alphabet as u32));
+        let table = self.gru.input.forward(cx, embed(&all, alphabet).view());
+        let mut gates = cx.matrix(sequences.rows(), table.cols());
+        cx.backend.gather(table.view(), characters, Write::Set, gates.view_mut());
+        (self.gru.sweep(cx, gates.view(), sequences).0, None)
+    }
+
     pub fn forward_into<B: Backend>(
         &self,
         cx: &Context<B>,
@@ -63,9 +82,7 @@ impl CharacterEncoder {
         out: MatMut<B>,
     ) -> Option<CharactersSaved<B>> {
         let sequences = &spellings.sequences;
-        let mut embedded = cx.matrix(sequences.rows(), self.embedding.size);
-        self.embedding.forward_into(cx, &spellings.characters, embedded.view_mut());
-        let (states, saved) = self.gru.forward(cx, embedded, sequences);
+        let (states, saved) = self.states(cx, spellings);
         let mut sums = cx.matrix(sequences.count(), states.cols());
         cx.backend.sum_sequences(states.view(), sequences, sums.view_mut());
         cx.backend.gather(self.dense.forward(cx, sums.view()).view(), &spellings.of_words, Write::Set, out);

@@ -32,7 +32,7 @@ impl RecurrentParams {
 /// `h_i = [GRU→(x)_i ; GRU←(x)_i]` over packed sequences.
 pub struct BiGruLayer {
     /// The input gates of both directions, forward first.
-    input: Linear,
+    pub input: Linear,
     recurrent: [RecurrentParams; 2],
     units: usize,
 }
@@ -66,14 +66,21 @@ impl BiGruLayer {
         sequences: &Sequences<B>,
     ) -> (Matrix<B>, Option<BiGruSaved<B>>) {
         let gates = self.input.forward(cx, x.view());
-        let mut states = cx.matrix(x.rows(), self.outputs());
-        let mut steps = cx.training().then(|| cx.matrix(x.rows(), 2 * GRU_SAVED * self.units));
-        cx.backend.bigru(
-            self.gru(cx, gates.view(), sequences),
-            states.view_mut(),
-            steps.as_mut().map(Matrix::view_mut),
-        );
+        let (states, steps) = self.sweep(cx, gates.view(), sequences);
         (states, steps.map(|steps| BiGruSaved { x, gates, steps }))
+    }
+
+    /// The rest of `forward`, after [`Self::input`]: the states, and in training what the steps saved.
+    pub fn sweep<B: Backend>(
+        &self,
+        cx: &Context<B>,
+        gates: Mat<B>,
+        sequences: &Sequences<B>,
+    ) -> (Matrix<B>, Option<Matrix<B>>) {
+        let mut states = cx.matrix(gates.rows(), self.outputs());
+        let mut steps = cx.training().then(|| cx.matrix(gates.rows(), 2 * GRU_SAVED * self.units));
+        cx.backend.bigru(self.gru(cx, gates, sequences), states.view_mut(), steps.as_mut().map(Matrix::view_mut));
+        (states, steps)
     }
 
     pub fn backward<B: Training>(

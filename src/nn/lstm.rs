@@ -1,12 +1,12 @@
 //! The LSTM, in one direction or both.
 
 use super::{Context, DropoutLayer, Gradients, Init, Linear, Param, ParamLayout};
-use crate::backend::{Backend, Direction, LSTM_SAVED, Lstm, Mat, Matrix, Sequences, Training};
+use crate::backend::{Backend, Direction, LSTM_SAVED, Lstm, Mat, MatMut, Matrix, Sequences, Training};
 
 /// `h_i = [LSTM→(x)_i ; LSTM←(x)_i]` over packed sequences, for whichever directions it has.
 pub struct LstmLayer {
     /// The input gates of each direction in turn, with the only bias.
-    input: Linear,
+    pub input: Linear,
     recurrent: Vec<(Direction, Param)>,
     /// One mask for each sequence and direction, on the state that enters the recurrent product.
     dropout: DropoutLayer,
@@ -54,11 +54,21 @@ impl LstmLayer {
         sequences: &Sequences<B>,
     ) -> (Matrix<B>, Option<LstmSaved<B>>) {
         let mut gates = self.input.forward(cx, x.view());
-        let mut states = cx.matrix(x.rows(), self.outputs());
-        let mut steps = cx.training().then(|| cx.matrix(x.rows(), LSTM_SAVED * self.outputs()));
-        let lstm = self.lstm(cx, sequences);
-        cx.backend.lstm(&lstm, gates.view_mut(), states.view_mut(), steps.as_mut().map(Matrix::view_mut));
+        let (states, steps) = self.sweep(cx, gates.view_mut(), sequences);
         (states, steps.map(|steps| LstmSaved { x, gates, steps }))
+    }
+
+    /// The rest of `forward`, after [`Self::input`]: the states, and in training what the steps saved.
+    pub fn sweep<B: Backend>(
+        &self,
+        cx: &Context<B>,
+        gates: MatMut<B>,
+        sequences: &Sequences<B>,
+    ) -> (Matrix<B>, Option<Matrix<B>>) {
+        let mut states = cx.matrix(gates.rows(), self.outputs());
+        let mut steps = cx.training().then(|| cx.matrix(gates.rows(), LSTM_SAVED * self.outputs()));
+        cx.backend.lstm(&self.lstm(cx, sequences), gates, states.view_mut(), steps.as_mut().map(Matrix::view_mut));
+        (states, steps)
     }
 
     pub fn backward<B: Training>(

@@ -5,7 +5,7 @@ use std::{panic, thread};
 
 use crate::backend::Backend;
 use crate::error::{Error, Result};
-use crate::model::{Batch, ModelConfig, Passage, split_by_rows};
+use crate::model::{Batch, Passage, split_by_rows};
 
 /// How many of the CPU's batches it takes to fill a GPU.
 const DEVICE_BATCHES: usize = 8;
@@ -15,14 +15,12 @@ const DEVICE_BATCHES: usize = 8;
 /// On a GPU the next batch is prepared while this one runs, and a batch that does not fit is split and run again. So
 /// when `run` fails it must have changed nothing.
 pub fn in_batches<B: Backend>(
-    backend: &B,
-    config: &ModelConfig,
+    prepare: impl Fn(&[&Passage]) -> Batch<B> + Sync,
     passages: &[&Passage],
     budget: usize,
     goes_on: &dyn Fn() -> bool,
     mut run: impl FnMut(Range<usize>, &mut Batch<B>) -> Result<()>,
 ) -> Result<()> {
-    let prepare = |passages| Batch::new(backend, config, passages, None);
     let mut budget = if B::QUEUES_WORK { DEVICE_BATCHES * budget } else { budget };
     let (mut start, mut prepared) = (0, None);
     loop {

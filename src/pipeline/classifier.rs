@@ -6,7 +6,7 @@ use super::parallel::Threads;
 use super::predictor::{BATCH_WORDS, Call};
 use crate::backend::Backend;
 use crate::error::{Error, Result};
-use crate::model::{Model, Passage, softmax};
+use crate::model::{Batch, Model, Passage, softmax};
 use crate::nn::Context;
 use crate::text::pieces::Pieces;
 use crate::text::windows::windows;
@@ -31,7 +31,8 @@ pub fn classify<B: Backend>(
         }
     }
     let (cx, mut scores) = (Context::inference(backend, weights), Vec::new());
-    in_batches(backend, config, &passages.iter().collect::<Vec<_>>(), BATCH_WORDS, call.goes_on, |_, batch| {
+    let prepare = |passages: &[&Passage]| Batch::new(backend, config, passages, None);
+    in_batches(prepare, &passages.iter().collect::<Vec<_>>(), BATCH_WORDS, call.goes_on, |_, batch| {
         scores.extend(backend.download(network.scores(&cx, batch)?.view())?);
         Ok(())
     })?;

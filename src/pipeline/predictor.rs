@@ -11,7 +11,7 @@ use super::{classifier, stitch};
 use crate::backend::{Backend, Timings};
 use crate::error::{Error, Result};
 use crate::model::settings::Unit;
-use crate::model::{Batch, FrozenCache, HeadTables, Model, ModelConfig, Passage, Search};
+use crate::model::{Batch, FrozenCache, HeadTables, Model, ModelConfig, Passage, Search, WordCache};
 use crate::nn::Context;
 use crate::text::{Document, Entity, Span};
 
@@ -141,15 +141,22 @@ impl<B: Backend, M: Deref<Target = Model<B>>> Predictor<B, M> {
 
         let (cx, mut found) = (Context::inference(backend, weights), vec![Vec::new(); documents.len()]);
         let passages: Vec<&Passage> = sentences.iter().map(|&(_, passage, _)| passage).collect();
-        in_batches(backend, config, &passages, BATCH_WORDS, goes_on, |numbers, batch| {
-            if let Some(frozen) = &self.frozen {
-                frozen.lock().expect("only training's thread locks it").supply(
-                    &self.model,
-                    &passages[numbers.clone()],
-                    batch,
-                )?;
-            }
-            let spans = network.find(&cx, &self.tables, batch, search)?;
+        let mut cache = WordCache::new(&self.model, &passages, BATCH_WORDS);
+        let is_cached = cache.is_some();
+        let prepare = |passages: &[&Passage]| match is_cached {
+            true => Batch::for_head(backend, config, passages),
+            false => Batch::new(backend, config, passages, None),
+        };
+        in_batches(prepare, &passages, BATCH_WORDS, goes_on, |numbers, batch| {
+            let passages = &passages[numbers.clone()];
+            let spans = if let Some(cache) = &mut cache {
+                cache.find(&self.tables, passages, batch, search)?
+            } else {
+                if let Some(frozen) = &self.frozen {
+                    frozen.lock().expect("only training's thread locks it").supply(&self.model, passages, batch)?;
+                }
+                network.find(&cx, &self.tables, batch, search)?
+            };
             for ((index, _, words), spans) in sentences[numbers].iter().zip(spans) {
                 found[*index].extend(spans.into_iter().map(|(span, score)| Entity {
                     score: Some(score),

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::batching::in_batches;
 use crate::backend::{Backend, Matrix, Sequences, Write};
 use crate::error::Result;
-use crate::model::{Model, Passage, Search};
+use crate::model::{Batch, Model, Passage, Search};
 use crate::nn::Context;
 use crate::text::windows::windows;
 use crate::text::{Entity, LabelSet};
@@ -44,7 +44,8 @@ pub fn find<B: Backend>(
     // The stretch that the last batch left unfinished, with that batch's stitched scores.
     let mut carried: Option<(Stretch, Matrix<B>)> = None;
     let passages: Vec<&Passage> = all_windows.iter().map(|(_, passage, _)| passage).collect();
-    in_batches(backend, config, &passages, BATCH_BYTES, goes_on, |numbers, batch| {
+    let prepare = |passages: &[&Passage]| Batch::new(backend, config, passages, None);
+    in_batches(prepare, &passages, BATCH_BYTES, goes_on, |numbers, batch| {
         let (windows, mut owned, mut places) = (&all_windows[numbers], Vec::new(), Vec::new());
         for ((document, _, window), rows) in windows.iter().zip(batch.sequences.ranges()) {
             owned.extend(window.owned.clone().map(|byte| (rows.start + byte - window.pieces.start) as u32));

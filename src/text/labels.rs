@@ -239,6 +239,11 @@ impl LabelSet {
         spans
     }
 
+    /// Whether a word with this label is in no entity, so that `decode` reads none of its probabilities.
+    pub fn is_outside(&self, label: u32) -> bool {
+        self.tags_of(label).next().is_none()
+    }
+
     fn slot(&self, label: u32, level: usize) -> Slot<usize> {
         *self.labels[label as usize].get(level)?
     }

@@ -202,11 +202,11 @@ impl Backend for Cpu {
     }
 
     fn decoders(&self, runs: Vec<DecoderRun<Self>>) {
-        for DecoderRun { pass, choice, labels, out } in runs {
-            let work = self.decoder_work(pass)
-                + choice.map_or(Work::default(), |choice| self.weight_work(labels.len(), choice.weight));
-            self.kernel("decoder", work, || self.run_decoder(pass, choice, labels, out));
-        }
+        let work = runs.iter().fold(Work::default(), |work, DecoderRun { pass, choice, labels, .. }| {
+            work + self.decoder_work(*pass)
+                + choice.map_or(Work::default(), |choice| self.weight_work(labels.len(), choice.weight))
+        });
+        self.kernel("decoder", work, || self.run_decoders(runs));
     }
 
     fn decoder_beam(&self, pass: DecoderPass<Self>, choice: Choice<Self>, width: usize, labels: &mut Vec<u32>) {
@@ -346,12 +346,12 @@ impl Training for Cpu {
     }
 
     fn decoders_backward(&self, runs: Vec<DecoderBackward<Self>>) {
-        for run in runs {
-            let work = self.weight_work(run.saved.rows(), run.pass.recurrent.weight)
+        let work = runs.iter().fold(Work::default(), |work, run| {
+            work + self.weight_work(run.saved.rows(), run.pass.recurrent.weight)
                 + attention_work(run.pass).times(2)
-                + Work::over([run.saved.shape]);
-            self.kernel("decoder_backward", work, || self.run_decoder_backward(run));
-        }
+                + Work::over([run.saved.shape])
+        });
+        self.kernel("decoder_backward", work, || self.run_decoders_backward(runs));
     }
 
     fn softmax_loss(&self, logits: MatMut<Self>, targets: RowTargets<Self>, scale: f32, losses: MatMut<Self>) {

@@ -71,6 +71,20 @@ impl Encoder {
         (x, saved)
     }
 
+    /// The recurrent layer's input gates, if they are the first thing that the encoder computes.
+    pub fn first_gates(&self) -> Option<Linear> {
+        let gates = self.gru.as_ref().map(|gru| gru.input).or(self.lstm.as_ref().map(|lstm| lstm.input));
+        gates.filter(|_| self.convolutions.is_none())
+    }
+
+    /// The rest of `forward` at inference, after [`Self::first_gates`].
+    pub fn sweep<B: Backend>(&self, cx: &Context<B>, mut gates: Matrix<B>, sequences: &Sequences<B>) -> Matrix<B> {
+        match (&self.gru, &self.lstm) {
+            (Some(gru), _) => gru.sweep(cx, gates.view(), sequences).0,
+            (_, lstm) => lstm.as_ref().expect("the gates are a layer's").sweep(cx, gates.view_mut(), sequences).0,
+        }
+    }
+
     pub fn backward<B: Training>(
         &self,
         cx: &Context<B>,

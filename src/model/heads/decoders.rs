@@ -1,6 +1,7 @@
 //! The head of (Attn)Seq2Biseq: two recurrent decoders, each of which is fed the label before.
 
 use super::*;
+use crate::backend::Role;
 use crate::nn::{Decoders, DecodersShape};
 
 pub struct DecodersHead {
@@ -37,8 +38,15 @@ impl<B: Backend> Head<B> for DecodersHead {
         search: Search,
     ) -> Result<Prediction> {
         let (Decoding { beam, combine }, bonuses) = (search.decoding, search.bonuses(&self.labels));
+        // Eight of the CPU's products read the states, and so share one rounding of them.
+        let shared = (!B::QUEUES_WORK).then(|| {
+            let mut states = cx.activation(Role::Stream, input.states.rows(), input.states.cols());
+            cx.backend.cast(input.states, states.view_mut());
+            states
+        });
+        let states = shared.as_ref().map_or(input.states, Matrix::view);
         let (labels, logits) =
-            self.decoders.decode(cx, tables, input.sequences, input.states, beam, combine, bonuses.as_deref());
+            self.decoders.decode(cx, tables, input.sequences, states, beam, combine, bonuses.as_deref());
         Ok(Prediction { labels: cx.backend.download_ints(&labels)?, logits: download_finite(cx, logits.view())? })
     }
 

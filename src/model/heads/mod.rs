@@ -158,7 +158,8 @@ impl Prediction {
     /// The entities that the labels spell.
     fn entities<B: Backend>(mut self, labels: &LabelSet, sequences: &Sequences<B>) -> Found {
         let count = labels.len();
-        self.logits.chunks_mut(count).for_each(softmax);
+        let rows = self.logits.chunks_mut(count).zip(&self.labels);
+        rows.filter(|(_, label)| !labels.is_outside(**label)).for_each(|(logits, _)| softmax(logits));
         let of_rows = |rows: Range<usize>| {
             labels.decode(&self.labels[rows.clone()], &self.logits[rows.start * count..rows.end * count])
         };

@@ -118,6 +118,13 @@ impl Output<'_> {
     }
 }
 
+impl Packed {
+    /// How many of `threads` are worth waking for each recurrent step with this weight.
+    pub fn step_threads(&self, threads: usize) -> usize {
+        threads.min(self.data.len().div_ceil(STEP_WORDS)).max(1)
+    }
+}
+
 impl Store<'_> {
     fn plain(write: Write) -> Self {
         Self { first_col: 0, write, finish: Finish::default() }
@@ -177,7 +184,7 @@ impl Cpu {
     /// `out = left · right` for a recurrent step, whose time goes in reading `right`. Up to `threads` threads share it
     /// by columns, and so bring more cache to it.
     pub(super) fn multiply_step(&self, left: View, right: &Packed, threads: usize, out: ViewMut) {
-        let threads = threads.min(right.data.len().div_ceil(STEP_WORDS)).max(1);
+        let threads = right.step_threads(threads);
         let share = right.cols.div_ceil(threads).next_multiple_of(TASK_PANELS * right.width);
         self.pool.for_each(out.column_chunks(share), |(cols, out)| {
             self.multiply_columns_here(Operand::Plain(left), right, cols.start, out);

@@ -100,6 +100,11 @@ impl Packed {
     pub fn filled_out(self) -> Self {
         Self { cols: self.cols.next_multiple_of(self.width), ..self }
     }
+
+    /// A product with only some of the columns starts at a multiple of this.
+    pub fn panel_width(&self) -> usize {
+        self.width
+    }
 }
 
 #[inline(always)]

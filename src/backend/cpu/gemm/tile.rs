@@ -160,7 +160,8 @@ unsafe fn tile<V: Vector, R: Reading, const ROWS: usize, const PANELS: usize>(
         let panel_stride = strip.panel_stride;
         for _ in 0..strip.depth / UNROLL {
             for k in 0..UNROLL {
-                if k % 2 == 0 {
+                // One row waits on L2 alone, and would share it with the prefetches.
+                if ROWS > 1 && k % 2 == 0 {
                     for panel in 0..PANELS {
                         V::prefetch(ahead.wrapping_add(panel * panel_stride));
                     }

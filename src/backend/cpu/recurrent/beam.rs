@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
-use super::additive::Memory;
-use super::step::{Scorer, Stepper};
+use super::memory::Memory;
+use super::scorer::Scorer;
+use super::step::{Step, Stepper};
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::simd::math::softmax;
 use crate::backend::cpu::simd::with_simd;
+use crate::backend::cpu::view::View;
 use crate::backend::{Choice, DecoderPass};
 
 #[derive(Clone, Copy)]
@@ -46,9 +48,10 @@ fn search(stepper: &Stepper, scorer: &Scorer, width: usize, rows: Range<usize>, 
         let (row, beam) = (stepper.direction.row(&rows, step), &beams[step]);
         stepper.multiply(&mut space, beam.len(), 1);
         for (slot, (hypothesis, logits)) in beam.iter().zip(logits.chunks_mut(scorer.labels)).enumerate() {
-            scorer.start(row, stepper.advance(&mut space, slot, row, hypothesis.label, memory.as_mut()).mixed, logits);
+            let step = Step { slot, row, previous_label: hypothesis.label, memory: memory.as_mut(), saved: None };
+            scorer.start(row, stepper.advance(&mut space, step)[1], logits);
         }
-        scorer.complete(stepper, &space, beam.len(), &mut logits);
+        scorer.complete(View::dense(&space.states, beam.len(), d), &mut logits);
 
         let mut next: Vec<Hypothesis> = Vec::with_capacity(width + 1);
         for (parent, (hypothesis, logits)) in beam.iter().zip(logits.chunks(scorer.labels)).enumerate() {

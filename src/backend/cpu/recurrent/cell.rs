@@ -1,26 +1,55 @@
 //! One GRU step for one row, after its recurrent product.
 
-use crate::backend::cpu::simd::{Vector, for_lanes, math};
+use crate::backend::GRU_SAVED;
+use crate::backend::cpu::simd::{Lanes, Vector, for_lanes, math};
 
-/// Advances `state`. `saved` gets the blocks of [`GRU_SAVED`](crate::backend::GRU_SAVED).
+/// Advances `state`. The input gates are the sum of `inputs`, and `recurrent` is the product and its bias. `saved` gets
+/// the blocks of [`GRU_SAVED`].
 #[inline(always)]
-pub fn advance<V: Vector>(gates: &[f32], product: &[f32], bias: &[f32], state: &mut [f32], saved: &mut [f32]) {
+pub fn advance<V: Vector, const N: usize>(
+    inputs: [&[f32]; N],
+    recurrent: [&[f32]; 2],
+    state: &mut [f32],
+    saved: &mut [f32],
+) {
     let d = state.len();
-    // Two short loops, not one long one: the processor then overlaps the exponentials of several registers.
-    for_lanes!(V, at in 2 * d, {
-        at.store(saved, math::sigmoid(at.load::<V>(gates).add(at.load::<V>(product).add(at.load(bias)))));
+    let (gates, saved) = saved[..GRU_SAVED * d].split_at_mut(2 * d);
+    // Two short loops, not one long one: the processor then overlaps the work of several registers.
+    let (first_inputs, first_recurrent) = (cut(inputs, 0, gates.len()), cut(recurrent, 0, gates.len()));
+    for_lanes!(V, at in gates.len(), {
+        at.store(gates, math::gate(sum::<V, N>(at, first_inputs).add(sum(at, first_recurrent))));
     });
+    let (inputs, recurrent, [r, z]) =
+        (cut(inputs, 2 * d, d), cut(recurrent, 2 * d, d), cut([gates, &gates[d..]], 0, d));
+    let (saved_n, saved) = saved.split_at_mut(d);
+    let (saved_a, saved_state) = saved.split_at_mut(d);
+    let saved_state = &mut saved_state[..d];
     for_lanes!(V, at in d, {
-        let (r, z) = (at.load::<V>(saved), at.after(d).load::<V>(saved));
-        let third = at.after(2 * d);
-        let a_n = third.load::<V>(product).add(third.load(bias));
-        let n = math::tanh(r.mul_add(a_n, third.load(gates)));
-        let before = at.load::<V>(state);
-        third.store(saved, n);
-        at.after(3 * d).store(saved, a_n);
-        at.after(4 * d).store(saved, before);
-        at.store(state, z.mul_add(before.sub(n), n));
+        let (a_n, before) = (sum::<V, 2>(at, recurrent), at.load::<V>(state));
+        let n = math::squash(at.load::<V>(r).mul_add(a_n, sum(at, inputs)));
+        at.store(saved_n, n);
+        at.store(saved_a, a_n);
+        at.store(saved_state, before);
+        at.store(state, at.load::<V>(z).mul_add(before.sub(n), n));
     });
+}
+
+/// Rows of one known length need no check at each register.
+#[inline(always)]
+fn cut<const N: usize>(mut rows: [&[f32]; N], start: usize, len: usize) -> [&[f32]; N] {
+    for row in &mut rows {
+        *row = &row[start..][..len];
+    }
+    rows
+}
+
+#[inline(always)]
+fn sum<V: Vector, const N: usize>(at: Lanes, rows: [&[f32]; N]) -> V {
+    let mut sum = at.load::<V>(rows[0]);
+    for row in &rows[1..] {
+        sum = sum.add(at.load(row));
+    }
+    sum
 }
 
 /// The step's backward pass. `carried` comes in as the later steps' gradient of the new state, and leaves as the

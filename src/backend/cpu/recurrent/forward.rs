@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use super::additive::Memory;
-use super::step::{Scorer, Stepper};
-use super::{deal, running};
+use super::memory::Memory;
+use super::scorer::Scorer;
+use super::step::{Step, Stepper};
+use super::{deal, fetch_row, running, threads_of_pass};
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::view::{View, ViewMut};
-use crate::backend::{BiGru, CHOOSE, Choice, DecoderOutput, DecoderPass, Direction, GRU_SAVED, Sequences};
+use crate::backend::{BiGru, CHOOSE, DecoderRun, Direction, GRU_SAVED, Sequences};
 
 /// For all rows or for one sequence's.
 struct Outputs<'a> {
@@ -39,35 +40,45 @@ impl Cpu {
             let gates = View::from(gru.gates).columns(3 * d * side..3 * d * (side + 1));
             Stepper::plain(self, direction, gates, gru.recurrent[side])
         });
-        let mut tasks = Vec::new();
-        for stepper in &steppers {
+        let passes = steppers.iter().map(|stepper| {
             let saved = saved.as_mut().map(|saved| saved.take_columns(GRU_SAVED * d));
-            let all = Outputs { states: states.take_columns(d), mixed: None, saved, labels: None };
-            let groups = deal(all.by_sequence(gru.sequences), self.pool.threads().div_ceil(2));
-            tasks.extend(groups.into_iter().map(|group| (stepper, group)));
-        }
-        self.pool.for_each(tasks.into_iter(), |(stepper, group)| forward_group(stepper, None, 1, group));
+            (stepper, None, gru.sequences, Outputs { states: states.take_columns(d), mixed: None, saved, labels: None })
+        });
+        self.run_passes(passes);
     }
 
-    pub(in crate::backend::cpu) fn run_decoder(
+    pub(in crate::backend::cpu) fn run_decoders<'a>(&'a self, runs: Vec<DecoderRun<'a, Self>>) {
+        let prepare = |run: &DecoderRun<'a, Self>| {
+            (Stepper::decoding(self, run.pass), run.choice.map(|choice| Scorer::new(self, choice)))
+        };
+        let prepared: Vec<_> = runs.iter().map(prepare).collect();
+        self.run_passes(runs.into_iter().zip(&prepared).map(
+            |(DecoderRun { pass, labels, out, .. }, (stepper, scorer))| {
+                let (mixed, saved) = (out.mixed.map(ViewMut::from), out.saved.map(ViewMut::from));
+                let all = Outputs { states: out.states.into(), mixed, saved, labels: Some(labels) };
+                (stepper, scorer.as_ref(), pass.sequences, all)
+            },
+        ));
+    }
+
+    fn run_passes<'a>(
         &self,
-        pass: DecoderPass<Self>,
-        choice: Option<Choice<Self>>,
-        labels: &mut [u32],
-        out: DecoderOutput<Self>,
+        passes: impl ExactSizeIterator<Item = (&'a Stepper<'a>, Option<&'a Scorer<'a>>, &'a Sequences<Self>, Outputs<'a>)>,
     ) {
-        let stepper = Stepper::decoding(self, pass);
-        let scorer = choice.map(|choice| Scorer::new(self, choice));
-        let (mixed, saved) = (out.mixed.map(ViewMut::from), out.saved.map(ViewMut::from));
-        let all = Outputs { states: out.states.into(), mixed, saved, labels: Some(labels) };
-        let groups = deal(all.by_sequence(pass.sequences), self.pool.threads());
-        let threads = if groups.len() == 1 { self.pool.threads() } else { 1 };
-        self.pool.for_each(groups.into_iter(), |group| forward_group(&stepper, scorer.as_ref(), threads, group));
+        let (count, mut tasks) = (passes.len(), Vec::new());
+        for (index, (stepper, scorer, sequences, all)) in passes.enumerate() {
+            let groups = deal(all.by_sequence(sequences), threads_of_pass(index, count, self.pool.threads()));
+            tasks.extend(groups.into_iter().map(|group| (stepper, scorer, group)));
+        }
+        let threads = if tasks.len() == 1 { self.pool.threads() } else { 1 };
+        self.pool
+            .for_each(tasks.into_iter(), |(stepper, scorer, group)| forward_group(stepper, scorer, threads, group));
     }
 }
 
+/// With more than one thread, the group is one sequence.
 fn forward_group(stepper: &Stepper, scorer: Option<&Scorer>, threads: usize, mut group: Vec<(Range<usize>, Outputs)>) {
-    let cpu = stepper.cpu;
+    let (cpu, threads) = (stepper.cpu, stepper.weight.step_threads(threads));
     let longest = group[0].0.len();
     let mut space = stepper.workspace(group.len(), longest);
     let mut memories: Vec<_> =
@@ -79,33 +90,46 @@ fn forward_group(stepper: &Stepper, scorer: Option<&Scorer>, threads: usize, mut
 
     for step in 0..longest {
         let slots = running(&group, step);
-        stepper.multiply(&mut space, slots, threads);
-        for (slot, (rows, outputs)) in group[..slots].iter_mut().enumerate() {
-            let row = stepper.direction.row(rows, step);
-            let local = row - rows.start;
-            let advanced = stepper.advance(&mut space, slot, row, previous[slot], memories[slot].as_mut());
-            outputs.states.row(local).copy_from_slice(advanced.state);
-            if let Some(mixed) = &mut outputs.mixed {
-                mixed.row(local).copy_from_slice(advanced.mixed);
+        let fetch = |(rows, outputs): &(Range<usize>, Outputs)| {
+            let (row, Outputs { states, mixed, saved, .. }) = (stepper.direction.row(rows, step), outputs);
+            fetch_row(cpu, row, [stepper.gates].into_iter().chain(scorer.map(|scorer| scorer.base)));
+            fetch_row(cpu, row - rows.start, [states].into_iter().chain(mixed).chain(saved).map(ViewMut::view));
+        };
+        fetch(&group[0]);
+        let mut attended = false;
+        match memories.as_mut_slice() {
+            _ if step == 0 => {}
+            [Some(memory)] if threads > 1 => {
+                stepper.multiply_and_attend(&mut space, memory, threads);
+                attended = true;
             }
-            if let Some(saved) = &mut outputs.saved {
-                saved.row(local)[..advanced.saved.len()].copy_from_slice(advanced.saved);
+            _ => stepper.multiply(&mut space, slots, threads),
+        }
+        for slot in 0..slots {
+            group[slot + 1..slots].iter().take(1).for_each(fetch);
+            let (rows, outputs) = &mut group[slot];
+            let row = stepper.direction.row(rows, step);
+            let (local, memory) = (row - rows.start, memories[slot].as_mut().filter(|_| !attended));
+            let saved = outputs.saved.as_mut().map(|saved| (rows.len(), saved.row(local)));
+            let [state, mixed] =
+                stepper.advance(&mut space, Step { slot, row, previous_label: previous[slot], memory, saved });
+            outputs.states.row(local).copy_from_slice(state);
+            if let Some(out) = &mut outputs.mixed {
+                out.row(local).copy_from_slice(mixed);
             }
             if let Some(scorer) = scorer {
-                scorer.start(row, advanced.mixed, &mut logits[logits_of(slot)]);
+                scorer.start(row, mixed, &mut logits[logits_of(slot)]);
             }
         }
         if let Some(scorer) = scorer {
-            scorer.complete(stepper, &space, slots, &mut logits);
+            scorer.complete(View::dense(&space.states, slots, stepper.units), &mut logits);
         }
         for (slot, (rows, outputs)) in group[..slots].iter_mut().enumerate() {
             let row = stepper.direction.row(rows, step);
             let Some(label) = outputs.labels.as_mut().map(|labels| &mut labels[row - rows.start]) else { continue };
             if *label == CHOOSE {
                 let scorer = scorer.expect("choosing a label needs a `Choice`");
-                let candidates = scorer.candidates(row, previous[slot], &logits[logits_of(slot)]);
-                let best = candidates.reduce(|best, next| if next.1 > best.1 { next } else { best });
-                *label = best.map_or(0, |(label, _)| label);
+                *label = scorer.best(row, previous[slot], &mut logits[logits_of(slot)]);
             }
             previous[slot] = *label;
         }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{deal, running};
+use super::{deal, running, threads_of_pass};
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::arena::Block;
 use crate::backend::cpu::gemm::Operand::Plain;
@@ -45,7 +45,8 @@ impl Cpu {
         d_states: View,
         gates: ViewMut,
     ) {
-        let weights: Vec<_> = lstm.sides.iter().map(|(_, weight)| self.pack(Plain(weight.values.into()))).collect();
+        let weights: Vec<_> =
+            lstm.sides.iter().map(|(_, weight)| self.pack_mixed(Plain(weight.values.into()), 1)).collect();
         self.pool.for_each(self.lstm_groups(lstm, gates, None, None).into_iter(), |(side, group)| {
             self.lstm_backward_group(lstm, side, &weights[side], saved, d_states, group);
         });
@@ -71,7 +72,8 @@ impl Cpu {
                 let (states, saved) = (states.as_mut().map(take), saved.as_mut().map(take));
                 (rows.clone(), Outputs { sequence, gates: take(&mut gates), states, saved })
             });
-            tasks.extend(deal(tracks, self.pool.threads().div_ceil(sides)).into_iter().map(|group| (side, group)));
+            let threads = threads_of_pass(side, sides, self.pool.threads());
+            tasks.extend(deal(tracks, threads).into_iter().map(|group| (side, group)));
         }
         tasks
     }
@@ -148,17 +150,17 @@ fn advance<V: Vector>(
     masked: &mut [f32],
 ) {
     let d = cell.len();
-    // Short loops, not one long one: the processor then overlaps the exponentials of several registers.
-    for_lanes!(V, at in 2 * d, { at.store(gates, math::sigmoid(at.load::<V>(gates).add(at.load(product)))) });
+    // Short loops, not one long one: the processor then overlaps the work of several registers.
+    for_lanes!(V, at in 2 * d, { at.store(gates, math::gate(at.load::<V>(gates).add(at.load(product)))) });
     for_lanes!(V, at in d, {
         let (third, fourth) = (at.after(2 * d), at.after(3 * d));
-        let g = math::tanh(third.load::<V>(gates).add(third.load(product)));
+        let g = math::squash(third.load::<V>(gates).add(third.load(product)));
         third.store(gates, g);
-        fourth.store(gates, math::sigmoid(fourth.load::<V>(gates).add(fourth.load(product))));
+        fourth.store(gates, math::gate(fourth.load::<V>(gates).add(fourth.load(product))));
         at.store(cell, at.after(d).load::<V>(gates).mul_add(at.load(cell), g.mul(at.load(gates))));
     });
     for_lanes!(V, at in d, {
-        let new = math::tanh(at.load::<V>(cell)).mul(at.after(3 * d).load(gates));
+        let new = math::squash(at.load::<V>(cell)).mul(at.after(3 * d).load(gates));
         at.store(state, new);
         at.store(masked, new.mul(at.load(mask)));
     });
@@ -173,7 +175,7 @@ fn backward<V: Vector>(gates: &mut [f32], before: &[f32], [d_state, mask, d_mask
         let (i, f) = (at.load::<V>(gates), second.load::<V>(gates));
         let (g, o) = (third.load::<V>(gates), fourth.load::<V>(gates));
         let before = at.load::<V>(before);
-        let squashed = math::tanh(f.mul_add(before, g.mul(i)));
+        let squashed = math::squash(f.mul_add(before, g.mul(i)));
         let d_h = at.load::<V>(d_masked).mul_add(at.load(mask), at.load(d_state));
         let d_c = d_h.mul(o).mul_add(one.sub(squashed.mul(squashed)), at.load(d_cell));
         at.store(gates, d_c.mul(g).mul(i).mul(one.sub(i)));

@@ -1,13 +1,13 @@
-//! One forward step of one sequence, shared by greedy passes and the beam.
+//! One forward step, shared by greedy passes and the beam.
 
-use super::additive::Memory;
-use super::cell;
+use super::memory::Memory;
+use super::{cell, values};
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::arena::Block;
 use crate::backend::cpu::gemm::{Operand, PackedWeight};
-use crate::backend::cpu::simd::{Vector, math, with_simd};
+use crate::backend::cpu::simd::{Vector, with_simd};
 use crate::backend::cpu::view::{View, ViewMut};
-use crate::backend::{Attend, Choice, DecoderPass, Direction, GRU_SAVED, Recurrent, Write};
+use crate::backend::{Attend, DecoderPass, Direction, GRU_SAVED, Recurrent};
 
 /// What all steps of a pass read.
 pub struct Stepper<'a> {
@@ -15,9 +15,9 @@ pub struct Stepper<'a> {
     pub direction: Direction,
     pub units: usize,
     pub attention: Option<Attend<'a, Cpu>>,
-    gates: View<'a>,
+    pub gates: View<'a>,
     label_gates: Option<View<'a>>,
-    weight: PackedWeight<'a>,
+    pub weight: PackedWeight<'a>,
     bias: &'a [f32],
 }
 
@@ -25,10 +25,22 @@ pub struct Stepper<'a> {
 pub struct Workspace {
     pub states: Block,
     products: Block,
-    /// The input gates of the last step taken, then under attention its other mixed values.
-    inputs: Block,
-    /// What the last step taken saves.
-    saved: Block,
+    /// The last attention's weights, and the values mixed by them.
+    weights: Block,
+    mixed: Block,
+    /// Where a step that saves nothing keeps its gates.
+    unsaved: Block,
+}
+
+/// One sequence's part in a step.
+pub struct Step<'s, 'm> {
+    pub slot: usize,
+    pub row: usize,
+    pub previous_label: u32,
+    /// `None` also if [`Stepper::multiply_and_attend`] has attended already.
+    pub memory: Option<&'s mut Memory<'m>>,
+    /// The sequence's length, and the row for what the step saves.
+    pub saved: Option<(usize, &'s mut [f32])>,
 }
 
 impl<'a> Stepper<'a> {
@@ -51,14 +63,15 @@ impl<'a> Stepper<'a> {
         self.units * if self.attention.is_some() { 4 } else { 3 }
     }
 
-    /// Room for `slots` states, all zero, of sequences up to `longest`.
+    /// Room for `slots` states of sequences up to `longest`. The states are zero, and so are their products.
     pub fn workspace(&self, slots: usize, longest: usize) -> Workspace {
         let arena = &self.cpu.arena;
         Workspace {
             states: arena.zeros(slots * self.units),
-            products: arena.take(slots * self.product_cols()),
-            inputs: arena.take(self.attention.map_or(3 * self.units, |attend| attend.values.cols())),
-            saved: arena.take((GRU_SAVED + 1) * self.units + longest),
+            products: arena.zeros(slots * self.product_cols()),
+            weights: arena.take(longest),
+            mixed: arena.take(self.attention.map_or(0, |attend| values::filled_out(attend.values.cols()))),
+            unsaved: arena.take(GRU_SAVED * self.units),
         }
     }
 
@@ -69,95 +82,59 @@ impl<'a> Stepper<'a> {
         self.cpu.multiply_step(states, &self.weight, threads, products);
     }
 
-    /// Advances the state in `slot` over `row`, after `multiply`.
-    pub fn advance<'s>(
-        &self,
-        space: &'s mut Workspace,
-        slot: usize,
-        row: usize,
-        previous_label: u32,
-        memory: Option<&mut Memory>,
-    ) -> Advanced<'s> {
-        with_simd!(self.cpu.isa, advance(self, space, slot, row, previous_label, memory))
+    /// For a lone sequence: one thread makes the query and attends, while the others multiply for the gates.
+    pub fn multiply_and_attend(&self, space: &mut Workspace, memory: &mut Memory, threads: usize) {
+        let (cpu, d, panel) = (self.cpu, self.units, self.weight.panel_width());
+        let state = Operand::Plain(View::dense(&space.states, 1, d));
+        let mut products = ViewMut::dense(&mut space.products, 1, 4 * d);
+        let gates = products.take_columns(3 * d / panel * panel);
+        let attending = (gates.cols(), products, Some((memory, &mut space.weights, &mut space.mixed)));
+        let share = gates.cols().div_ceil(threads - 1).next_multiple_of(panel);
+        let others = gates.column_chunks(share).map(|(cols, out)| (cols.start, out, None));
+        cpu.pool.for_each([attending].into_iter().chain(others), |(first_col, mut out, attention)| {
+            cpu.multiply_columns_here(state, &self.weight, first_col, out.reborrow());
+            if let Some((memory, weights, mixed)) = attention {
+                with_simd!(cpu.isa, attend(memory, &out.row(0)[3 * d - first_col..], weights, mixed));
+            }
+        });
     }
-}
 
-pub struct Advanced<'s> {
-    pub state: &'s [f32],
-    /// Empty without attention.
-    pub mixed: &'s [f32],
-    pub saved: &'s [f32],
+    /// Advances one state, after its product. Returns it, and what attention mixed beyond the gates.
+    pub fn advance<'s>(&self, space: &'s mut Workspace, step: Step) -> [&'s [f32]; 2] {
+        let (d, slot) = (self.units, step.slot);
+        with_simd!(self.cpu.isa, advance(self, space, step));
+        [&space.states[slot * d..][..d], self.attention.map_or(&[], |attend| &space.mixed[3 * d..attend.values.cols()])]
+    }
 }
 
 #[inline(always)]
-fn advance<'s, V: Vector>(
-    stepper: &Stepper,
-    space: &'s mut Workspace,
-    slot: usize,
-    row: usize,
-    previous_label: u32,
-    memory: Option<&mut Memory>,
-) -> Advanced<'s> {
-    let d = stepper.units;
-    let product = &space.products[slot * stepper.product_cols()..][..stepper.product_cols()];
-    let state = &mut space.states[slot * d..][..d];
-    let mut saved_len = GRU_SAVED * d;
-    let mut gates = stepper.gates.row(row);
-    if let Some(label_gates) = stepper.label_gates {
-        match memory {
-            Some(memory) => {
-                let (query, weights) = space.saved[saved_len..][..d + memory.values.rows()].split_at_mut(d);
-                query.copy_from_slice(&product[3 * d..]);
-                memory.attend::<V>(query, weights, &mut space.inputs);
-                math::add_scaled::<V>(&mut space.inputs[..3 * d], 1.0, gates);
-                saved_len += d + memory.values.rows();
-            }
-            None => space.inputs.copy_from_slice(gates),
-        }
-        math::add_scaled::<V>(&mut space.inputs[..3 * d], 1.0, label_gates.row(previous_label as usize));
-        gates = &space.inputs[..3 * d];
-    }
-    cell::advance::<V>(gates, product, stepper.bias, state, &mut space.saved);
-    Advanced { state, mixed: &space.inputs[3 * d..], saved: &space.saved[..saved_len] }
+fn attend<V: Vector>(memory: &mut Memory, query: &[f32], weights: &mut [f32], mixed: &mut [f32]) {
+    let weights = &mut weights[..memory.values.rows];
+    memory.keys.weigh::<V>(query, weights);
+    memory.values.mix::<V>(weights, mixed);
 }
 
-/// The tables by which a decoder scores labels.
-pub struct Scorer<'a> {
-    pub labels: usize,
-    base: View<'a>,
-    weight: PackedWeight<'a>,
-    prior: Option<View<'a>>,
-    transitions: View<'a>,
-}
-
-impl<'a> Scorer<'a> {
-    pub fn new(cpu: &Cpu, choice: Choice<'a, Cpu>) -> Self {
-        Self {
-            labels: choice.base.cols(),
-            base: choice.base.into(),
-            weight: cpu.packed(choice.weight),
-            prior: choice.prior.map(View::from),
-            transitions: choice.transitions.into(),
+#[inline(always)]
+fn advance<V: Vector>(stepper: &Stepper, space: &mut Workspace, step: Step) {
+    let (d, gates) = (stepper.units, stepper.gates.row(step.row));
+    let (product, query) =
+        space.products[step.slot * stepper.product_cols()..][..stepper.product_cols()].split_at(3 * d);
+    if let Some(memory) = step.memory {
+        attend::<V>(memory, query, &mut space.weights, &mut space.mixed);
+    }
+    let saved = match step.saved {
+        Some((len, saved)) if stepper.attention.is_some() => {
+            saved[GRU_SAVED * d..][..d].copy_from_slice(query);
+            saved[(GRU_SAVED + 1) * d..][..len].copy_from_slice(&space.weights[..len]);
+            saved
         }
-    }
-
-    /// Writes the part of `row`'s logits that does not depend on the new state.
-    pub fn start(&self, row: usize, mixed: &[f32], logits: &mut [f32]) {
-        logits.copy_from_slice(self.base.row(row));
-        logits.iter_mut().zip(mixed).for_each(|(logit, mixed)| *logit += mixed);
-    }
-
-    /// Adds the part that does, for the first `slots` states.
-    pub fn complete(&self, stepper: &Stepper, space: &Workspace, slots: usize, logits: &mut [f32]) {
-        let states = Operand::Plain(View::dense(&space.states, slots, stepper.units));
-        stepper.cpu.multiply_here(states, &self.weight, Write::Add, ViewMut::dense(logits, slots, self.labels));
-    }
-
-    /// The labels that may come after `previous_label`, each with its logit plus its prior.
-    pub fn candidates(&self, row: usize, previous_label: u32, logits: &[f32]) -> impl Iterator<Item = (u32, f32)> {
-        let prior = self.prior.map(|prior| prior.row(row));
-        let allowed =
-            self.transitions.row(previous_label as usize).iter().enumerate().filter(|(_, cost)| **cost == 0.0);
-        allowed.map(move |(label, _)| (label as u32, logits[label] + prior.map_or(0.0, |prior| prior[label])))
+        Some((_, saved)) => saved,
+        None => &mut space.unsaved,
+    };
+    let (state, recurrent) = (&mut space.states[step.slot * d..][..d], [product, stepper.bias]);
+    match stepper.label_gates.map(|all| all.row(step.previous_label as usize)) {
+        None => cell::advance::<V, 1>([gates], recurrent, state, saved),
+        Some(label) if query.is_empty() => cell::advance::<V, 2>([gates, label], recurrent, state, saved),
+        Some(label) => cell::advance::<V, 3>([gates, label, &space.mixed], recurrent, state, saved),
     }
 }

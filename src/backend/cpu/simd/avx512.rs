@@ -47,6 +47,7 @@ impl Vector for Avx512 {
         fn sub(self, other: Self) -> Self { Self(_mm512_sub_ps(self.0, other.0)) }
         fn mul(self, other: Self) -> Self { Self(_mm512_mul_ps(self.0, other.0)) }
         fn div(self, other: Self) -> Self { Self(_mm512_div_ps(self.0, other.0)) }
+        fn rough_reciprocal(self) -> Self { Self(_mm512_rcp14_ps(self.0)) }
         fn mul_add(self, factor: Self, addend: Self) -> Self { Self(_mm512_fmadd_ps(self.0, factor.0, addend.0)) }
         fn sqrt(self) -> Self { Self(_mm512_sqrt_ps(self.0)) }
         // Given a NaN, min and max return their second operand.

@@ -2,7 +2,7 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
 
-use super::{Vector, for_lanes};
+use super::{Lanes, Vector, for_lanes};
 
 /// `eˣ` with `x` clamped to ±87, so the result is always a normal number. Relative error below 3e-7.
 #[inline(always)]
@@ -40,6 +40,32 @@ pub fn sigmoid<V: Vector>(x: V) -> V {
 pub fn tanh<V: Vector>(x: V) -> V {
     let one = V::splat(1.0);
     one.sub(V::splat(2.0).div(one.add(exp(x.add(x)))))
+}
+
+/// [`tanh`] for a recurrent cell: quicker, and right to 5e-7, but it stops just short of ±1.
+#[inline(always)]
+pub fn squash<V: Vector>(x: V) -> V {
+    scaled_tanh(x, 1.0)
+}
+
+/// [`sigmoid`] for a recurrent gate: quicker, and right to 3e-7 absolutely rather than relatively.
+#[inline(always)]
+pub fn gate<V: Vector>(x: V) -> V {
+    scaled_tanh(x, 0.5).add(V::splat(0.5))
+}
+
+/// `scale · tanh(scale · x)`, by the minimax ratio of polynomials on ±8. Its chain of dependent instructions is half
+/// as long as that through `exp`. `scale` is a constant power of two, and folds into the coefficients.
+#[inline(always)]
+fn scaled_tanh<V: Vector>(x: V, scale: f32) -> V {
+    let s = scale * scale;
+    let (s2, s3, s4) = (s * s, s * s * s, s * s * s * s);
+    let x = x.clamp(V::splat(-8.0 / scale), V::splat(8.0 / scale));
+    let square = x.mul(x);
+    let above = polynomial(square, [1.142_054_1e-5 * s4, 2.950_263e-3 * s3, 0.129_249_59 * s2, s]);
+    let below =
+        polynomial(square, [2.456_781_7e-7 * s4, 2.385_632_7e-4 * s3, 0.023_812_432 * s2, 0.462_581_87 * s, 1.0]);
+    above.mul(x).div(below)
 }
 
 /// The normal distribution's `Φ(x)` and `e^(−x²/2)`, by Abramowitz and Stegun's 7.1.26: absolute error below 2e-7.
@@ -81,7 +107,7 @@ pub fn dot<V: Vector>(x: &[f32], y: &[f32]) -> f32 {
     let (x_rest, y_rest) = (xs.remainder(), ys.remainder());
     for (x, y) in xs.zip(ys) {
         for (index, total) in totals.iter_mut().enumerate() {
-            let at = super::Lanes { start: index * V::LANES, count: V::LANES };
+            let at = Lanes::register::<V>(index);
             *total = at.load::<V>(x).mul_add(at.load(y), *total);
         }
     }
@@ -102,10 +128,23 @@ pub fn scale<V: Vector>(x: &mut [f32], factor: f32) {
     for_lanes!(V, at in x.len(), { at.store(x, at.load::<V>(x).mul(V::splat(factor))) });
 }
 
+/// −∞ for no values. If one is NaN, any of them.
+#[inline(always)]
+pub fn highest<V: Vector>(x: &[f32]) -> f32 {
+    let Some(last) = x.len().checked_sub(V::LANES) else {
+        return x.iter().fold(f32::NEG_INFINITY, |highest, &value| if value > highest { value } else { highest });
+    };
+    let mut highest = Lanes::register::<V>(0).load::<V>(&x[last..]);
+    for values in x.chunks_exact(V::LANES) {
+        highest = highest.max(Lanes::register::<V>(0).load(values));
+    }
+    highest.highest()
+}
+
 /// Replaces `x` by `softmax(scale · x)`, and returns `ln Σ exp(scale · x)`. `scale` is positive.
 #[inline(always)]
 pub fn softmax<V: Vector>(x: &mut [f32], scale: f32) -> f32 {
-    let highest = x.iter().fold(f32::NEG_INFINITY, |highest, &value| if value > highest { value } else { highest });
+    let highest = highest::<V>(x);
     for_lanes!(V, at in x.len(), { at.store(x, exp(at.load::<V>(x).sub(V::splat(highest)).mul(V::splat(scale)))) });
     let total = sum::<V>(x);
     self::scale::<V>(x, 1.0 / total);

@@ -124,6 +124,11 @@ pub trait Vector: Copy {
     fn sub(self, other: Self) -> Self;
     fn mul(self, other: Self) -> Self;
     fn div(self, other: Self) -> Self;
+    /// `1 / self`, to at least 11 bits.
+    #[inline(always)]
+    fn rough_reciprocal(self) -> Self {
+        Self::splat(1.0).div(self)
+    }
     /// `self · factor + addend`.
     fn mul_add(self, factor: Self, addend: Self) -> Self;
     fn sqrt(self) -> Self;
@@ -176,6 +181,12 @@ pub struct Lanes {
 }
 
 impl Lanes {
+    /// A row's whole register of this number.
+    #[inline(always)]
+    pub fn register<V: Vector>(number: usize) -> Self {
+        Self { start: number * V::LANES, count: V::LANES }
+    }
+
     #[inline(always)]
     pub fn load<V: Vector>(self, row: &[f32]) -> V {
         let values = &row[self.start..][..self.count];

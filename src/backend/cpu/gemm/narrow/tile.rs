@@ -112,7 +112,8 @@ unsafe fn tile<D: Dots, const ROWS: usize, const PANELS: usize>(strip: Strip, wr
             let (mut inputs, end) = (left, left.add(steps));
             loop {
                 for step in 0..UNROLL {
-                    if step % 2 == 0 {
+                    // One row waits on L2 alone, and would share it with the prefetches.
+                    if ROWS > 1 && step % 2 == 0 {
                         for panel in 0..PANELS {
                             D::Floats::prefetch(ahead.wrapping_add(panel * panel_stride));
                         }
