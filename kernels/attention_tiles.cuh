@@ -5,10 +5,11 @@
 #pragma once
 
 #include <float_view.cuh>
+#include <mma_operands.cuh>
 
 namespace attention {
 
-constexpr int BLOCK = 128, OTHERS = 32;
+constexpr int BLOCK = 128;
 
 // Rows `first` to `end` of a head's columns. In a tile, zeros follow them.
 struct Source {
@@ -17,7 +18,7 @@ struct Source {
 };
 
 struct Exact {
-    static constexpr int OWN = 16, ROWS = 4, CELLS = 1, LANES = WARP;
+    static constexpr int OWN = 16, OTHERS = 32, ROWS = 4, CELLS = 1, LANES = WARP;
     using Sums = float*;
 
     // An odd stride puts the rows that a warp reads together in different banks.
@@ -44,7 +45,7 @@ struct Exact {
 
     DEVICE void await_loads() const {}
 
-    DEVICE void dots(float (&to)[ROWS][CELLS], const float* own, const float* others) const {
+    DEVICE void dots(float (&to)[ROWS][CELLS], const float* own, const float* others, int = OTHERS) const {
         UNROLL for (int r = 0; r < ROWS; ++r) to[r][0] = 0.0f;
         for (int c = 0; c < size; ++c) {
             const float value = others[lane_index() * stride + c];
@@ -63,7 +64,7 @@ struct Exact {
     }
 
     // sums += by · others, with a lane for each column.
-    DEVICE void mix(Sums& sums, const float (&by)[ROWS][CELLS], const float* others) const {
+    DEVICE void mix(Sums& sums, const float (&by)[ROWS][CELLS], const float* others, int = OTHERS) const {
         UNROLL for (int r = 0; r < ROWS; ++r) weights[row(r) * OTHERS + lane_index()] = by[r][0];
         barrier();
         for (int c = lane_index(); c < size; c += WARP) {
@@ -85,7 +86,7 @@ struct Exact {
 // For heads of at most SIZE, which are filled up with zeros. A warp has 16 own rows, and meets MET others at a time.
 template <class Format, int MET>
 struct Tensor {
-    static constexpr int OWN = 64, ROWS = 2, CELLS = MET / 4, LANES = 4, SIZE = 64;
+    static constexpr int OWN = 64, OTHERS = MET, ROWS = 2, CELLS = MET / 4, LANES = 4, SIZE = 64;
     // In words. Rows of 144 bytes put the eight rows of an ldmatrix in different banks.
     static constexpr int STRIDE = SIZE / 2 + 4;
     using Sums = float[SIZE / 8][4];
@@ -180,14 +181,10 @@ struct Tensor {
 
     // All lanes call this, also for a row past the `end`.
     DEVICE void store(const Sums& sums, int r, const FloatView& to, int row, int end) const {
-        // Neighbouring lanes swap two values, so that each has four side by side and a row's lanes fill whole sectors.
-        const bool is_odd = lane_index() % 2;
         UNROLL for (int j = 0; j < SIZE / 8; j += 2) {
             if (8 * j >= size) break;
-            const float a = sums[j][2 * r], b = sums[j][2 * r + 1], c = sums[j + 1][2 * r], d = sums[j + 1][2 * r + 1];
-            const float first = shuffle_xor(is_odd ? a : c, 1), second = shuffle_xor(is_odd ? b : d, 1);
-            const float4 values = is_odd ? float4{first, second, c, d} : float4{a, b, first, second};
-            if (row < end) to.write(row, 8 * (j + is_odd) + lane_index() % 4 / 2 * 4, values);
+            const float4 values = four_in_a_row(sums[j], sums[j + 1], r);
+            if (row < end) to.write(row, 8 * j + first_of_four(), values);
         }
     }
 };

@@ -5,7 +5,7 @@
 
 constexpr int HALF_DEPTH = 64;
 
-// A matrix of 16-bit values, two to a word, each row filled up with zeros to a multiple of HALF_DEPTH values.
+// 16-bit values, two to a word, whose rows start on 16 bytes and are filled up with zeros to end there too.
 struct HalfView {
     unsigned* pairs;
     int rows, pairs_per_row;

@@ -20,9 +20,8 @@ DEVICE void add_column_sums(int rows, const View& total, Term term) {
     float sum = 0.0f;
     for (int first = stripe; first < rows && col < total.cols; first += AT_ONCE * STRIPES) {
         float terms[AT_ONCE];
-        UNROLL for (int i = 0; i < AT_ONCE; ++i)
-            terms[i] = first + i * STRIPES < rows ? term(first + i * STRIPES, col) : 0.0f;
-        UNROLL for (int i = 0; i < AT_ONCE; ++i) sum += terms[i];
+        UNROLL for (int i = 0; i < AT_ONCE; ++i) terms[i] = term(smaller(first + i * STRIPES, rows - 1), col);
+        UNROLL for (int i = 0; i < AT_ONCE; ++i) sum += first + i * STRIPES < rows ? terms[i] : 0.0f;
     }
     stripes.sums[stripe][place] = sum;
     barrier();

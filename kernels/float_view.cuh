@@ -42,10 +42,12 @@ struct FloatView {
 
     DEVICE float4 read(int row, int col) const { return widen(fetch(row, col)); }
 
+    // It has no branch, so that the reads of a loop overlap.
     DEVICE float cell(int row, int col) const {
-        if (!is_half()) return (*this)[row][col];
-        const unsigned bits = *pairs(row, col) >> col % 2 * 16;
-        return dtype == dtypes::BF16 ? Bf16::low(bits) : F16::low(bits);
+        const float word = (*this)[row][col >> is_half()];
+        const unsigned bits = bits_of(word) >> col % 2 * 16;
+        const float as_bf16 = Bf16::low(bits), as_f16 = F16::low(bits);
+        return !is_half() ? word : dtype == dtypes::BF16 ? as_bf16 : as_f16;
     }
 
     DEVICE void write(int row, int col, float4 v) const {

@@ -263,17 +263,17 @@ DEVICE void copy_box(void* to, const TensorMap& map, int col, int row, Barrier* 
     "%80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, " \
     "%96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, " \
     "%112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
-// After the descriptors: add to the sums, negate neither operand, and transpose neither.
+// After the descriptors: add to the sums, negate neither operand, and say which are transposed.
 #define WGMMA_128(instruction) \
     asm volatile("{ .reg .pred p; setp.ne.b32 p, %66, 0; " instruction " {" FIRST_64 "}, " \
-                 "%64, %65, p, 1, 1, 0, 0; }" \
+                 "%64, %65, p, 1, 1, %67, %68; }" \
                  : SUMS_64(0) \
-                 : "l"(a), "l"(b), "r"(1))
+                 : "l"(a), "l"(b), "r"(1), "n"(A_TRANSPOSED), "n"(B_TRANSPOSED))
 #define WGMMA_256(instruction) \
     asm volatile("{ .reg .pred p; setp.ne.b32 p, %130, 0; " instruction " {" FIRST_64 ", " SECOND_64 "}, " \
-                 "%128, %129, p, 1, 1, 0, 0; }" \
+                 "%128, %129, p, 1, 1, %131, %132; }" \
                  : SUMS_64(0), SUMS_64(64) \
-                 : "l"(a), "l"(b), "r"(1))
+                 : "l"(a), "l"(b), "r"(1), "n"(A_TRANSPOSED), "n"(B_TRANSPOSED))
 #else
 #define WGMMA_128(instruction) trap()
 #define WGMMA_256(instruction) trap()
@@ -308,10 +308,12 @@ struct Bf16 {
 #endif
     }
 
+    template <int A_TRANSPOSED = 0, int B_TRANSPOSED = 0>
     static DEVICE void wgmma(float (&c)[64], unsigned long long a, unsigned long long b) {
         WGMMA_128("wgmma.mma_async.sync.aligned.m64n128k16.f32.bf16.bf16");
     }
 
+    template <int A_TRANSPOSED = 0, int B_TRANSPOSED = 0>
     static DEVICE void wgmma(float (&c)[128], unsigned long long a, unsigned long long b) {
         WGMMA_256("wgmma.mma_async.sync.aligned.m64n256k16.f32.bf16.bf16");
     }
@@ -352,10 +354,12 @@ struct F16 {
 #endif
     }
 
+    template <int A_TRANSPOSED = 0, int B_TRANSPOSED = 0>
     static DEVICE void wgmma(float (&c)[64], unsigned long long a, unsigned long long b) {
         WGMMA_128("wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16");
     }
 
+    template <int A_TRANSPOSED = 0, int B_TRANSPOSED = 0>
     static DEVICE void wgmma(float (&c)[128], unsigned long long a, unsigned long long b) {
         WGMMA_256("wgmma.mma_async.sync.aligned.m64n256k16.f32.f16.f16");
     }

@@ -146,6 +146,9 @@ struct LayerNormBackwardArgs {
     FloatView d_out;
     // The first kernel leaves each row's stats for the second.
     View d_gain, stats;
+    // If given, it gets the gradient of `x` too, after dropout.
+    FloatView d_branch;
+    Dropout dropout;
 };
 
 KERNEL(layer_norm_backward, THREADS, LayerNormBackwardArgs) {
@@ -176,8 +179,15 @@ KERNEL(layer_norm_backward, THREADS, LayerNormBackwardArgs) {
     ROLLED for (int first = 0; first < cols; first += SPAN) {
         if (cols > SPAN) read_gradient(first);
         const auto slope = [&](int, float a, float b) { return (a - shift - of_row.unit(b) * stretch) * of_row.scale; };
-        UNROLL for (int i = 0; i < QUADS; ++i)
-            norm.out.write(row, Cells::col(first, i), map4(d.quads[i], x.quads[i], slope));
+        UNROLL for (int i = 0; i < QUADS; ++i) {
+            const int j = Cells::col(first, i);
+            const float4 d_x = map4(d.quads[i], x.quads[i], slope);
+            norm.out.write(row, j, d_x);
+            if (j >= args.d_branch.cols) continue;
+            const unsigned index = static_cast<unsigned>(row) * cols + j;
+            const auto dropped = [&](int k, float a, float) { return a * args.dropout.factor(index + k); };
+            args.d_branch.write(row, j, map4(d_x, {}, dropped));
+        }
     }
 }
 

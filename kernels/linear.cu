@@ -1,6 +1,16 @@
 // Products in f32. A block makes a 64 × 64 tile, and each thread keeps 8 × 4 of it in registers.
 #include <matmul.cuh>
 
+// A matrix of `rows` by `depth`, which may lie transposed in memory.
+struct Operand {
+    const float* data;
+    long long row_stride, depth_stride;
+    int rows, depth;
+
+    DEVICE bool transposed() const { return depth_stride != 1; }
+    DEVICE const float* at(int row, int k) const { return data + row * row_stride + k * depth_stride; }
+};
+
 namespace exact {
 
 constexpr int BLOCK = 128, TILE = 64, DEPTH = 16;

@@ -6,7 +6,8 @@
 #include <swizzle.cuh>
 
 struct PersistentArgs {
-    // Of 16-bit values, in boxes of a tile's rows by DEPTH. What lies outside a matrix arrives as zeros.
+    // Of 16-bit values, in boxes of a tile's rows by DEPTH, or if transposed of a slab. What lies outside a matrix
+    // arrives as zeros.
     TensorMap left, right;
     Destination to;
 };
@@ -53,8 +54,14 @@ DEVICE void produce(const PersistentArgs& args, Shared<COLS>& shared) {
             Barrier* filled = shared.filled + place.stage;
             wait_for_phase(shared.emptied + place.stage, place.parity ^ 1);
             arrive_expecting(filled, sizeof stage);
-            copy_box(stage.left, args.left, tile.first + step * DEPTH, tile.row, filled);
-            copy_box(stage.right, args.right, tile.first + step * DEPTH, tile.col, filled);
+            const int k = tile.first + step * DEPTH;
+            const auto copy = [&](unsigned* to, const TensorMap& map, bool transposed, int first, int rows) {
+                if (!transposed) return copy_box(to, map, k, first, filled);
+                UNROLL for (int row = 0; row < rows; row += SLAB)
+                    copy_box(to + row * SWIZZLED_ROW, map, first + row, k, filled);
+            };
+            copy(stage.left, args.left, args.to.layout == BOTH_TRANSPOSED, tile.row, ROWS);
+            copy(stage.right, args.right, args.to.layout != PLAIN, tile.col, COLS);
         }
     });
 }
@@ -106,24 +113,30 @@ DEVICE void consume(const PersistentArgs& args, Shared<COLS>& shared, int warp) 
         if (IN_TURNS) wait_for_phase(shared.turns + group, turn_parity), turn_parity ^= 1;
 
         int previous = 0;
-        ROLLED for (int step = 0; step < steps; ++step, place.advance()) {
-            const unsigned left = shared_address(shared.stages[place.stage].left + top * SWIZZLED_ROW);
-            const unsigned right = shared_address(shared.stages[place.stage].right);
-            wait_for_phase(shared.filled + place.stage, place.parity);
-            begin_products();
-            // A descriptor counts in units of 16 bytes: an instruction is two deep, and a row has eight.
-            UNROLL for (int chunk = 0; chunk < 8; chunk += 2)
-                UNROLL for (int part = 0; part < PARTS; ++part)
-                    Format::wgmma(sums[part], tile_descriptor(left) + (chunk + part * 64 * 8), tile_descriptor(right) + chunk);
-            commit_products();
-            // This step's products keep the tensor cores busy while the stage before is handed back.
-            wait_products<1>();
-            if (step > 0) arrive_for_warp(shared.emptied + previous);
-            previous = place.stage;
-        }
-        if (IN_TURNS) arrive_for_warp(shared.turns + (group ^ 1));
-        wait_products<0>();
-        UNROLL for (int part = 0; part < PARTS; ++part) pin_sums(sums[part]);
+        with_layout(args.to.layout, [&](auto known) {
+            using Known = decltype(known);
+            ROLLED for (int step = 0; step < steps; ++step, place.advance()) {
+                const unsigned left = shared_address(shared.stages[place.stage].left + top * SWIZZLED_ROW);
+                const unsigned right = shared_address(shared.stages[place.stage].right);
+                wait_for_phase(shared.filled + place.stage, place.parity);
+                begin_products();
+                UNROLL for (int k = 0; k < DEPTH; k += 16)
+                    UNROLL for (int part = 0; part < PARTS; ++part) {
+                        // A descriptor counts in units of 16 bytes, of which a row has eight.
+                        const auto a = operand_descriptor(left, Known::LEFT, k) + part * 64 * 8;
+                        const auto b = operand_descriptor(right, Known::RIGHT, k);
+                        Format::template wgmma<Known::LEFT, Known::RIGHT>(sums[part], a, b);
+                    }
+                commit_products();
+                // This step's products keep the tensor cores busy while the stage before is handed back.
+                wait_products<1>();
+                if (step > 0) arrive_for_warp(shared.emptied + previous);
+                previous = place.stage;
+            }
+            if (IN_TURNS) arrive_for_warp(shared.turns + (group ^ 1));
+            wait_products<0>();
+            UNROLL for (int part = 0; part < PARTS; ++part) pin_sums(sums[part]);
+        });
         arrive_for_warp(shared.emptied + previous);
 
         const int row = tile.row + top + warp % 4 * 16;

@@ -1,6 +1,6 @@
 // Products on the tensor cores, with 16-bit operands and f32 sums: by `mma.sync` on any card, and by `wgmma` on Hopper.
 #include <cast.cuh>
-#include <swizzle.cuh>
+#include <mma_operands.cuh>
 
 struct TensorLinearArgs {
     HalfView left, right;
@@ -9,7 +9,6 @@ struct TensorLinearArgs {
 
 namespace tensor {
 
-// The depth of one instruction is two chunks.
 constexpr int CHUNKS = SWIZZLED_ROW / CHUNK;
 
 // A block's shared memory: a ring of stages, each with HALF_DEPTH of both operands, and at the end the tile of sums.
@@ -32,24 +31,27 @@ struct Ring {
     DEVICE float* left(int step) const { return memory + step % STAGES * STAGE; }
     DEVICE float* right(int step) const { return left(step) + ROWS * SWIZZLED_ROW; }
 
-    // Rows past the edge repeat the last one; their products are never stored. So do chunks past the first `chunks`.
-    template <int COUNT>
-    DEVICE void copy(float* to, const HalfView& from, int first_row, int step, int chunks) const {
-        const int chunk = thread_index() % CHUNKS;
-        const long long pair =
-            (mine.first / HALF_DEPTH + step) * from.pairs_per_step + smaller(chunk, chunks - 1) * CHUNK;
+    // Zeros stand for what lies past the operand's `rows` or past the depth.
+    template <int COUNT, bool TRANSPOSED>
+    DEVICE void copy(float* to, const HalfView& from, int first_row, int rows, int step) const {
+        const int thread = opaque(thread_index()), chunk = thread % CHUNKS, first = mine.first + step * HALF_DEPTH;
+        const long long pair = first / HALF_DEPTH * from.pairs_per_step + chunk * CHUNK;
         UNROLL for (int i = 0; i < COUNT * CHUNKS / BLOCK; ++i) {
-            const int row = thread_index() / CHUNKS + i * (BLOCK / CHUNKS);
-            copy_async(to + swizzled(row, chunk), from[smaller(first_row + row, from.rows - 1)] + pair);
+            const int top = thread / CHUNKS, down = i * (BLOCK / CHUNKS);
+            const int row = first_row + (TRANSPOSED ? down / SLAB * SLAB + 8 * chunk : down + top);
+            const int k = first + (TRANSPOSED ? down % SLAB + top : 8 * chunk);
+            float* place = to + swizzled(top, chunk) + down * SWIZZLED_ROW;
+            if (row < rows && k < mine.end) copy_async(place, TRANSPOSED ? from[k] + row / 2 : from[row] + pair);
+            else store4(place, {});
         }
     }
 
     // Past the last step the group is empty, so that a wait always counts the same number of groups.
-    DEVICE void start(int step) const {
+    template <class Known>
+    DEVICE void start(Known, int step) const {
         if (step < steps) {
-            // An activation ends with its last chunk. What stands in for the rest meets the zeros of the right operand.
-            copy<ROWS>(left(step), args.left, mine.row, step, (mine.end - mine.first - step * HALF_DEPTH + 7) / 8);
-            copy<COLS>(right(step), args.right, mine.col, step, CHUNKS);
+            copy<ROWS, Known::LEFT>(left(step), args.left, mine.row, args.to.epilogue.out.rows, step);
+            copy<COLS, Known::RIGHT>(right(step), args.right, mine.col, args.to.epilogue.out.cols, step);
         }
         commit_copies();
     }
@@ -81,32 +83,34 @@ template <class Format, int TILE>
 DEVICE void by_warps(const TensorLinearArgs& args) {
     constexpr int STAGES = 3, ACROSS = TILE / 32, DOWN = TILE / 2 / 16;
     const Ring<TILE, TILE, 2 * ACROSS * WARP, STAGES> ring(args);
-    const int lane = lane_index(), row = warp_index() / ACROSS * (TILE / 2), col = warp_index() % ACROSS * 32;
-    const bool inside = ring.mine.row + row < args.left.rows && ring.mine.col + col < args.right.rows;
+    const int row = warp_index() / ACROSS * (TILE / 2), col = warp_index() % ACROSS * 32;
+    const View& out = args.to.epilogue.out;
+    const bool inside = ring.mine.row + row < out.rows && ring.mine.col + col < out.cols;
 
     float sums[DOWN][4][4] = {};
-    UNROLL for (int step = 0; step < STAGES - 1; ++step) ring.start(step);
-    for (int step = 0; step < ring.steps; ++step) {
-        wait_copies<STAGES - 2>();
-        // After this, every thread's copies have landed, and the stage of the step before is free.
-        barrier();
-        ring.start(step + STAGES - 1);
-        if (!inside) continue;
-        UNROLL for (int chunk = 0; chunk < CHUNKS; chunk += 2) {
-            unsigned a[DOWN][4];
-            UNROLL for (int i = 0; i < DOWN; ++i)
-                load_matrices(a[i], ring.left(step) + swizzled(row + 16 * i + lane % 16, chunk + lane / 16));
-            UNROLL for (int j = 0; j < 4; j += 2) {
-                unsigned b[4];
-                const int right_row = col + 8 * (j + lane / 16) + lane % 8;
-                load_matrices(b, ring.right(step) + swizzled(right_row, chunk + lane / 8 % 2));
-                UNROLL for (int i = 0; i < DOWN; ++i) {
-                    Format::mma(sums[i][j], a[i], b[0], b[1]);
-                    Format::mma(sums[i][j + 1], a[i], b[2], b[3]);
+    with_layout(args.to.layout, [&](auto known) {
+        using Known = decltype(known);
+        UNROLL for (int step = 0; step < STAGES - 1; ++step) ring.start(known, step);
+        for (int step = 0; step < ring.steps; ++step) {
+            wait_copies<STAGES - 2>();
+            // After this, every thread's copies have landed, and the stage of the step before is free.
+            barrier();
+            ring.start(known, step + STAGES - 1);
+            if (!inside) continue;
+            UNROLL for (int k = 0; k < HALF_DEPTH; k += 16) {
+                unsigned a[DOWN][4];
+                UNROLL for (int i = 0; i < DOWN; ++i) load_left(a[i], ring.left(step), Known::LEFT, row + 16 * i, k);
+                UNROLL for (int j = 0; j < 4; j += 2) {
+                    unsigned b[4];
+                    load_right(b, ring.right(step), Known::RIGHT, col + 8 * j, k);
+                    UNROLL for (int i = 0; i < DOWN; ++i) {
+                        Format::mma(sums[i][j], a[i], b[0], b[1]);
+                        Format::mma(sums[i][j + 1], a[i], b[2], b[3]);
+                    }
                 }
             }
         }
-    }
+    });
     barrier();
     UNROLL for (int i = 0; i < DOWN; ++i)
         UNROLL for (int j = 0; j < 4; ++j)
@@ -125,24 +129,28 @@ DEVICE void by_warp_groups(const TensorLinearArgs& args) {
     const int row = warp_index() / 4 * 64;
 
     float sums[COLS / 2] = {};
-    pin_sums(sums);
-    UNROLL for (int step = 0; step < AHEAD; ++step) ring.start(step);
-    for (int step = 0; step < ring.steps; ++step) {
-        wait_copies<AHEAD - 1>();
-        publish_shared();
-        // After this, every thread's copies have landed, and the stage before those of the pending products is free.
-        barrier();
-        const unsigned left = shared_address(ring.left(step) + row * SWIZZLED_ROW);
-        const unsigned right = shared_address(ring.right(step));
-        begin_products();
-        UNROLL for (int chunk = 0; chunk < CHUNKS; chunk += 2)
-            Format::wgmma(sums, tile_descriptor(left + 16 * chunk), tile_descriptor(right + 16 * chunk));
-        commit_products();
-        ring.start(step + AHEAD);
-        wait_products<PENDING>();
-    }
-    wait_products<0>();
-    pin_sums(sums);
+    with_layout(args.to.layout, [&](auto known) {
+        using Known = decltype(known);
+        pin_sums(sums);
+        UNROLL for (int step = 0; step < AHEAD; ++step) ring.start(known, step);
+        for (int step = 0; step < ring.steps; ++step) {
+            wait_copies<AHEAD - 1>();
+            publish_shared();
+            // After this, every thread's copies have landed, and the stage before those of the pending products is free.
+            barrier();
+            const unsigned left = shared_address(ring.left(step) + row * SWIZZLED_ROW);
+            const unsigned right = shared_address(ring.right(step));
+            begin_products();
+            UNROLL for (int k = 0; k < HALF_DEPTH; k += 16)
+                Format::template wgmma<Known::LEFT, Known::RIGHT>(sums, operand_descriptor(left, Known::LEFT, k),
+                                                                  operand_descriptor(right, Known::RIGHT, k));
+            commit_products();
+            ring.start(known, step + AHEAD);
+            wait_products<PENDING>();
+        }
+        wait_products<0>();
+        pin_sums(sums);
+    });
     barrier();
     UNROLL for (int i = 0; i < COLS / 2; i += 4)
         ring.put(16 * warp_index(), 2 * i, sums[i], sums[i + 1], sums[i + 2], sums[i + 3]);

@@ -3,15 +3,22 @@
 
 #include <epilogue.cuh>
 
-// A matrix of `rows` by `depth`, which may lie transposed in memory.
-struct Operand {
-    const float* data;
-    long long row_stride, depth_stride;
-    int rows, depth;
+// How the tensor cores' operands lie: as in a dense layer, in its input's gradient, or in its weight's. One that is
+// transposed has a row for each place along the depth.
+enum Layout { PLAIN, RIGHT_TRANSPOSED, BOTH_TRANSPOSED };
 
-    DEVICE bool transposed() const { return depth_stride != 1; }
-    DEVICE const float* at(int row, int k) const { return data + row * row_stride + k * depth_stride; }
+template <bool IS_LEFT, bool IS_RIGHT>
+struct KnownLayout {
+    static constexpr bool LEFT = IS_LEFT, RIGHT = IS_RIGHT;
 };
+
+// Calls `run` with a `KnownLayout`, so that a loop is compiled for each.
+template <class Run>
+DEVICE void with_layout(Layout layout, Run run) {
+    if (layout == PLAIN) run(KnownLayout<false, false>());
+    else if (layout == RIGHT_TRANSPOSED) run(KnownLayout<false, true>());
+    else run(KnownLayout<true, true>());
+}
 
 // When there are too few tiles to fill the card, the depth is cut into splits. Each has its own output,
 // `split_stride` floats after that of the split before, and `linear_finish` adds those up.
@@ -19,6 +26,8 @@ struct Destination {
     Epilogue epilogue;
     long long split_stride;
     int depth, split_depth;
+    Layout layout;
+    int padding;
 };
 
 // A block's tile, and its part of the depth. Blocks go down and then across a band of tiles, so that those which run

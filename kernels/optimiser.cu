@@ -1,5 +1,5 @@
 // The gradient's norm, and Adam with the clipping folded in. The equations are at `AdamStep` in src/backend/ops/adam.rs.
-#include <common.cuh>
+#include <float_view.cuh>
 
 // Some rows of a table, or with no list its first `count`.
 struct ChosenRows {
@@ -32,6 +32,8 @@ struct AdamArgs {
     View weights, gradients, first_moments, second_moments;
     // If given: the loss, and the sum of the gradients' squares, whose root is clipped at `limit`.
     View totals;
+    // If given, the weights' copy in 16 bits.
+    FloatView rounded;
     ChosenRows rows;
     float rate, beta1, beta2, epsilon, correction2, gradient_scale, l2, decay;
     // The momentum is `of_moment` times the first moment, plus `of_gradient` times the gradient.
@@ -45,15 +47,21 @@ KERNEL(adam, THREADS, AdamArgs) {
         if (!(fabsf(loss) < infinity() && squares < infinity())) return;
         if (args.limit > 0.0f && norm > args.limit) scale *= args.limit / norm;
     }
-    for_each_cell(args.rows.count, args.weights.cols, [&](int index, int j) {
+    for_each_quad(args.rows.count, args.weights.cols, [&](int index, int j, int count) {
         const int i = args.rows[index];
-        const float w = args.weights[i][j], g = scale * args.gradients[i][j] + args.l2 * w;
-        const float m = args.beta1 * args.first_moments[i][j] + (1.0f - args.beta1) * g;
-        const float v = args.beta2 * args.second_moments[i][j] + (1.0f - args.beta2) * g * g;
-        const float step = (args.of_moment * m + args.of_gradient * g) / (sqrtf(v / args.correction2) + args.epsilon);
-        args.weights[i][j] = (1.0f - args.rate * args.decay) * w - args.rate * step;
-        args.gradients[i][j] = 0.0f;
-        args.first_moments[i][j] = m;
-        args.second_moments[i][j] = v;
+        float4 w = read4(args.weights[i] + j, count), g = read4(args.gradients[i] + j, count);
+        float4 m = read4(args.first_moments[i] + j, count), v = read4(args.second_moments[i] + j, count);
+        const auto update = [&](float& w, float g, float& m, float& v) {
+            g = scale * g + args.l2 * w;
+            m = args.beta1 * m + (1.0f - args.beta1) * g;
+            v = args.beta2 * v + (1.0f - args.beta2) * g * g;
+            const float momentum = args.of_moment * m + args.of_gradient * g;
+            const float step = momentum / (sqrtf(v / args.correction2) + args.epsilon);
+            w = (1.0f - args.rate * args.decay) * w - args.rate * step;
+        };
+        update(w.x, g.x, m.x, v.x), update(w.y, g.y, m.y, v.y), update(w.z, g.z, m.z, v.z), update(w.w, g.w, m.w, v.w);
+        write4(args.weights[i] + j, count, w), write4(args.gradients[i] + j, count, {});
+        write4(args.first_moments[i] + j, count, m), write4(args.second_moments[i] + j, count, v);
+        if (args.rounded.is_half()) args.rounded.write(i, j, w);
     });
 }

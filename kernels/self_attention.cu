@@ -42,15 +42,15 @@ DEVICE void score(const Head& head, float (&cells)[Tiles::ROWS][Tiles::CELLS], i
 template <class Tiles>
 DEVICE void meet(const Tiles& tiles, float* first, Source first_from, float* second, Source second_from) {
     barrier();
-    tiles.template load<OTHERS>(first, first_from);
-    tiles.template load<OTHERS>(second, second_from);
+    tiles.template load<Tiles::OTHERS>(first, first_from);
+    tiles.template load<Tiles::OTHERS>(second, second_from);
     tiles.await_loads();
     barrier();
 }
 
 DEVICE void forward(const SelfAttentionArgs& args) {
     using Tiles = Exact;
-    constexpr int OWN = Tiles::OWN, ROWS = Tiles::ROWS, CELLS = Tiles::CELLS;
+    constexpr int OWN = Tiles::OWN, OTHERS = Tiles::OTHERS, ROWS = Tiles::ROWS, CELLS = Tiles::CELLS;
     const Head head(args, OWN);
     if (head.first >= head.end) return;
     Tiles tiles(args.scratch, head.size);
@@ -82,7 +82,7 @@ DEVICE void forward(const SelfAttentionArgs& args) {
 // Goes over the keys twice: for the statistics, and then for the queries' gradient.
 template <class Tiles>
 DEVICE void backward_by_queries(const SelfAttentionArgs& args) {
-    constexpr int OWN = Tiles::OWN, ROWS = Tiles::ROWS, CELLS = Tiles::CELLS;
+    constexpr int OWN = Tiles::OWN, OTHERS = Tiles::OTHERS, ROWS = Tiles::ROWS, CELLS = Tiles::CELLS;
     const Head head(args, OWN);
     if (head.first >= head.end) return;
     Tiles tiles(args.scratch, head.size);
@@ -100,9 +100,9 @@ DEVICE void backward_by_queries(const SelfAttentionArgs& args) {
         if (step == 0 || steps > 1) meet(tiles, keys, head.input(KEYS, key), values, head.input(VALUES, key));
         if (Tiles::is_idle(head.end - head.first)) continue;
         float scores[ROWS][CELLS], d_weights[ROWS][CELLS];
-        tiles.dots(scores, queries, keys);
+        tiles.dots(scores, queries, keys, head.end - key);
         score<Tiles>(head, scores, key);
-        tiles.dots(d_weights, d_out, values);
+        tiles.dots(d_weights, d_out, values, head.end - key);
         UNROLL for (int r = 0; r < ROWS; ++r) {
             UNROLL for (int c = 0; c < CELLS; ++c)
                 d_weights[r][c] *= head.kept(head.first + Tiles::row(r), key + Tiles::other(c));
@@ -119,7 +119,7 @@ DEVICE void backward_by_queries(const SelfAttentionArgs& args) {
             UNROLL for (int c = 0; c < CELLS; ++c)
                 scores[r][c] = expf(scores[r][c] - log_total[r]) * (d_weights[r][c] - mean[r]) * args.scale;
         }
-        if (step >= steps) tiles.mix(sums, scores, keys);
+        if (step >= steps) tiles.mix(sums, scores, keys, head.end - key);
     }
     UNROLL for (int r = 0; r < ROWS; ++r) {
         const int query = head.first + Tiles::row(r);
@@ -131,7 +131,7 @@ DEVICE void backward_by_queries(const SelfAttentionArgs& args) {
 
 template <class Tiles>
 DEVICE void backward_by_keys(const SelfAttentionArgs& args) {
-    constexpr int OWN = Tiles::OWN, ROWS = Tiles::ROWS, CELLS = Tiles::CELLS;
+    constexpr int OWN = Tiles::OWN, OTHERS = Tiles::OTHERS, ROWS = Tiles::ROWS, CELLS = Tiles::CELLS;
     const Head head(args, OWN);
     if (head.first >= head.end) return;
     Tiles tiles(args.scratch, head.size);
@@ -171,8 +171,11 @@ DEVICE void backward_by_keys(const SelfAttentionArgs& args) {
     }
 }
 
-using TensorBf16 = Tensor<Bf16, OTHERS>;
-using TensorF16 = Tensor<F16, OTHERS>;
+// Both take 64 keys at a time. The pass by keys holds two sums, and so has registers for only 32 queries.
+template <class Format>
+using ByQueries = Tensor<Format, 64>;
+template <class Format>
+using ByKeys = Tensor<Format, 32>;
 
 }  // namespace attention
 
@@ -183,17 +186,17 @@ KERNEL(attention_by_queries_f32, attention::BLOCK, SelfAttentionArgs) {
     attention::backward_by_queries<attention::Exact>(args);
 }
 KERNEL(attention_by_queries_bf16, attention::BLOCK, SelfAttentionArgs) {
-    attention::backward_by_queries<attention::TensorBf16>(args);
+    attention::backward_by_queries<attention::ByQueries<Bf16>>(args);
 }
 KERNEL(attention_by_queries_f16, attention::BLOCK, SelfAttentionArgs) {
-    attention::backward_by_queries<attention::TensorF16>(args);
+    attention::backward_by_queries<attention::ByQueries<F16>>(args);
 }
 KERNEL(attention_by_keys_f32, attention::BLOCK, SelfAttentionArgs) {
     attention::backward_by_keys<attention::Exact>(args);
 }
 KERNEL(attention_by_keys_bf16, attention::BLOCK, SelfAttentionArgs) {
-    attention::backward_by_keys<attention::TensorBf16>(args);
+    attention::backward_by_keys<attention::ByKeys<Bf16>>(args);
 }
 KERNEL(attention_by_keys_f16, attention::BLOCK, SelfAttentionArgs) {
-    attention::backward_by_keys<attention::TensorF16>(args);
+    attention::backward_by_keys<attention::ByKeys<F16>>(args);
 }

@@ -92,6 +92,11 @@ impl<B: Backend> Matrix<B> {
         Self { data: backend.upload(values), shape: Shape::dense(0, rows, cols) }
     }
 
+    /// One row of weights: see [`Backend::upload_trained`].
+    pub fn trained(backend: &B, values: &[f32]) -> Self {
+        Self { data: backend.upload_trained(values), shape: Shape::dense(0, 1, values.len()) }
+    }
+
     pub fn rows(&self) -> usize {
         self.shape.rows
     }

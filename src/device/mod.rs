@@ -27,7 +27,8 @@ pub enum Device {
     Auto,
     /// The CPU.
     Cpu,
-    /// The NVIDIA GPU of this number. If it is not usable, that is an error.
+    /// The NVIDIA GPU of this number. If it is not usable, that is an error. Unless a precision is named, its kernels
+    /// must pass a check too.
     Cuda(usize),
 }
 
@@ -54,7 +55,11 @@ impl Device {
         threads.map(|threads| require("threads", threads, 1..=MOST_THREADS)).transpose()?;
         match self {
             #[cfg(feature = "cuda")]
-            Self::Cuda(ordinal) => Ok((Opened::Cuda(Cuda::open(ordinal, precision).or_kind(ErrorKind::Device)?), None)),
+            Self::Cuda(ordinal) => {
+                // Whoever names the precision has chosen the kernels. Those that spanwise chooses must pass a check.
+                let check = if precision == Precision::Auto { Cuda::trusted } else { Ok };
+                Ok((Opened::Cuda(Cuda::open(ordinal, precision).and_then(check).or_kind(ErrorKind::Device)?), None))
+            }
             #[cfg(not(feature = "cuda"))]
             Self::Cuda(_) => Err(Error::new("this build lacks the `cuda` feature").or_kind(ErrorKind::Device)),
             Self::Auto | Self::Cpu => {
@@ -71,8 +76,12 @@ impl Device {
         Ok(spare.and_then(|gpu| gpu.open()).unwrap_or(first))
     }
 
-    /// Like `open`, but `auto` also takes a GPU that has not passed a check, so that it can be checked.
+    /// Like `open`, but it also takes a GPU that has not passed a check, so that it can be checked.
     pub(crate) fn open_unchecked(self, precision: Precision, threads: Option<usize>) -> Result<Opened> {
+        #[cfg(feature = "cuda")]
+        if let Self::Cuda(ordinal) = self {
+            return Cuda::open(ordinal, precision).map(Opened::Cuda).or_kind(ErrorKind::Device);
+        }
         let (first, spare) = self.start(precision, threads)?;
         Ok(spare.and_then(|gpu| gpu.open_unchecked()).unwrap_or(first))
     }

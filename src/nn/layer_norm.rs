@@ -1,7 +1,7 @@
 //! LayerNorm.
 
 use super::{Context, Gradients, Init, Param, ParamLayout};
-use crate::backend::{Backend, Mat, Matrix, Norm, Role, Training};
+use crate::backend::{Backend, Branch, Mat, Matrix, Norm, Role, Training};
 
 /// `y = gain · (x − mean) / √(variance + ε) + bias`, row by row.
 pub struct LayerNorm {
@@ -39,14 +39,28 @@ impl LayerNorm {
         x: Mat<B>,
         d_out: Mat<B>,
     ) -> Matrix<B> {
-        let mut d_x = cx.matrix(x.rows(), x.cols());
-        if !grads.is_trained(self.gain) {
-            let mut unused = Matrix::zeros(cx.backend, 1, x.cols());
-            cx.backend.layer_norm_backward(x, self.norm(cx), d_out, d_x.view_mut(), unused.view_mut());
-            return d_x;
+        self.backward_with(cx, grads, x, d_out, None)
+    }
+
+    /// Also writes the gradient of a `branch`, if `x` is a residual sum.
+    pub fn backward_with<B: Training>(
+        &self,
+        cx: &Context<B>,
+        grads: &mut Gradients<B>,
+        x: Mat<B>,
+        d_out: Mat<B>,
+        branch: Option<Branch<B>>,
+    ) -> Matrix<B> {
+        let (mut d_x, is_trained) = (cx.matrix(x.rows(), x.cols()), grads.is_trained(self.gain));
+        let mut unused = (!is_trained).then(|| Matrix::zeros(cx.backend, 1, x.cols()));
+        let d_gain = unused.as_mut().map_or_else(|| grads.of(self.gain), Matrix::view_mut);
+        match branch {
+            Some(branch) => {
+                cx.backend.residual_norm_backward(x, self.norm(cx), d_out, [d_x.view_mut(), d_gain], branch)
+            }
+            None => cx.backend.layer_norm_backward(x, self.norm(cx), d_out, d_x.view_mut(), d_gain),
         }
-        cx.backend.layer_norm_backward(x, self.norm(cx), d_out, d_x.view_mut(), grads.of(self.gain));
-        if let Some(bias) = self.bias {
+        if let Some(bias) = self.bias.filter(|_| is_trained) {
             cx.backend.sum_rows(d_out, grads.of(bias));
         }
         d_x

@@ -108,7 +108,7 @@ impl<B: Backend> Weights<B> {
             slots: slots.collect::<Result<_>>()?,
             first_stack: layout.specs().len(),
             places,
-            flat: Matrix::from_host(backend, 1, flat.len(), &flat),
+            flat: Matrix::trained(backend, &flat),
             segments,
             tables: layout.params().filter(|(_, spec)| spec.group == Group::Rows).map(|(param, _)| param).collect(),
         })
@@ -141,15 +141,15 @@ impl<B: Backend> Weights<B> {
     }
 
     /// The other way.
-    pub fn upload_stored(&self, backend: &B, stored: &[f32]) -> Matrix<B> {
+    pub fn upload_stored(&self, stored: &[f32], upload: impl FnOnce(&[f32]) -> Matrix<B>) -> Matrix<B> {
         if !B::QUEUES_WORK {
-            return Matrix::from_host(backend, 1, stored.len(), stored);
+            return upload(stored);
         }
         let mut flat = vec![0.0; self.flat.cols()];
         for (place, start) in self.stored_places() {
             flat[place.clone()].copy_from_slice(&stored[start..][..place.len()]);
         }
-        Matrix::from_host(backend, 1, flat.len(), &flat)
+        upload(&flat)
     }
 
     pub fn get(&self, param: Param) -> Weight<'_, B> {

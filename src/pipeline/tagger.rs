@@ -91,7 +91,8 @@ impl Tagger {
         warn_of_idle_options(options, settings.head.kind, is_imported);
         options.threshold.map(|threshold| require("the threshold", threshold, 0.0..=1.0)).transpose()?;
         let stored = loaded.precision();
-        let on_a_gpu = if stored == Precision::Int8 { Precision::Auto } else { stored };
+        // `Auto` is bf16 on every GPU that has it.
+        let on_a_gpu = if stored == Precision::F16 { stored } else { Precision::Auto };
         let asked = options.precision.filter(|&precision| precision != Precision::Auto);
         let load = move |device, loaded: Loaded| match device {
             Opened::Cpu(cpu) => match asked {

@@ -76,9 +76,10 @@ impl<B: Training> Learner<B> {
 
     pub(super) fn restore(&mut self, [flat, first_moments, second_moments]: [&[f32]; 3]) {
         let Model { backend, weights, .. } = &mut self.model;
-        weights.flat = weights.upload_stored(backend, flat);
-        self.optimiser.first_moments = weights.upload_stored(backend, first_moments);
-        self.optimiser.second_moments = weights.upload_stored(backend, second_moments);
+        weights.flat = weights.upload_stored(flat, |values| Matrix::trained(backend, values));
+        let upload = |values: &[f32]| Matrix::from_host(backend, 1, values.len(), values);
+        self.optimiser.first_moments = weights.upload_stored(first_moments, upload);
+        self.optimiser.second_moments = weights.upload_stored(second_moments, upload);
     }
 
     /// Takes a step, and returns the batch's loss for each word or byte.

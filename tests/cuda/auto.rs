@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 use tempfile::{TempDir, tempdir};
 
 use crate::standin::{StandIn, files_in, succeed};
-use crate::{TINY_BERT, endless_job, kernels_in, spanwise, tag_a_phrase, traced};
+use crate::{TINY_BERT, endless_job, kernels_in, spanwise, tag_a_phrase, tag_a_phrase_in, traced};
 
 const CHECKING: &str = "checking the kernels on Stand-in GPU 0";
 const FALLING_BACK: &str = "using the CPU, because the GPU cannot be used";
@@ -80,7 +80,7 @@ impl Machine {
 #[test]
 #[ignore = "needs NVIDIA's tools; see docs/gpu-testing.md"]
 fn a_short_job_never_starts_the_driver() {
-    let (machine, out) = (Machine::trusted_in("f32"), tempdir().unwrap());
+    let (machine, out) = (Machine::trusted_in("bf16"), tempdir().unwrap());
     let (corpus, calls) = ("tests/samples/nested.jsonl", out.path().join("calls"));
     let model = out.path().join("model");
     let model = model.to_str().unwrap();
@@ -98,14 +98,18 @@ fn a_short_job_never_starts_the_driver() {
 #[test]
 #[ignore = "needs NVIDIA's tools; see docs/gpu-testing.md"]
 fn a_long_text_goes_to_the_gpu_from_a_file_or_a_pipe_unless_the_cpu_has_many_threads() {
-    let machine = Machine::trusted_in("f32");
+    let machine = Machine::trusted_in("bf16");
     let file = machine.cache.path().join("long.txt");
     fs::write(&file, format!("IL-2{}gene\n", " ".repeat(500_000))).unwrap();
     for (input, threads, is_on_gpu) in [(&*file, "1", true), ("-".as_ref(), "1", true), (&file, "64", false)] {
         let mut command = machine.command(&[]);
         command.args(["tag", "--model", "weights/genia.safetensors", "--input-format", "text", "--threads", threads]);
         let (_, launched) = traced(command.arg(input).stdin(fs::File::open(&file).unwrap()));
-        assert_eq!(launched.contains("decoder"), is_on_gpu, "{input:?} on {threads} threads");
+        assert_eq!(
+            launched.iter().any(|name| name.starts_with("decoder")),
+            is_on_gpu,
+            "{input:?} on {threads} threads"
+        );
     }
 }
 
@@ -141,9 +145,33 @@ fn a_card_that_gives_wrong_results_is_not_used_then_or_later() {
     let later = machine.run_endless_job(&[], "f32");
     for ran in [&first, &later] {
         assert!(!ran.is_on_gpu && ran.messages.contains(FALLING_BACK), "{}", ran.messages);
-        assert!(ran.messages.contains("it failed the check of its kernels: gelu ("), "{}", ran.messages);
+        assert!(ran.messages.contains("GPU 0 failed the check of its kernels: gelu ("), "{}", ran.messages);
     }
     assert!(later.launched.is_empty());
+}
+
+#[test]
+#[ignore = "needs NVIDIA's tools; see docs/gpu-testing.md"]
+fn a_named_card_computes_in_16_bits_by_default_but_only_if_it_passes_the_check() {
+    let tag = |machine: &Machine, precision, settings: &[(&str, &str)]| {
+        let mut command = tag_a_phrase_in(precision, machine.standin, settings, "cuda");
+        command.env("SPANWISE_CACHE", machine.cache.path());
+        command
+    };
+    let (output, launched) = traced(&mut tag(&Machine::trusted_in("bf16"), "auto", &[]));
+    assert!(launched.contains("attention_bf16") && output.stderr.is_empty());
+
+    let machine = Machine::new();
+    machine.fail_a_check("bf16");
+    let refused = tag(&machine, "auto", &[]).output().unwrap();
+    let messages = String::from_utf8_lossy(&refused.stderr);
+    assert!(refused.stdout.is_empty() && messages.contains("GPU 0 failed the check of its kernels"), "{messages}");
+    succeed(&mut tag(&machine, "bf16", &[]));
+    succeed(machine.command(&[]).args(["check", "--device", "cuda", "--kernel", "gelu"]));
+
+    let mut on_a_t4 = spanwise(machine.standin, &[("CARD", "75")]);
+    let report = succeed(on_a_t4.args(["check", "--device", "cuda", "--kernel", "gelu"])).stdout;
+    assert!(String::from_utf8_lossy(&report).contains("(sm_75, f16)"));
 }
 
 /// The GRU is not among the kernels that are checked as the card is opened.
@@ -173,7 +201,7 @@ fn a_failure_of_the_check_command_ends_the_trust_and_a_partial_pass_does_not_res
     let machine = Machine::trusted_in("f32");
     assert!(machine.run_endless_job(&[], "f32").is_on_gpu);
     machine.fail_a_check("f32");
-    succeed(machine.command(&[]).args(["check", "--kernel", "gelu"]));
+    succeed(machine.command(&[]).args(["check", "--kernel", "gelu", "--precision", "f32"]));
     assert!(!machine.run_endless_job(&[], "f32").is_on_gpu);
 }
 
@@ -187,7 +215,7 @@ fn a_model_that_does_not_fit_tags_on_the_cpu() {
 #[test]
 #[ignore = "needs NVIDIA's tools; see docs/gpu-testing.md"]
 fn long_training_takes_the_gpu_unless_the_model_does_not_fit_or_its_first_step_fails() {
-    let machine = Machine::trusted_in("f32");
+    let machine = Machine::trusted_in("bf16");
     for (setting, ends_on_gpu) in
         [(("ORDER", "forward"), true), (("MEMORY", "1000"), false), (("FAULTY", "gather"), false)]
     {

@@ -83,7 +83,7 @@ fn sentences_of_changing_lengths_go_as_graphs_and_keep_their_entities() {
         let model = Path::new(ROOT).join(crate::TINY_BERT);
         let [on_cpu, on_gpu] = [Device::Cpu, GPU].map(|device| {
             let mut options = Options::default();
-            options.device = device;
+            (options.device, options.precision) = (device, Some(Precision::F32));
             Tagger::open(&model, &options).unwrap()
         });
         let texts = ["the gene", "the gene left the cells", "NF-κB left", "the IL-4 gene", "a cell", "T cells rose"];

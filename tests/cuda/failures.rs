@@ -6,7 +6,7 @@ use std::process::Command;
 use tempfile::tempdir;
 
 use crate::standin::{StandIn, files_in, succeed};
-use crate::{endless_job, tag_a_phrase, traced};
+use crate::{endless_job, tag_a_phrase, tag_a_phrase_in, traced};
 
 #[track_caller]
 fn assert_fails(command: &mut Command, status: i32, cause: &str) {
@@ -62,7 +62,7 @@ fn a_t4_refuses_bf16() {
 #[ignore = "needs NVIDIA's tools; see docs/gpu-testing.md"]
 fn int8_is_refused() {
     let standin = StandIn::get();
-    assert_fails(tag_a_phrase(standin, &[], "cuda").args(["--precision", "int8"]), 2, "int8");
+    assert_fails(&mut tag_a_phrase_in("int8", standin, &[], "cuda"), 2, "int8");
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn too_little_memory_for_the_model_or_for_its_work() {
     succeed(&mut tag_a_phrase(standin, &small_card, "cuda"));
     let mut long_text = crate::spanwise(standin, &small_card);
     long_text.args(["tag", "--model", crate::TINY_BERT, "--device", "cuda", "--text", &"the gene ".repeat(300)]);
-    assert_fails(&mut long_text, 1, "the GPU is out of memory");
+    assert_fails(long_text.args(["--precision", "f32"]), 1, "the GPU is out of memory");
 }
 
 /// These stage the absence of NVIDIA's libraries, so they cannot run on a machine that has them installed.
@@ -126,7 +126,7 @@ mod without_libraries {
             let bytes = fs::read(code).unwrap();
             fs::write(code, &bytes[..bytes.len() / 2]).unwrap();
         }
-        assert_fails(without_nvrtc("cuda").args(["--precision", "f32"]), 1, missing);
+        assert_fails(&mut without_nvrtc("cuda"), 1, missing);
     }
 }
 
@@ -137,7 +137,7 @@ mod slow {
     #[ignore = "compiles a model's kernels once more"]
     fn the_first_run_compiles_only_for_its_layers_and_its_precision() {
         let (standin, cache) = (StandIn::get(), tempdir().unwrap());
-        succeed(tag_a_phrase(standin, &[], "cuda").args(["--precision", "f16"]).env("SPANWISE_CACHE", cache.path()));
+        succeed(tag_a_phrase_in("f16", standin, &[], "cuda").env("SPANWISE_CACHE", cache.path()));
         let files = format!("{:?}", files_in(cache.path().join("kernels/sm_90a")));
         assert!(files.contains("/attention_f16-") && files.contains("/linear_mma_128_f16-"), "{files}");
         assert!(

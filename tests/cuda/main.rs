@@ -9,6 +9,7 @@ mod counts;
 mod failures;
 mod kernels;
 mod planted_faults;
+mod sixteen_bits;
 mod steps;
 mod tagging;
 mod traffic;
@@ -34,8 +35,13 @@ fn spanwise(standin: &StandIn, settings: &[(&str, &str)]) -> Command {
 
 /// The least work that opens a device and uses it.
 fn tag_a_phrase(standin: &StandIn, settings: &[(&str, &str)], device: &str) -> Command {
+    tag_a_phrase_in("f32", standin, settings, device)
+}
+
+fn tag_a_phrase_in(precision: &str, standin: &StandIn, settings: &[(&str, &str)], device: &str) -> Command {
     let mut command = spanwise(standin, settings);
     command.args(["tag", "--model", TINY_BERT, "--text", "IL-2 gene expression", "--device", device]);
+    command.args(["--precision", precision]);
     command
 }
 

@@ -30,6 +30,7 @@ const KERNEL_MISTAKES: &[(&str, &str)] = &[
     ("READ_TOO_EARLY", "read of what the kernel before writes"),
     ("WRITE_TOO_EARLY", "write of global memory before the wait for the kernel before"),
     ("NEVER_FOLLOWS", "ended before the wait for the kernel before"),
+    ("UNTRANSPOSED_DESCRIPTOR", "a transposed factor whose slabs do not start"),
     ("NO_BARRIER_INIT", "an mbarrier that was never initialised"),
     ("NO_INIT_FENCE", "mbarrier that was written with no proxy fence after"),
     ("NO_BOX_WAIT", "a box before the wait for its mbarrier"),

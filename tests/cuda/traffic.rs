@@ -84,6 +84,7 @@ fn counting_alone_gives_the_figures_of_a_whole_emulation() {
 
 mod slow {
     use super::*;
+    use crate::standin::ROOT;
 
     /// An H100's multiprocessors, and a tile of 128 × 128, since timings under emulation mean nothing.
     fn count_bert_base(sentences: usize, pieces: usize, test: impl FnOnce(Traffic, BTreeMap<String, usize>)) {
@@ -92,6 +93,20 @@ mod slow {
             let (traffic, calls) = count(&warm_in_bf16("dslim/bert-base-NER"), sentences, pieces);
             test(traffic, calls);
         });
+    }
+
+    #[track_caller]
+    fn assert_documented(work: &str, traffic: Traffic, calls: &BTreeMap<String, usize>) {
+        let [loaded, moved] = [traffic.loaded, traffic.moved].map(|bytes| match bytes as f64 / 1e6 {
+            megabytes if megabytes < 1e3 => format!("{megabytes:.0} MB"),
+            megabytes => format!("{:.2} GB", megabytes / 1e3),
+        });
+        let row = format!(
+            "| {work} | {} | {} | {} | {loaded} | {moved} |",
+            traffic.kernels, calls["upload"], calls["download"]
+        );
+        let docs = fs::read_to_string(Path::new(ROOT).join("docs/gpu.md")).unwrap();
+        assert!(docs.contains(&row), "docs/gpu.md should say:\n{row}");
     }
 
     /// The dense layers of BERT-base, in 16 bits.
@@ -103,6 +118,7 @@ mod slow {
         count_bert_base(1, 32, |traffic, calls| {
             assert_eq!((traffic.kernels, calls["upload"], calls["download"]), (calls["kernel"] as u64, 1, 1));
             assert!(traffic.kernels <= 66 && (WEIGHTS..450_000_000).contains(&traffic.loaded));
+            assert_documented("one sentence of 32 pieces", traffic, &calls);
         });
     }
 
@@ -112,6 +128,7 @@ mod slow {
         count_bert_base(64, 128, |traffic, calls| {
             assert_eq!(calls["download"], 1);
             assert!(traffic.kernels <= 90 && (WEIGHTS..4_300_000_000).contains(&traffic.moved));
+            assert_documented("64 × 128 pieces", traffic, &calls);
         });
     }
 }

@@ -69,7 +69,7 @@ fn losses(trainer: Trainer, documents: Vec<Document>, out: &Path) -> Vec<f64> {
     losses
 }
 
-fn losses_on(device: Device, trainer: &Trainer) -> Vec<f64> {
+pub fn losses_on(device: Device, trainer: &Trainer) -> Vec<f64> {
     losses(trainer.clone().device(device), corpus(), tempdir().unwrap().path())
 }
 
@@ -264,7 +264,7 @@ fn the_command_line_trains_and_measures_on_the_gpu() {
         command.args(["--train", "tests/samples/nested.jsonl", "--overwrite", "--out"]).arg(out.path());
         command
     };
-    let too_small = train(&[("MEMORY", "1000")]).output().unwrap();
+    let too_small = train(&[("MEMORY", "1000")]).args(["--precision", "f32"]).output().unwrap();
     assert!(String::from_utf8_lossy(&too_small.stderr).contains("the GPU is out of memory"), "{too_small:?}");
     assert!(traced(train(&[]).args(["--precision", "bf16"])).1.contains("attention_by_keys_bf16"));
 
@@ -272,6 +272,7 @@ fn the_command_line_trains_and_measures_on_the_gpu() {
     fs::write(&text, "IL-2 gene expression\n").unwrap();
     let mut bench = spanwise(standin, &[]);
     bench.args(["bench", "--device", "cuda", "--measure", "training", "--seconds", "0", "--model", TINY_BERT]);
+    bench.args(["--precision", "bf16"]);
     assert!(traced(bench.arg(&text)).1.contains("adam"));
     assert!(String::from_utf8_lossy(&succeed(&mut bench).stdout).contains("training: "));
 }

@@ -24,6 +24,8 @@ fn fragment_layouts_and_rounding_agree_with_cute() {
     // A, B and C for each of two formats and for a T4; each bit of two kinds of ldmatrix; wgmma's sums, tile and
     // descriptor; the copy engine's box and swizzle.
     let places = 3 * (16 * 16 + 8 * 16 + 16 * 8) + 2 * 32 * 128 + 64 * 128 + 3 * 64 * 256 + 2 + 64 * 256 + 1;
+    // A transposed tile's swizzle, source and descriptor.
+    let places = places + 2 * 64 * 256 + 2;
     // A T4 rounds to bf16 in plain code.
     for card in ["90", "75"] {
         let output = succeed(Command::new(&program).env("SPANWISE_STANDIN_CARD", card));

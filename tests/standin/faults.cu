@@ -7,6 +7,7 @@ enum Mistake {
     BLOCKS_COLLIDE, READ_PAST_END, WRITE_BEFORE_START, SHARED_PAST_END, FRESH_GLOBAL, FRESH_SHARED, NO_WAIT,
     WAIT_TOO_LAX, NO_COMMIT, MISALIGNED_LOAD, MISALIGNED_COPY, MISALIGNED_LDMATRIX, NO_PROXY_FENCE, NO_WGMMA_FENCE,
     NO_WGMMA_WAIT, MISALIGNED_TILE, MISALIGNED_PAIR, PREFETCH_PAST_END, READ_TOO_EARLY, WRITE_TOO_EARLY, NEVER_FOLLOWS,
+    UNTRANSPOSED_DESCRIPTOR,
     NO_BARRIER_INIT, NO_INIT_FENCE, NO_BOX_WAIT, WRONG_PARITY, TOO_FEW_BYTES, TOO_MANY_BYTES, UNBOUNDED_WAIT,
     NO_EMPTY_WAIT, EARLY_RELEASE, TOO_FEW_ARRIVALS, MISALIGNED_BOX, BOX_PAST_END, NO_MAP, TOO_MANY_REGISTERS,
     HALF_GROUP_SHRINKS, NO_WARP_BARRIER, NO_SECOND_WARP_BARRIER,
@@ -81,6 +82,8 @@ KERNEL(planted_products, BLOCK, PlantedArgs) {
         barrier();
         if (!make(NO_WGMMA_FENCE)) begin_products();
         Bf16::wgmma(sums, tile_descriptor(shared_address(tile)), tile_descriptor(shared_address(tile)));
+        const auto transposed = operand_descriptor(shared_address(tile), !make(UNTRANSPOSED_DESCRIPTOR), 16);
+        Bf16::wgmma<1, 1>(sums, transposed, transposed);
         commit_products();
         if (!make(NO_WGMMA_WAIT)) wait_products<0>();
         barrier();

@@ -37,6 +37,13 @@ constexpr unsigned wgmma_source(unsigned long long descriptor, int row, int k) {
     return plain ^ (plain >> 7 & 7) << 4;
 }
 
+// The same for a transposed factor, which starts at the top of a pattern. Its first stride leads to the next 64 rows.
+constexpr unsigned wgmma_transposed_source(unsigned long long descriptor, int row, int k) {
+    const unsigned units = (descriptor & 0x3fff) + row / 64 * (descriptor >> 16 & 0x3fff) + k / 8 * (descriptor >> 32 & 0x3fff);
+    const unsigned plain = units * 16 + k % 8 * 128 + row % 64 * 2;
+    return plain ^ (plain >> 7 & 7) << 4;
+}
+
 // Where the copy engine puts a box's 16-bit value, in bytes from the box's start, under the swizzle of 128 bytes.
 constexpr int BOX_ROW_BYTES = 128;
 constexpr unsigned box_place(int row, int k) { return row * BOX_ROW_BYTES + ((k / 8) ^ row % 8) * 16 + k % 8 * 2; }

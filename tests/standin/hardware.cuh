@@ -129,10 +129,10 @@ struct Half {
         c[0] = d.x, c[1] = d.y, c[2] = d.z, c[3] = d.w;
     }
 
-    template <int SUMS>
+    template <int A_TRANSPOSED = 0, int B_TRANSPOSED = 0, int SUMS>
     static DEVICE void wgmma(float (&c)[SUMS], unsigned long long a, unsigned long long b,
                              const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
-        standin::wgmma(FORMAT, c, 2 * SUMS, a, b, {file, line});
+        standin::wgmma(FORMAT, c, 2 * SUMS, {a, A_TRANSPOSED}, {b, B_TRANSPOSED}, {file, line});
     }
 };
 

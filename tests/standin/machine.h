@@ -66,7 +66,11 @@ Floats mma(Format format, Floats c, Words a, unsigned b0, unsigned b1, Site site
 unsigned shared_address(const void* place);
 void publish_shared();
 void begin_products(Site site);
-void wgmma(Format format, float* sums, int cols, unsigned long long a, unsigned long long b, Site site);
+struct Factor {
+    unsigned long long descriptor;
+    bool transposed;
+};
+void wgmma(Format format, float* sums, int cols, Factor a, Factor b, Site site);
 void commit_products(Site site);
 void wait_products(int pending, Site site);
 

@@ -11,7 +11,7 @@ constexpr int ROWS = 16, MOST_COLS = 256, DEPTH = 16;
 
 struct Request {
     Format format;
-    uint64_t a, b;
+    Factor a, b;
     float* sums;
     int cols;
 };
@@ -30,28 +30,31 @@ struct Products {
 
 Products& of_this_warp() { return of_warps[thread_index() / WARP]; }
 
-// Calls `visit(row, k, words)` for each 16 bytes of a matrix.
+// Calls `visit(row, k, bits)` for each value of a matrix, with its bits in the low half.
 template <class Visit>
-void for_each_chunk(uint64_t descriptor, int first_row, int rows, Visit visit) {
+void for_each_value(Factor factor, int first_row, int rows, Visit visit) {
+    const auto [descriptor, transposed] = factor;
     if (!is_known_descriptor(descriptor)) fault("a descriptor that is not of rows swizzled in 128 bytes, at their start");
-    for (int row = 0; row < rows; ++row)
-        for (int k = 0; k < DEPTH; k += 8) visit(row, k, published_chunk(wgmma_source(descriptor, first_row + row, k)));
+    if (transposed && (descriptor % 64 != 0 || (descriptor >> 16) % 64 != 0))
+        fault("a transposed factor whose slabs do not start on the swizzle's pattern");
+    for (int row = 0; row < rows; row += transposed ? 8 : 1)
+        for (int k = 0; k < DEPTH; k += transposed ? 1 : 8) {
+            const auto source = transposed ? wgmma_transposed_source : wgmma_source;
+            const unsigned* words = published_chunk(source(descriptor, first_row + row, k));
+            for (int i = 0; i < 8; ++i) visit(transposed ? row + i : row, transposed ? k : k + i, words[i / 2] >> i % 2 * 16);
+        }
 }
 
 int first_row_of_warp() { return thread_index() / WARP % 4 * ROWS; }
 
 void multiply(const Pending& product) {
     const float* floats = float_table(product.request.format);
-    const auto half = [&](const unsigned* words, int i) { return floats[words[i / 2] >> i % 2 * 16 & 0xffff]; };
     // The mask lets the compiler use vectors.
     const int cols = product.request.cols & ~7;
     static float a[ROWS][DEPTH], b[DEPTH][MOST_COLS];
-    for_each_chunk(product.request.a, first_row_of_warp(), ROWS, [&](int row, int k, const unsigned* words) {
-        for (int i = 0; i < 8; ++i) a[row][k + i] = half(words, i);
-    });
-    for_each_chunk(product.request.b, 0, cols, [&](int row, int k, const unsigned* words) {
-        for (int i = 0; i < 8; ++i) b[k + i][row] = half(words, i);
-    });
+    for_each_value(product.request.a, first_row_of_warp(), ROWS,
+                   [&](int row, int k, unsigned bits) { a[row][k] = floats[bits & 0xffff]; });
+    for_each_value(product.request.b, 0, cols, [&](int row, int k, unsigned bits) { b[k][row] = floats[bits & 0xffff]; });
     float sums[ROWS][MOST_COLS] = {};
     for (int m = 0; m < ROWS; ++m)
         for (int k = 0; k < DEPTH; ++k)
@@ -73,7 +76,7 @@ void begin_products(Site site) {
     meet_warp(site, nullptr, [](void* const*) { of_this_warp().begun = true; });
 }
 
-void wgmma(Format format, float* sums, int cols, unsigned long long a, unsigned long long b, Site site) {
+void wgmma(Format format, float* sums, int cols, Factor a, Factor b, Site site) {
     if (only_counts) return;
     require_hopper("wgmma");
     Request mine = {format, a, b, sums, cols};
@@ -83,12 +86,13 @@ void wgmma(Format format, float* sums, int cols, unsigned long long a, unsigned 
         Pending product = {*static_cast<Request*>(lanes[0]), {}, products.groups};
         for (int lane = 0; lane < WARP; ++lane) {
             const Request& request = *static_cast<Request*>(lanes[lane]);
-            if (request.a != product.request.a || request.b != product.request.b) fault("the lanes' descriptors differ");
+            if (request.a.descriptor != product.request.a.descriptor || request.b.descriptor != product.request.b.descriptor)
+                fault("the lanes' descriptors differ");
             product.sums[lane] = request.sums;
         }
         // It may as well read at once.
-        for_each_chunk(product.request.a, first_row_of_warp(), ROWS, [](int, int, const unsigned*) {});
-        for_each_chunk(product.request.b, 0, product.request.cols, [](int, int, const unsigned*) {});
+        for_each_value(product.request.a, first_row_of_warp(), ROWS, [](int, int, unsigned) {});
+        for_each_value(product.request.b, 0, product.request.cols, [](int, int, unsigned) {});
         products.pending.push_back(product);
     });
 }

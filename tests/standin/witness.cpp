@@ -88,7 +88,7 @@ static void compare_wgmma() {
             const int theirs = 2 * (&tile(row, k) - memory);
             agree("swizzle", row, k, 4 * swizzled(row, k / 8) + k % 8 * 2, theirs);
             agree("TMA's box", row, k, box_place(row, k), theirs);
-            agree("wgmma's source", row, k, wgmma_source(tile_descriptor(2048 + k / 16 * 32), row, k % 16) - 2048, theirs);
+            agree("wgmma's source", row, k, wgmma_source(operand_descriptor(2048, false, k / 16 * 16), row, k % 16) - 2048, theirs);
         }
     }
     // The copy engine fills that layout when its map has the swizzle of 128 bytes.
@@ -98,6 +98,27 @@ static void compare_wgmma() {
     theirs.bitfield.start_address_ = 0x32460 >> 4;
     for (int half = 0; half < 2; ++half)
         agree("descriptor", half, 0, tile_descriptor(0x32460) >> 32 * half, theirs.reg32_[half]);
+}
+
+// The same for a tile that lies transposed, in slabs of 64 rows.
+static void compare_transposed_wgmma() {
+    using namespace cute;
+    static_assert(int(GMMA::Major::K) == 0 && int(GMMA::Major::MN) == 1, "the instruction's two last operands");
+    alignas(1024) static bfloat16_t memory[256 * 64];
+    const auto layout = tile_to_shape(GMMA::Layout_MN_SW128_Atom<bfloat16_t>{}, Shape<_256, _64>{}, Step<_2, _1>{});
+    const auto tile = make_tensor(make_smem_ptr(&memory[0]), layout);
+    for (int row = 0; row < 256; ++row) {
+        for (int k = 0; k < 64; ++k) {
+            const int theirs = 2 * (&tile(row, k) - memory);
+            agree("transposed swizzle", row, k, 4 * swizzled_down(row, k) + row % 8 * 2, theirs);
+            const auto descriptor = operand_descriptor(2048, true, k / 16 * 16);
+            agree("wgmma's transposed source", row, k, wgmma_transposed_source(descriptor, row, k % 16) - 2048, theirs);
+        }
+    }
+    GmmaDescriptor theirs = GMMA::make_gmma_desc<GMMA::Major::MN>(local_tile(tile, Shape<_256, _16>{}, make_coord(0, 0)));
+    theirs.bitfield.start_address_ = 0x32400 >> 4;
+    for (int half = 0; half < 2; ++half)
+        agree("transposed descriptor", half, 0, operand_descriptor(0x32400, true, 0) >> 32 * half, theirs.reg32_[half]);
 }
 
 // Every sign, exponent and leading fraction, on a tie and just either side of it.
@@ -127,6 +148,7 @@ int main() {
     compare_ldmatrix();
     compare_ldmatrix_transposed();
     compare_wgmma();
+    compare_transposed_wgmma();
     printf("%d places\n", compared);
     compare_rounding<cutlass::bfloat16_t>("bf16", Format::bf16);
     compare_rounding<cutlass::half_t>("f16", Format::f16);

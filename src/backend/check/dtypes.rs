@@ -82,7 +82,10 @@ pub fn backward<B: Training>(table: &mut Table<B>) {
     for formats in Formats::all().skip(1) {
         // Inputs that are exact in int8 have outliers, whose rounding weighs more in so short a sum.
         let limit = formats.limit() + 2.0 * table.tolerance.rounding_error();
-        case!(table, "typed_linear_gradients", formats.name("9 rows"), limit, |rig| gradients(rig, formats));
+        for size @ [rows, inputs, outputs] in [[9, 35, 70], [9, 40, 72]] {
+            let name = formats.name(format!("{rows} rows, {inputs} to {outputs}"));
+            case!(table, "typed_linear_gradients", name, limit, |rig| gradients(rig, formats, size));
+        }
     }
 }
 
@@ -185,8 +188,7 @@ fn linear<B: Backend>(rig: &mut Rig<B>, formats: Formats, backend: Tolerance, [r
     }
 }
 
-fn gradients<B: Training>(rig: &mut Rig<B>, formats: Formats) {
-    let (rows, inputs, outputs) = (9, 35, 70);
+fn gradients<B: Training>(rig: &mut Rig<B>, formats: Formats, [rows, inputs, outputs]: [usize; 3]) {
     let (d_out, weight) = (Framed::new(rig, formats.0, rows, outputs), rig.operand(outputs, inputs, 0.1));
     let (mut d_x, mut d_weight) = (Framed::new(rig, formats.1, rows, inputs), rig.updated(outputs, inputs, 1.0));
     // Before it is written, `d_x` serves as the layer's input.

@@ -1,10 +1,11 @@
 //! Cases for a transformer's operations on the matrices that a back end gives it, and for those that fuse two.
 
 use super::linear::unit_scale;
+use super::optimizer::ADAM;
 use super::{Rig, SUMMED, Table};
 use crate::backend::*;
 
-pub fn cases<B: Backend>(table: &mut Table<B>) {
+pub fn forward<B: Backend>(table: &mut Table<B>) {
     // Each rounding on the way adds to the error.
     let limit = |roundings: f64| SUMMED + roundings * table.tolerance.rounding_error();
     let [once, twice, thrice] = [1.0, 2.0, 3.0].map(limit);
@@ -38,6 +39,23 @@ pub fn cases<B: Backend>(table: &mut Table<B>) {
     }
     for (rows, cols) in [(0, 8), (3, 6), (7, 12), (7, 40), (5, 1032)] {
         case!(table, "activations", format!("{rows}×{cols}"), once, |rig| pointwise(rig, rows, cols));
+    }
+}
+
+pub fn backward<B: Training>(table: &mut Table<B>) {
+    let once = SUMMED + table.tolerance.rounding_error();
+    for (rows, cols) in [(0, 8), (3, 6), (7, 12), (37, 40), (5, 1032)] {
+        case!(table, "activations_backward", format!("{rows}×{cols}"), once, |rig| pointwise_backward(
+            rig, rows, cols
+        ));
+    }
+    for (lengths, heads, size) in [(&[9, 0, 3][..], 4, 6), (&[7, 0, 1, 33], 3, 8), (&[70, 3], 2, 64)] {
+        let (name, limit) = (format!("{lengths:?}, {heads} heads of {size}"), 3.0 * once);
+        case!(table, "typed_attention_backward", name, limit, |rig| attention_backward(rig, lengths, heads, size));
+    }
+    for size @ [rows, inputs, outputs] in [[5, 35, 16], [5, 40, 24], [70, 72, 136]] {
+        let name = format!("{rows} rows, {inputs} to {outputs}");
+        case!(table, "linear_after_adam", name, once, |rig| linear_after_adam(rig, size));
     }
 }
 
@@ -139,4 +157,54 @@ fn pointwise<B: Backend>(rig: &mut Rig<B>, rows: usize, cols: usize) {
     compare(rig, "out added to", &out);
     rig.backend.dropout(rig.dropout(0.3), out.view_mut());
     compare(rig, "out after dropout", &out);
+}
+
+fn pointwise_backward<B: Training>(rig: &mut Rig<B>, rows: usize, cols: usize) {
+    let [x, mut d, wide] = [cols, cols, 2 * cols].map(|cols| held_input(rig, rows, cols, 2.0));
+    let (mut d_wide, mut total) = (held(rig, rows, 2 * cols), rig.updated(1, cols, 1.0));
+    rig.backend.sum_rows(d.view(), total.view_mut());
+    rig.compare("total", &total);
+    rig.backend.geglu_backward(wide.view(), d.view(), d_wide.view_mut());
+    compare(rig, "d_x of GeGLU", &d_wide);
+    rig.backend.gelu_backward(x.view(), d.view_mut());
+    compare(rig, "d_x of GELU", &d);
+
+    let (gain, d_out, mut d_x) = (rig.input(1, cols, 1.0), rig.input(rows, cols, 1.0), rig.output(rows, cols));
+    let norm = Norm { gain: gain.view(), bias: None, epsilon: 1e-2 };
+    let branch = Branch { dropout: Some(rig.dropout(0.3)), gradient: d.view_mut() };
+    rig.backend.residual_norm_backward(x.view(), norm, d_out.view(), [d_x.view_mut(), total.view_mut()], branch);
+    rig.compare("d_x of the norm", &d_x);
+    rig.compare("d_gain", &total);
+    compare(rig, "the branch's gradient", &d);
+}
+
+fn attention_backward<B: Training>(rig: &mut Rig<B>, lengths: &[usize], heads: usize, size: usize) {
+    let (sequences, width, scale) = (&rig.sequences(lengths), heads * size, 1.0 / (size as f32).sqrt());
+    let (qkv, d_out) =
+        (held_input(rig, sequences.rows(), 3 * width, 2.0), held_input(rig, sequences.rows(), width, 1.0));
+    let (mut d_qkv, dropout) = (held(rig, sequences.rows(), 3 * width), Some(rig.dropout(0.3)));
+    let attention = SelfAttention { qkv: qkv.view(), sequences, heads, scale, window: None, relative: None, dropout };
+    rig.backend.self_attention_backward(attention, d_out.view(), d_qkv.view_mut(), None);
+    compare(rig, "d_qkv", &d_qkv);
+}
+
+/// The step is as large as the weights, so a rounded copy that it left behind would show.
+fn linear_after_adam<B: Training>(rig: &mut Rig<B>, [rows, inputs, outputs]: [usize; 3]) {
+    let (shape, rate) = (Shape::dense(16, outputs, inputs), unit_scale(inputs) / 3.0);
+    let len = shape.end().next_multiple_of(16);
+    let mut flat = Matrix::trained(rig.backend, &rig.values(len, rate));
+    let [mut gradients, mut first, mut second] =
+        [rig.updated(1, len, 1.0), Matrix::zeros(rig.backend, 1, len), Matrix::zeros(rig.backend, 1, len)];
+    let (x, d_out) = (held_input(rig, rows, inputs, 1.0), held_input(rig, rows, outputs, 0.5));
+    for names in [["out", "d_x"], ["out after a step", "d_x after a step"]] {
+        let (values, mut out, mut d_x) =
+            (Mat { data: &flat.data, shape }, rig.output(rows, outputs), rig.output(rows, inputs));
+        rig.backend.linear(x.view(), Weight { values, prepared: None }, Epilogue::Set, out.view_mut());
+        rig.backend.linear_input_gradient(d_out.view(), values, Write::Set, d_x.view_mut());
+        rig.compare(names[0], &out);
+        rig.compare(names[1], &d_x);
+        let [weights, gradients, first_moments, second_moments] =
+            [&mut flat, &mut gradients, &mut first, &mut second].map(Matrix::view_mut);
+        rig.backend.adam(AdamStep { rate, ..ADAM }, AdamState { weights, gradients, first_moments, second_moments });
+    }
 }

@@ -111,7 +111,7 @@ pub fn tiled<B: Training>(table: &mut Table<B>, kernel: &'static str) {
         let case = Case { size, finish, prepared: false, format: table.tolerance, bias: 1.0 };
         case!(table, kernel, format!("{size}, {finish:?}"), SUMMED, |rig| linear(rig, case));
     }
-    let size = size(70, 33, 250);
+    let size = size(70, 137, 150);
     case!(table, kernel, format!("{size}, input gradient"), SUMMED, |rig| input_gradient(rig, size, Write::Set));
     case!(table, kernel, format!("{size}, weight gradient"), SUMMED, |rig| weight_gradient(rig, size));
     feed_forwards(table, kernel);

@@ -154,7 +154,7 @@ fn forward<B: Backend>(table: &mut Table<B>) {
     dtypes::matmuls(table);
     activation::forward(table);
     attention::forward(table);
-    fused::cases(table);
+    fused::forward(table);
     gru::forward(table);
     decoder::forward(table);
 }
@@ -165,6 +165,7 @@ fn training<B: Training>(table: &mut Table<B>) {
     dtypes::backward(table);
     activation::backward(table);
     attention::backward(table);
+    fused::backward(table);
     gru::backward(table);
     decoder::backward(table);
     lstm::cases(table);

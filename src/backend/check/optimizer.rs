@@ -4,7 +4,7 @@ use super::{POINTWISE, Rig, SUMMED, Table};
 use crate::backend::{AdamState, AdamStep, Clipping, Training};
 
 /// The rate and the decays are large, so that a wrong term shows in one step.
-const ADAM: AdamStep = AdamStep {
+pub const ADAM: AdamStep = AdamStep {
     rate: 0.1,
     beta1: 0.8,
     beta2: 0.95,

@@ -17,7 +17,7 @@ const TENSOR_OWN: usize = 64;
 const TENSOR_SIZE: usize = 64;
 /// The words in a row of a tile.
 const TENSOR_STRIDE: usize = 36;
-/// How many keys the forward pass meets at a time on the tensor cores.
+/// How many keys a block meets at a time on the tensor cores.
 const TENSOR_KEYS: usize = 64;
 /// Each block turns the keys that it meets. If a key meets more blocks than this, a launch of its own costs less.
 const MOST_ROTATIONS: usize = 4;
@@ -163,7 +163,8 @@ fn launch(cuda: &Cuda, pass: Pass, attention: SelfAttention<Cuda>, args: SelfAtt
     let (others, overlap) = match pass {
         Pass::Forward if sequences.longest() > TENSOR_KEYS => (2 * TENSOR_KEYS, Overlap::Waits),
         Pass::Forward => (TENSOR_KEYS, Overlap::Waits),
-        Pass::ByQueries | Pass::ByKeys => (OTHERS, Overlap::Never),
+        Pass::ByQueries => (TENSOR_KEYS, Overlap::Never),
+        Pass::ByKeys => (OTHERS, Overlap::Never),
     };
     grid.shared_bytes = (read * TENSOR_OWN + 2 * others) * TENSOR_STRIDE * size_of::<f32>();
     // SAFETY: the views fit the sequences and the heads, and the tiles follow the kernel. They fit any card.

@@ -5,60 +5,20 @@ use std::sync::OnceLock;
 use super::Cuda;
 use super::format::{TensorFormat, kernel_in};
 use super::launch::{Grid, WARP};
-use super::memory::{Address, Buffer, TypedView, View, assert_size, int};
+use super::memory::{Address, Buffer, FloatView, TypedView, View, assert_size, int};
+use super::overlap::Upcoming;
 use super::tensor_maps::PlainRows;
-use crate::backend::{Mat, MatMut};
+use crate::backend::{HALF_ALIGNMENT, Mat, MatMut};
 use crate::error::Result;
 
 /// Cast rows are filled up to a multiple of this many values.
 pub const HALF_DEPTH: usize = 64;
-const BLOCK: usize = 128;
-const BLOCK_ROWS: usize = 32;
 
 pub fn convert(cuda: &Cuda, x: Mat<Cuda>, out: MatMut<Cuda>) -> Result<()> {
     assert_size(x, out.rows(), out.cols());
     let grid = Grid::warp_for_each(x.rows() * x.cols().div_ceil(4 * WARP));
     // SAFETY: the views have one size.
     unsafe { cuda.kernels.launch(c"convert", grid, [TypedView::of(x)?, TypedView::of(out.view())?]) }
-}
-
-/// `Operand` of matmul.cuh.
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-pub struct Operand {
-    data: Address,
-    row_stride: i64,
-    depth_stride: i64,
-    rows: i32,
-    depth: i32,
-}
-
-impl Operand {
-    /// The product sums over the columns of `x`.
-    pub fn along_rows(x: Mat<Cuda>) -> Result<Self> {
-        let View { data, stride, rows, cols } = View::of(x)?;
-        Ok(Self { data, row_stride: stride, depth_stride: 1, rows, depth: cols })
-    }
-
-    /// The product sums over the rows of `x`.
-    pub fn down_columns(x: Mat<Cuda>) -> Result<Self> {
-        let View { data, stride, rows, cols } = View::of(x)?;
-        Ok(Self { data, row_stride: 1, depth_stride: stride, rows: cols, depth: rows })
-    }
-
-    pub fn rows(self) -> usize {
-        self.rows as usize
-    }
-
-    pub fn depth(self) -> usize {
-        self.depth as usize
-    }
-
-    /// As a view, unless it lies transposed.
-    pub fn view(self) -> Option<View> {
-        let Self { data, row_stride, depth_stride, rows, depth } = self;
-        (depth_stride == 1).then_some(View { data, stride: row_stride, rows, cols: depth })
-    }
 }
 
 /// A matrix in a 16-bit format, two values to a word.
@@ -99,55 +59,68 @@ impl HalfView {
         Self { pairs: pairs.data, rows: pairs.rows, pairs_per_row, pairs_per_step: pairs_per_step as i64 }
     }
 
-    pub fn address(self) -> Address {
-        self.pairs
+    /// The memory of a matrix of so many columns, which has no other rows between its own.
+    pub fn span(self, cols: usize) -> Upcoming {
+        let before_last = (self.rows as u64).saturating_sub(1) * self.pairs_per_row as u64;
+        Upcoming { start: self.pairs, bytes: 4 * before_last + 2 * cols as u64 }
     }
 
-    /// Of a matrix that has no other rows between its own.
-    pub fn bytes(self) -> u64 {
-        self.rows as u64 * self.pairs_per_row as u64 * size_of::<u32>() as u64
+    /// Such a matrix with its zeros after it, for a kernel that takes either format.
+    pub fn as_floats(self, format: TensorFormat, cols: usize) -> FloatView {
+        let cols = int(cols.next_multiple_of(HALF_ALIGNMENT));
+        FloatView::in_format(
+            View { data: self.pairs, stride: self.pairs_per_row.into(), rows: self.rows, cols },
+            format.into(),
+        )
     }
 
     /// As the copy engine takes it, if it can.
-    pub fn plain_rows(self, depth: usize) -> Option<PlainRows> {
-        PlainRows::new(self.pairs, self.rows as usize, depth, 4 * self.pairs_per_row as usize)
+    pub fn plain_rows(self, cols: usize) -> Option<PlainRows> {
+        PlainRows::new(self.pairs, self.rows as usize, cols, 4 * self.pairs_per_row as usize)
             .filter(|_| 2 * self.pairs_per_step as usize == HALF_DEPTH)
-    }
-
-    fn is_of(self, operand: Operand) -> bool {
-        self.rows == operand.rows && 2 * self.pairs_per_row as usize == operand.depth().next_multiple_of(HALF_DEPTH)
     }
 }
 
-/// Casts both operands in one launch. The default operand is empty, and costs nothing.
-fn cast(cuda: &Cuda, format: TensorFormat, operands: [Operand; 2]) -> Result<[HalfMatrix; 2]> {
+/// The operand in 16 bits, if it is held so, or is a trained weight that has such a copy.
+pub fn in_half(cuda: &Cuda, x: Mat<Cuda>) -> Result<Option<HalfView>> {
+    let view = if cuda.is_native(x) { Some(FloatView::of(x)?) } else { FloatView::of_rounded(x)? };
+    Ok(view.map(|view| HalfView::in_steps(view.words, HALF_DEPTH / 2)))
+}
+
+/// Casts the operands that are given, in one launch.
+fn cast(cuda: &Cuda, format: TensorFormat, operands: [Option<Mat<Cuda>>; 2]) -> Result<[HalfMatrix; 2]> {
     #[repr(C)]
     struct Job {
-        from: Operand,
+        from: View,
         to: HalfView,
     }
-    let [left, right] = operands.map(|operand| HalfMatrix::new(cuda, operand.rows(), operand.depth()));
+    let from = [View::optional(operands[0])?, View::optional(operands[1])?];
+    let [left, right] = from.map(|from| HalfMatrix::new(cuda, from.rows as usize, from.cols as usize));
     let matrices = [left?, right?];
-    let jobs = [0, 1].map(|side| Job { from: operands[side], to: matrices[side].view });
-    let blocks = operands.map(|operand| operand.rows().div_ceil(BLOCK_ROWS) * operand.depth().div_ceil(HALF_DEPTH));
+    let jobs = [0, 1].map(|side| Job { from: from[side], to: matrices[side].view });
+    let pairs = jobs.iter().map(|job| job.to.rows as usize * job.to.pairs_per_row as usize).max().unwrap_or(0);
     // SAFETY: the buffers have just been made to these sizes.
-    unsafe { cuda.kernels.launch(kernel_in!(format, "cast"), Grid::new(blocks[0] + blocks[1], BLOCK), jobs) }?;
+    unsafe { cuda.kernels.launch(kernel_in!(format, "cast"), cuda.kernels.quads(1, 2 * pairs), jobs) }?;
     Ok(matrices)
 }
 
-/// Calls `multiply` with both operands cast. `prepared` keeps the right one for later calls.
+/// Calls `multiply` with the operands in 16 bits, and casts those that are not. `prepared` keeps the right one for later
+/// calls. A left one that is not given comes as an empty view.
 pub fn with_cast(
     cuda: &Cuda,
     format: TensorFormat,
-    [left, right]: [Operand; 2],
+    (left, right): (Option<Mat<Cuda>>, Mat<Cuda>),
     prepared: Option<&OnceLock<HalfMatrix>>,
     multiply: impl FnOnce([HalfView; 2]) -> Result<()>,
 ) -> Result<()> {
-    let is_kept = prepared.is_some_and(|prepared| prepared.get().is_some());
-    let [cast_left, fresh] = cast(cuda, format, [left, if is_kept { Operand::default() } else { right }])?;
+    let held_left = left.map_or(Ok(None), |left| in_half(cuda, left))?;
+    let held_right = in_half(cuda, right)?.or_else(|| Some(prepared?.get()?.view));
+    let [cast_left, fresh] =
+        cast(cuda, format, [left.filter(|_| held_left.is_none()), held_right.is_none().then_some(right)])?;
     // Published only now that its kernel is queued, so another thread's product comes after it in the stream.
     let for_this_call = OnceLock::new();
-    let cast_right = prepared.unwrap_or(&for_this_call).get_or_init(|| fresh).view;
-    assert!(cast_right.is_of(right), "what was prepared is of another weight");
-    multiply([cast_left.view, cast_right])
+    let half_right = held_right.unwrap_or_else(|| prepared.unwrap_or(&for_this_call).get_or_init(|| fresh).view);
+    let fits = half_right.rows as usize == right.rows() && 2 * half_right.pairs_per_row as usize >= right.cols();
+    assert!(fits, "what was prepared is of another weight");
+    multiply([held_left.unwrap_or(cast_left.view), half_right])
 }

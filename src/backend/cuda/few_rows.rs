@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::sync::OnceLock;
 
 use super::Cuda;
-use super::cast::{HalfMatrix, HalfView, Operand, with_cast};
+use super::cast::{HalfMatrix, HalfView, with_cast};
 use super::epilogue::Finish;
 use super::format::{TensorFormat, kernel_in};
 use super::launch::{Grid, THREADS};
@@ -60,7 +60,7 @@ pub fn matmul(
     cuda: &Cuda,
     format: TensorFormat,
     left: FloatView,
-    right: (Operand, Option<&OnceLock<HalfMatrix>>),
+    right: (Mat<Cuda>, Option<&OnceLock<HalfMatrix>>),
     finish: Finish,
 ) -> Result<()> {
     // SAFETY: the arguments are the kernel's.
@@ -76,12 +76,13 @@ pub fn norm_linear(
     out: MatMut<Cuda>,
 ) -> Result<()> {
     assert!(fuses(cuda, &input, out.cols()));
+    weight.values.dtype().assert_f32();
     let (Normalised { x, norm, out: normed }, format) = (input, cuda.tensor_format.expect("a matrix is native"));
     assert_size(normed.view(), x.rows(), x.cols());
     [norm.gain].into_iter().chain(norm.bias).for_each(|row| assert_size(row, 1, x.cols()));
     let (gain, bias, normed) = (View::of(norm.gain)?, View::optional(norm.bias)?, FloatView::of(normed.view())?);
     let args = |product| NormFewRowsArgs { product, gain, bias, normed, epsilon: norm.epsilon, padding: 0 };
-    let (right, finish) = ((Operand::along_rows(weight.values)?, weight.prepared), Finish::new(epilogue, out.view())?);
+    let (right, finish) = ((weight.values, weight.prepared), Finish::new(epilogue, out.view())?);
     // SAFETY: the norm's sizes and alignment were checked above.
     unsafe { launch(cuda, (format, kernel_in!(format, "norm_linear_few")), FloatView::of(x)?, right, finish, args) }
 }
@@ -92,19 +93,19 @@ unsafe fn launch<Args>(
     cuda: &Cuda,
     (format, kernel): (TensorFormat, &'static CStr),
     left: FloatView,
-    (right, prepared): (Operand, Option<&OnceLock<HalfMatrix>>),
+    (right, prepared): (Mat<Cuda>, Option<&OnceLock<HalfMatrix>>),
     finish: Finish,
     args: impl FnOnce(FewRowsArgs) -> Args,
 ) -> Result<()> {
     let (rows, cols) = finish.size();
-    assert_eq!((left.words.rows as usize, right.rows(), left.words.cols as usize), (rows, cols, right.depth()));
+    assert_eq!((left.words.rows as usize, right.rows(), left.words.cols as usize), (rows, cols, right.cols()));
     let grid = Grid::new(rows.div_ceil(TILE) * cols.div_ceil(TILE), THREADS);
-    with_cast(cuda, format, [Operand::default(), right], prepared, |[_, right]| {
-        // A weight that has only just been cast is in the cache. More than this would push out what is still needed.
-        let most = if prepared.is_some() { cuda.device.properties.cache_bytes as u64 / 4 } else { 0 };
-        let weight = Upcoming { start: right.address(), bytes: right.bytes().min(most) };
-        let args = args(FewRowsArgs { next_weight: Upcoming::default(), left, right, epilogue: finish });
-        // SAFETY: the sizes were checked above. Only a kernel that nothing overlaps writes a cast weight.
+    with_cast(cuda, format, (None, right), prepared, |[_, half]| {
+        let mut weight = half.span(right.cols());
+        // More would push out of the cache what is still needed.
+        weight.bytes = weight.bytes.min(cuda.device.properties.cache_bytes as u64 / 4);
+        let args = args(FewRowsArgs { next_weight: Upcoming::default(), left, right: half, epilogue: finish });
+        // SAFETY: the sizes were checked above. Only a kernel that nothing overlaps writes a weight in 16 bits.
         unsafe { cuda.kernels.launch_overlapping(kernel, grid, Overlap::Streams(weight), args) }
     })
 }

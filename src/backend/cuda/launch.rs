@@ -131,6 +131,7 @@ pub struct Scratch {
 
 /// `Dropout` of common.cuh.
 #[repr(C)]
+#[derive(Clone, Copy)]
 pub struct DropoutMask {
     key: u32,
     threshold: u32,

@@ -1,14 +1,14 @@
-//! The dense layer's three products: launches of linear.cu, linear_tensor.cu and linear_persistent.cu.
+//! The dense layer's three products: choosing among the matmul kernels, and launching those that work in tiles.
 
 use std::ffi::CStr;
 use std::sync::OnceLock;
 
-use super::cast::{HALF_DEPTH, HalfMatrix, HalfView, Operand, with_cast};
+use super::cast::{HALF_DEPTH, HalfMatrix, HalfView, in_half, with_cast};
 use super::epilogue::Finish;
-use super::format::TensorFormat;
-use super::launch::Grid;
-use super::memory::{FloatView, View, assert_size, int, temporary};
-use super::tiles::Tile;
+use super::format::{TensorFormat, kernel_in};
+use super::launch::{Grid, THREADS};
+use super::memory::{Address, FloatView, View, assert_size, int, temporary};
+use super::tiles::{Layout, Tile};
 use super::tuner::Trial;
 use super::{Cuda, few_rows};
 use crate::backend::{Epilogue, Mat, MatMut, Weight, Write};
@@ -19,6 +19,10 @@ const EXACT_TILE: (usize, usize) = (64, 64);
 /// The least depth that is worth a split of its own, in f32 and on the tensor cores.
 const EXACT_SPLIT: usize = 128;
 const TENSOR_SPLIT: usize = 512;
+const SMALL_TILE: (usize, usize) = (64, 64);
+const SMALL_SPLIT: usize = 256;
+/// Up to so many multiplications, reading f32 again for each tile is reckoned to cost less than a launch that casts it.
+const SMALL_PRODUCT: usize = 1 << 29;
 
 #[repr(C)]
 struct Destination {
@@ -26,9 +30,39 @@ struct Destination {
     split_stride: i64,
     depth: i32,
     split_depth: i32,
+    layout: Layout,
+    /// Named, so that equal launches have equal bytes.
+    padding: i32,
 }
 
-/// `LinearArgs`, `TensorLinearArgs` and `PersistentArgs`.
+/// How long a product's sums are, and which way they run through its operands.
+#[derive(Clone, Copy)]
+struct Depth {
+    size: usize,
+    layout: Layout,
+}
+
+/// `Operand` of linear.cu.
+#[repr(C)]
+struct Operand {
+    data: Address,
+    row_stride: i64,
+    depth_stride: i64,
+    rows: i32,
+    depth: i32,
+}
+
+impl Operand {
+    fn new(x: Mat<Cuda>, is_transposed: bool) -> Result<Self> {
+        let View { data, stride, rows, cols } = View::of(x)?;
+        Ok(match is_transposed {
+            false => Self { data, row_stride: stride, depth_stride: 1, rows, depth: cols },
+            true => Self { data, row_stride: 1, depth_stride: stride, rows: cols, depth: rows },
+        })
+    }
+}
+
+/// `LinearArgs`, `SmallLinearArgs`, `TensorLinearArgs` and `PersistentArgs`.
 #[repr(C)]
 struct MatmulArgs<Left, Right, To> {
     left: Left,
@@ -50,24 +84,11 @@ pub fn linear(
     epilogue: Epilogue<Cuda>,
     out: MatMut<Cuda>,
 ) -> Result<()> {
-    let (right, finish) = (Operand::along_rows(weight.values)?, Finish::new(epilogue, out.view())?);
-    let Some(format) = cuda.tensor_format.filter(|_| cuda.is_native(x)) else {
-        return matmul(cuda, [Operand::along_rows(x)?, right], weight.prepared, finish);
-    };
-    assert_size(weight.values, out.cols(), x.cols());
-    assert_size(x, out.rows(), right.depth());
-    if out.rows() == 0 || out.cols() == 0 {
-        return Ok(());
-    }
-    let left = FloatView::of(x)?;
-    if few_rows::suits(cuda, finish.size()) {
-        return few_rows::matmul(cuda, format, left, (right, weight.prepared), finish);
-    }
-    with_cast(cuda, format, [Operand::default(), right], weight.prepared, |[_, right]| {
-        tensor_matmul(cuda, format, [HalfView::in_steps(left.words, HALF_DEPTH / 2), right], x.cols(), finish)
-    })
+    weight.values.dtype().assert_f32();
+    matmul(cuda, [x, weight.values], Layout::Plain, weight.prepared, Finish::new(epilogue, out.view())?)
 }
 
+/// `d_out` and `d_x` must each be f32 or native.
 pub fn linear_input_gradient(
     cuda: &Cuda,
     d_out: Mat<Cuda>,
@@ -75,18 +96,15 @@ pub fn linear_input_gradient(
     write: Write,
     d_x: MatMut<Cuda>,
 ) -> Result<()> {
+    weight.dtype().assert_f32();
     let epilogue = if write == Write::Add { Epilogue::Add } else { Epilogue::Set };
-    matmul(
-        cuda,
-        [Operand::along_rows(d_out)?, Operand::down_columns(weight)?],
-        None,
-        Finish::new(epilogue, d_x.view())?,
-    )
+    matmul(cuda, [d_out, weight], Layout::RightTransposed, None, Finish::new(epilogue, d_x.view())?)
 }
 
+/// `d_out` and `x` must each be f32 or native.
 pub fn linear_weight_gradient(cuda: &Cuda, d_out: Mat<Cuda>, x: Mat<Cuda>, d_weight: MatMut<Cuda>) -> Result<()> {
-    let operands = [Operand::down_columns(d_out)?, Operand::down_columns(x)?];
-    matmul(cuda, operands, None, Finish::new(Epilogue::Add, d_weight.view())?)
+    d_weight.dtype().assert_f32();
+    matmul(cuda, [d_out, x], Layout::BothTransposed, None, Finish::new(Epilogue::Add, d_weight.view())?)
 }
 
 /// A product of operands that the caller has cast.
@@ -101,38 +119,71 @@ pub unsafe fn half_matmul(
     epilogue: Epilogue<Cuda>,
     out: MatMut<Cuda>,
 ) -> Result<()> {
-    tensor_matmul(cuda, format, operands, depth, Finish::new(epilogue, out.view())?)
+    tensor_matmul(
+        cuda,
+        format,
+        operands,
+        Depth { size: depth, layout: Layout::Plain },
+        Finish::new(epilogue, out.view())?,
+    )
 }
 
 /// `prepared` keeps the right operand once it is cast.
-fn matmul(cuda: &Cuda, operands: [Operand; 2], prepared: Option<&OnceLock<HalfMatrix>>, finish: Finish) -> Result<()> {
-    let ([left, right], (rows, cols)) = (operands, finish.size());
-    assert_eq!((left.rows(), right.rows(), left.depth()), (rows, cols, right.depth()), "rows, columns and depth");
+fn matmul(
+    cuda: &Cuda,
+    [left, right]: [Mat<Cuda>; 2],
+    layout: Layout,
+    prepared: Option<&OnceLock<HalfMatrix>>,
+    finish: Finish,
+) -> Result<()> {
+    let ((rows, cols), transposed) = (finish.size(), layout.transposed());
+    let depth = Depth { size: if transposed[0] { left.rows() } else { left.cols() }, layout };
+    for ((operand, count), is_transposed) in [(left, rows), (right, cols)].into_iter().zip(transposed) {
+        let (rows, cols) = if is_transposed { (depth.size, count) } else { (count, depth.size) };
+        assert_size(operand, rows, cols);
+    }
     if rows == 0 || cols == 0 {
         return Ok(());
     }
-    let Some(format) = cuda.tensor_format.filter(|_| left.depth() > 0) else {
+    let Some(format) = cuda.tensor_format else {
         assert!(finish.is_f32(), "only the tensor-core kernels take 16 bits");
+        let operands = [Operand::new(left, transposed[0])?, Operand::new(right, transposed[1])?];
         let kernel = Tiled { name: c"linear_f32", tile: EXACT_TILE, least_split: EXACT_SPLIT };
         // SAFETY: the sizes were checked above.
-        return unsafe { kernel.run(cuda, |blocks| Grid::new(blocks, EXACT_BLOCK), operands, left.depth(), finish) };
+        return unsafe { kernel.run(cuda, |blocks| Grid::new(blocks, EXACT_BLOCK), operands, depth, finish) };
     };
 
-    if let Some(few) = left.view().filter(|_| few_rows::suits(cuda, finish.size())) {
-        return few_rows::matmul(cuda, format, few.into(), (right, prepared), finish);
+    let is_right_ready = depth.size > 0 && (prepared.is_some() || in_half(cuda, right)?.is_some());
+    if layout == Layout::Plain && is_right_ready && few_rows::suits(cuda, (rows, cols)) {
+        return few_rows::matmul(cuda, format, FloatView::of(left)?, (right, prepared), finish);
     }
-    with_cast(cuda, format, operands, prepared, |cast| tensor_matmul(cuda, format, cast, left.depth(), finish))
+    let is_small = depth.size == 0 || (rows * cols * depth.size <= SMALL_PRODUCT && cuda.tuner.forced.is_none());
+    if !is_small || (is_right_ready && in_half(cuda, left)?.is_some()) {
+        let multiply = |operands| tensor_matmul(cuda, format, operands, depth, finish);
+        return with_cast(cuda, format, (Some(left), right), prepared, multiply);
+    }
+    let kernel = Tiled { name: kernel_in!(format, "linear_small"), tile: SMALL_TILE, least_split: SMALL_SPLIT };
+    // SAFETY: the sizes were checked above.
+    let run = |right| unsafe {
+        kernel.run(cuda, |blocks| Grid::new(blocks, THREADS), [FloatView::of(left)?, right], depth, finish)
+    };
+    match is_right_ready {
+        true => with_cast(cuda, format, (None, right), prepared, |[_, half]| run(half.as_floats(format, right.cols()))),
+        false => run(FloatView::of(right)?),
+    }
 }
 
 fn tensor_matmul(
     cuda: &Cuda,
     format: TensorFormat,
     operands: [HalfView; 2],
-    depth: usize,
+    depth: Depth,
     finish: Finish,
 ) -> Result<()> {
-    let (rows, cols) = finish.size();
-    let plain = operands[0].plain_rows(depth).zip(operands[1].plain_rows(depth));
+    let ((rows, cols), transposed) = (finish.size(), depth.layout.transposed());
+    let plain_rows =
+        |side: usize| operands[side].plain_rows(if transposed[side] { [rows, cols][side] } else { depth.size });
+    let plain = plain_rows(0).zip(plain_rows(1));
     let run = |tile: Tile, finish| {
         // The rows of a convolution overlap, so threads must copy them.
         let tile = if plain.is_some() { tile } else { tile.fed_by_threads() };
@@ -142,7 +193,10 @@ fn tensor_matmul(
         unsafe {
             match plain.filter(|_| tile.is_persistent()) {
                 Some((left, right)) => {
-                    kernel.run(cuda, grid, [left.map(tile.size().0)?, right.map(tile.size().1)?], depth, finish)
+                    // A box of a transposed operand is a slab.
+                    let box_rows = |side: usize, whole| if transposed[side] { HALF_DEPTH } else { whole };
+                    let maps = [left.map(box_rows(0, tile.size().0))?, right.map(box_rows(1, tile.size().1))?];
+                    kernel.run(cuda, grid, maps, depth, finish)
                 }
                 None => kernel.run(cuda, grid, operands, depth, finish),
             }
@@ -155,7 +209,7 @@ fn tensor_matmul(
         }
         run(tile, elsewhere)
     };
-    run(cuda.tuner.choose(&cuda.device, &cuda.verdict, [rows, cols, depth], trial)?, finish)
+    run(cuda.tuner.choose(&cuda.device, &cuda.verdict, [rows, cols, depth.size], depth.layout, trial)?, finish)
 }
 
 /// A kernel that takes a `Destination`.
@@ -175,7 +229,7 @@ impl Tiled {
         cuda: &Cuda,
         grid: impl Fn(usize) -> Grid,
         [left, right]: [T; 2],
-        depth: usize,
+        Depth { size: depth, layout }: Depth,
         finish: Finish,
     ) -> Result<()> {
         let (rows, cols) = finish.size();
@@ -192,6 +246,8 @@ impl Tiled {
             split_stride: rows as i64 * parts.stride,
             depth: int(depth),
             split_depth: int(split_depth),
+            layout,
+            padding: 0,
         };
         // SAFETY: there is a part for each split, and the caller vouches for the rest.
         unsafe {

@@ -13,6 +13,8 @@ const INT8_BLOCK: usize = 64;
 pub struct Floats {
     pub(super) words: Buffer<f32>,
     pub(super) dtype: DType,
+    /// For trained weights: the same values in 16 bits, which Adam keeps up to date.
+    pub(super) rounded: Option<Box<Floats>>,
 }
 
 impl Typed for Floats {
@@ -23,7 +25,7 @@ impl Typed for Floats {
 
 impl From<Buffer<f32>> for Floats {
     fn from(words: Buffer<f32>) -> Self {
-        Self { words, dtype: DType::F32 }
+        Self { words, dtype: DType::F32, rounded: None }
     }
 }
 
@@ -100,11 +102,17 @@ impl FloatView {
     pub fn optional(x: Option<Mat<Cuda>>) -> Result<Self> {
         x.map_or(Ok(Self::default()), Self::of)
     }
-}
 
-impl From<View> for FloatView {
-    fn from(words: View) -> Self {
-        Self { words, ..Self::default() }
+    pub fn in_format(words: View, dtype: DType) -> Self {
+        Self { words, dtype: dtype as i32, padding: 0 }
+    }
+
+    /// The copy in 16 bits of some trained weights. It is kept up to date, and read, only where its rows are aligned.
+    pub fn of_rounded(x: Mat<Cuda>) -> Result<Option<Self>> {
+        let Shape { offset, cols, stride, .. } = x.shape;
+        let is_aligned = [offset, cols, stride].iter().all(|size| size.is_multiple_of(HALF_ALIGNMENT));
+        let rounded = x.data.rounded.as_deref().filter(|_| is_aligned);
+        rounded.map(|data| Self::of(Mat { data, shape: x.shape })).transpose()
     }
 }
 

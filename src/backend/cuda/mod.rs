@@ -80,17 +80,21 @@ pub struct Cuda {
 impl Cuda {
     /// Opens the card numbered `ordinal`. Kernels are compiled as they come to be needed, unless they are cached.
     pub fn open(ordinal: usize, precision: Precision) -> Result<Self> {
-        let precision = if precision == Precision::Auto { Precision::F32 } else { precision };
+        if precision.is_for_cpu_only() {
+            let cause = format!("the GPU kernels do not compute in {precision}");
+            return Err(Error::usage(cause).help("use --precision f32, bf16 or f16"));
+        }
+        let device = Arc::new(Device::open(ordinal)?);
+        let precision = match precision {
+            Precision::Auto if device.properties.has_bf16() => Precision::Bf16,
+            Precision::Auto => Precision::F16,
+            named => named,
+        };
         let tensor_format = match precision {
-            Precision::Auto | Precision::F32 => None,
             Precision::Bf16 => Some(TensorFormat::Bf16),
             Precision::F16 => Some(TensorFormat::F16),
-            Precision::Int16 | Precision::Int8 => {
-                return Err(Error::usage(format!("the GPU kernels do not compute in {precision}"))
-                    .help("use --precision f32, bf16 or f16"));
-            }
+            _ => None,
         };
-        let device = Arc::new(Device::open(ordinal)?);
         if precision == Precision::Bf16 && !device.properties.has_bf16() {
             let cause = format!("{} does not compute in bf16", device.properties.name);
             return Err(Error::new(cause).help("use --precision f16 or f32"));

@@ -5,7 +5,7 @@ use super::launch::{DropoutMask, Grid};
 use super::memory::{Address, Buffer, FloatView, View, assert_size, temporary};
 use super::overlap::Overlap;
 use super::sums::column_grid;
-use crate::backend::{Dropout, Mat, MatMut, Norm};
+use crate::backend::{Branch, Dropout, Mat, MatMut, Norm};
 use crate::error::Result;
 
 #[repr(C)]
@@ -86,8 +86,8 @@ pub fn layer_norm_backward(
     x: Mat<Cuda>,
     norm: Norm<Cuda>,
     d_out: Mat<Cuda>,
-    d_x: MatMut<Cuda>,
-    d_gain: MatMut<Cuda>,
+    [d_x, d_gain]: [MatMut<Cuda>; 2],
+    branch: Option<Branch<Cuda>>,
 ) -> Result<()> {
     #[repr(C)]
     #[derive(Clone, Copy)]
@@ -96,15 +96,24 @@ pub fn layer_norm_backward(
         d_out: FloatView,
         d_gain: View,
         stats: View,
+        d_branch: FloatView,
+        dropout: DropoutMask,
+        /// Named, so that equal launches have equal bytes.
+        padding: i32,
     }
     assert_size(d_out, x.rows(), x.cols());
     assert_size(d_gain.view(), 1, x.cols());
+    let d_branch = branch.as_ref().map(|branch| branch.gradient.view());
+    d_branch.inspect(|&d_branch| assert_size(d_branch, x.rows(), x.cols()));
     let stats = temporary(cuda, x.rows(), 2)?;
     let args = LayerNormBackwardArgs {
         norm: LayerNormArgs::new(x, norm, d_x.view())?,
         d_out: FloatView::of(d_out)?,
         d_gain: View::of(d_gain.view())?,
         stats: View::of(stats.view())?,
+        d_branch: FloatView::optional(d_branch)?,
+        dropout: branch.as_ref().and_then(|branch| branch.dropout).into(),
+        padding: 0,
     };
     // SAFETY: the sizes are checked.
     unsafe {

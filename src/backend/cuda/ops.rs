@@ -34,6 +34,16 @@ impl Backend for Cuda {
         self.attempt_upload(values).into()
     }
 
+    fn upload_trained(&self, values: &[f32]) -> Floats {
+        let weights = Matrix::from_host(self, 1, values.len(), values);
+        let rounded = self.tensor_format.map(|format| {
+            let mut rounded = Matrix::new_as(self, format.into(), 1, values.len());
+            self.cast(weights.view(), rounded.view_mut());
+            Box::new(rounded.data)
+        });
+        Floats { rounded, ..weights.data }
+    }
+
     fn upload_ints(&self, values: &[u32]) -> Self::Ints {
         self.attempt_upload(values)
     }
@@ -50,8 +60,8 @@ impl Backend for Cuda {
         self.attempt(|| cast::convert(self, x, out));
     }
 
-    fn activation(&self, Activation { rows, cols, training, .. }: Activation) -> Matrix<Self> {
-        Matrix::new_as(self, if training { DType::F32 } else { self.native_dtype(cols) }, rows, cols)
+    fn activation(&self, Activation { rows, cols, .. }: Activation) -> Matrix<Self> {
+        Matrix::new_as(self, self.native_dtype(cols), rows, cols)
     }
 
     fn operand_dtype(&self, _: usize, weight: Weight<Self>) -> DType {
@@ -249,14 +259,14 @@ impl Training for Cuda {
     }
 
     fn linear_input_gradient(&self, d_out: Mat<Self>, weight: Mat<Self>, write: Write, d_x: MatMut<Self>) {
-        let d_out = AsF32::new(self, d_out);
-        write_as_f32(self, d_x, write, |d_x| {
+        let d_out = AsF32::unless(self.takes(d_out), self, d_out);
+        write_unless(self.takes(d_x.view()), self, d_x, write, |d_x| {
             self.attempt(|| linear::linear_input_gradient(self, d_out.view(), weight, write, d_x));
         });
     }
 
     fn linear_weight_gradient(&self, d_out: Mat<Self>, x: Mat<Self>, d_weight: MatMut<Self>) {
-        let (d_out, x) = (AsF32::new(self, d_out), AsF32::new(self, x));
+        let [d_out, x] = [d_out, x].map(|operand| AsF32::unless(self.takes(operand), self, operand));
         self.attempt(|| linear::linear_weight_gradient(self, d_out.view(), x.view(), d_weight));
     }
 
@@ -273,7 +283,11 @@ impl Training for Cuda {
     }
 
     fn geglu_backward(&self, x: Mat<Self>, d_out: Mat<Self>, d_x: MatMut<Self>) {
-        self.attempt(|| activation::geglu_backward(self, x, d_out, d_x));
+        let is_taken = d_out.cols().is_multiple_of(4);
+        let x = AsF32::unless(is_taken, self, x);
+        write_unless(is_taken, self, d_x, Write::Set, |d_x| {
+            self.attempt(|| activation::geglu_backward(self, x.view(), d_out, d_x));
+        });
     }
 
     fn tanh_backward(&self, x: Mat<Self>, d: MatMut<Self>) {
@@ -288,7 +302,18 @@ impl Training for Cuda {
         d_x: MatMut<Self>,
         d_gain: MatMut<Self>,
     ) {
-        self.attempt(|| norm::layer_norm_backward(self, x, norm, d_out, d_x, d_gain));
+        self.attempt(|| norm::layer_norm_backward(self, x, norm, d_out, [d_x, d_gain], None));
+    }
+
+    fn residual_norm_backward(
+        &self,
+        x: Mat<Self>,
+        norm: Norm<Self>,
+        d_out: Mat<Self>,
+        gradients: [MatMut<Self>; 2],
+        branch: Branch<Self>,
+    ) {
+        self.attempt(|| norm::layer_norm_backward(self, x, norm, d_out, gradients, Some(branch)));
     }
 
     fn self_attention_backward(
@@ -298,7 +323,11 @@ impl Training for Cuda {
         d_qkv: MatMut<Self>,
         d_relative: Option<MatMut<Self>>,
     ) {
-        self.attempt(|| attention::self_attention_backward(self, attention, d_out, d_qkv, d_relative));
+        let [qkv, d_out] = [attention.qkv, d_out].map(|x| AsF32::unless(attention::takes(self, attention, x), self, x));
+        let attention = SelfAttention { qkv: qkv.view(), ..attention };
+        write_unless(attention::takes(self, attention, d_qkv.view()), self, d_qkv, Write::Set, |d_qkv| {
+            self.attempt(|| attention::self_attention_backward(self, attention, d_out.view(), d_qkv, d_relative));
+        });
     }
 
     fn bigru_backward(

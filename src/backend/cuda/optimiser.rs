@@ -1,7 +1,7 @@
 //! Launches of optimiser.cu. With no list of rows, an operation takes the whole view.
 
 use super::launch::{THREADS, WARP};
-use super::memory::{Address, Buffer, View, assert_size, int, temporary};
+use super::memory::{Address, Buffer, FloatView, View, assert_size, int, temporary};
 use super::{Cuda, sums};
 use crate::backend::{AdamState, AdamStep, Clipping, Mat, MatMut};
 use crate::error::Result;
@@ -47,6 +47,7 @@ pub fn adam(
     struct AdamArgs {
         state: [View; 4],
         totals: View,
+        rounded: FloatView,
         rows: ChosenRows,
         numbers: [f32; 10],
         limit: f32,
@@ -64,9 +65,10 @@ pub fn adam(
         state: [weights?, gradients?, first_moments?, second_moments?],
         totals: View::optional(clipping.map(|clipping| clipping.totals).inspect(|&totals| assert_size(totals, 1, 2)))?,
         limit: clipping.map_or(0.0, |clipping| clipping.limit as f32),
+        rounded: FloatView::of_rounded(table)?.unwrap_or_default(),
         rows: ChosenRows::new(table, rows)?,
         numbers: [rate, beta1, beta2, epsilon, correction2, gradient_scale, l2, decay, of_moment, of_gradient],
     };
     // SAFETY: the views have one size, and the kernel stops at a row that is outside them.
-    unsafe { cuda.kernels.launch(c"adam", cuda.kernels.cells(args.rows.count as usize, table.cols()), args) }
+    unsafe { cuda.kernels.launch(c"adam", cuda.kernels.quads(args.rows.count as usize, table.cols()), args) }
 }

@@ -171,7 +171,10 @@ fn long_passes_are_right_when_nothing_fits_in_shared_memory() {
 fn large_matmul(cuda: &Cuda) -> crate::Result<Vec<f32>> {
     let ones = |rows| Matrix::from_host(cuda, rows, 512, &vec![1.0; rows * 512]);
     let (x, weight, mut out) = (ones(256), ones(512), ones(256));
-    cuda.linear(x.view(), Weight { values: weight.view(), prepared: None }, Epilogue::Add, out.view_mut());
+    let mut half = Matrix::new_as(cuda, DType::Bf16, 256, 512);
+    cuda.cast(x.view(), half.view_mut());
+    let weight = Weight { values: weight.view(), prepared: Some(&Default::default()) };
+    cuda.linear(half.view(), weight, Epilogue::Add, out.view_mut());
     cuda.download(out.view())
 }
 
@@ -187,8 +190,8 @@ fn a_large_matmul_times_each_tile_once_and_the_choice_is_cached() {
             assert!(large_matmul(&cuda).unwrap().iter().all(|&sum| sum == 513.0));
             fs::read_to_string(&calls).unwrap().lines().filter(|&call| call == "kernel").count()
         };
-        // The casting and the product, and the first time two runs of each of six tiles.
-        assert_eq!([kernels_of_a_run(), kernels_of_a_run()], [2 + 2 * 6, 2]);
+        // The two casts and the product, and the first time two runs of each of six tiles.
+        assert_eq!([kernels_of_a_run(), kernels_of_a_run()], [3 + 2 * 6, 3]);
     });
 }
 

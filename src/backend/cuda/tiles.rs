@@ -92,3 +92,19 @@ impl Tile {
         stages * (self.size().0 + self.size().1) * 128 + more + 1024
     }
 }
+
+/// `Layout` of matmul.cuh. An operand that is transposed has a row for each term of the sums.
+#[repr(i32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    Plain,
+    RightTransposed,
+    BothTransposed,
+}
+
+impl Layout {
+    /// Of the left operand and of the right.
+    pub fn transposed(self) -> [bool; 2] {
+        [self == Self::BothTransposed, self != Self::Plain]
+    }
+}

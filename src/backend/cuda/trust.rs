@@ -80,8 +80,10 @@ impl Cuda {
             false => checker.run_cases(wanted),
         };
         let verdict = self.judge(&outcomes, &checker);
-        let verdict = verdict
-            .ok_or_else(|| Error::out_of_memory("it has too little free memory for the check of its kernels"))?;
+        let verdict = verdict.ok_or_else(|| {
+            Error::out_of_memory("the GPU has too little free memory for the check of its kernels")
+                .help("stop other programs that use it (nvidia-smi lists them), or use --device cpu")
+        })?;
         // Another process may have found a fault meanwhile.
         if let Some(Verdict::Failed(why)) = self.verdict.read() {
             return Err(self.refusal(&why));
@@ -96,7 +98,7 @@ impl Cuda {
     }
 
     fn refusal(&self, why: &str) -> Error {
-        Error::new(format!("it failed the check of its kernels: {why}"))
+        Error::new(format!("{} failed the check of its kernels: {why}", self.device.properties.name))
             .help(format!("to check it again, run `spanwise check --device cuda --precision {}`", self.precision))
     }
 

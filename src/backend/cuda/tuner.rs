@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::arena::Address;
 use super::buffer::Buffer;
 use super::device::Device;
-use super::tiles::Tile;
+use super::tiles::{Layout, Tile};
 use super::verdict::{Verdict, VerdictFile};
 use crate::error::{Error, Result};
 use crate::files::write_atomically;
@@ -66,6 +66,7 @@ impl Tuner {
         device: &Arc<Device>,
         verdict: &VerdictFile,
         sizes: [usize; 3],
+        layout: Layout,
         mut trial: impl FnMut(Tile, Address, Trial) -> Result<()>,
     ) -> Result<Tile> {
         if self.forced.is_some() || sizes.iter().product::<usize>() < LEAST_TIMED {
@@ -80,7 +81,7 @@ impl Tuner {
             return tiles.iter().copied().find(|tile| tile.name() == name).ok_or_else(unknown);
         }
         let [rows, cols, depth] = sizes.map(size_class);
-        let class = format!("{rows} by {cols}, {depth} deep");
+        let class = format!("{rows} by {cols}, {depth} deep, {layout:?}");
         if let Some(&tile) = findings.choices.get(&class).filter(|tile| tiles.contains(tile)) {
             return Ok(tile);
         }

@@ -9,7 +9,7 @@ pub enum Role {
     Stream,
     /// Rotation and attention.
     Qkv,
-    /// Any operation on rows. No norm writes it: it is a product, or a sum on its way to a norm.
+    /// Any operation on rows. Mostly it is a product, a gradient, or a sum on its way to a norm.
     Product,
 }
 

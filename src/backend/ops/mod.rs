@@ -88,6 +88,11 @@ pub trait Backend: Send + Sync + Sized + 'static {
     fn adopt(&self, values: SharedFloats) -> Self::Floats {
         self.upload((*values).as_ref())
     }
+    /// Like `upload`, for weights that only Adam will write: a whole matrix of them, or whole matrices with the gaps
+    /// between them, at a time. A back end may keep a rounded copy in step with them.
+    fn upload_trained(&self, values: &[f32]) -> Self::Floats {
+        self.upload(values)
+    }
     fn upload_ints(&self, values: &[u32]) -> Self::Ints;
     /// The view's values, row after row with no gaps.
     fn download(&self, x: Mat<Self>) -> Result<Vec<f32>>;
@@ -270,6 +275,19 @@ pub trait Training: Backend {
         d_x: MatMut<Self>,
         d_gain: MatMut<Self>,
     );
+
+    /// `layer_norm_backward` for a sum `x`, which also writes the gradient of one of its terms.
+    fn residual_norm_backward(
+        &self,
+        x: Mat<Self>,
+        norm: Norm<Self>,
+        d_out: Mat<Self>,
+        [mut d_x, d_gain]: [MatMut<Self>; 2],
+        branch: Branch<Self>,
+    ) {
+        self.layer_norm_backward(x, norm, d_out, d_x.reborrow(), d_gain);
+        branch.backward(self, d_x.view());
+    }
 
     /// Writes `d_qkv`, and `d_relative`, which is given exactly if `attention.relative` is. It computes the
     /// probabilities again.

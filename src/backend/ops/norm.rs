@@ -1,6 +1,6 @@
 //! Layer normalisation.
 
-use crate::backend::{Backend, Mat, MatMut};
+use crate::backend::{Backend, Dropout, Mat, MatMut, Write};
 
 pub struct Norm<'a, B: Backend> {
     pub gain: Mat<'a, B>,
@@ -9,6 +9,22 @@ pub struct Norm<'a, B: Backend> {
 }
 
 copy_for_any_backend!(Norm);
+
+/// The term of a residual sum that went through dropout.
+pub struct Branch<'a, B: Backend> {
+    pub dropout: Option<Dropout>,
+    pub gradient: MatMut<'a, B>,
+}
+
+impl<B: Backend> Branch<'_, B> {
+    /// Writes its gradient, from that of the sum.
+    pub fn backward(mut self, backend: &B, d_sum: Mat<B>) {
+        backend.copy(d_sum, 1.0, Write::Set, self.gradient.reborrow());
+        if let Some(dropout) = self.dropout {
+            backend.dropout(dropout, self.gradient);
+        }
+    }
+}
 
 /// `out = layer_norm(x)`, still to be done by the operation that reads `out` first.
 pub struct Normalised<'a, B: Backend> {

@@ -87,6 +87,14 @@ impl Attention {
         }
     }
 
+    /// For the queries, keys and values, or their gradient. The terms of relative positions are computed in f32.
+    fn new_qkv<B: Backend>(&self, cx: &Context<B>, shared: &Shared<B>, rows: usize) -> Matrix<B> {
+        match shared.offsets {
+            Some(_) => cx.matrix(rows, 3 * self.width),
+            None => cx.activation(Role::Qkv, rows, 3 * self.width),
+        }
+    }
+
     /// Each offset's query and key. Zeros stand for a term that the layer lacks.
     fn project_offsets<B: Backend>(&self, cx: &Context<B>, offsets: &Matrix<B>) -> Matrix<B> {
         let mut table = cx.matrix(offsets.rows(), 2 * self.width);
@@ -107,11 +115,7 @@ impl Attention {
         shared: &Shared<B>,
     ) -> (Hidden<'_, B>, AttentionSaved<B>) {
         let rows = x.values.rows();
-        // The terms of relative positions are computed in f32.
-        let mut qkv = match shared.offsets {
-            Some(_) => cx.matrix(rows, 3 * self.width),
-            None => cx.activation(Role::Qkv, rows, 3 * self.width),
-        };
+        let mut qkv = self.new_qkv(cx, shared, rows);
         let (x, ()) = self.residual.branch(cx, x, |x| self.qkv.forward_into(cx, x, qkv.view_mut()));
         let relative = shared.offsets.map(|offsets| self.project_offsets(cx, offsets));
         // Rows that are still to be picked meet no matmul yet.
@@ -144,11 +148,16 @@ impl Attention {
         d_out: Matrix<B>,
         d_offsets: Option<&mut Matrix<B>>,
     ) -> Matrix<B> {
-        let (mut d_attended, mut d_x) = self.residual.join_backward(cx, grads, saved.attended, saved.sum, d_out);
+        // Gradients are added back to picked rows in f32.
+        let mut d_attended = match shared.only {
+            Some(_) => cx.matrix(d_out.rows(), self.width),
+            None => cx.activation(Role::Product, d_out.rows(), self.width),
+        };
+        let mut d_x = self.residual.join_backward(cx, grads, (saved.attended, saved.sum), d_out, d_attended.view_mut());
         if let Some(only) = shared.only {
             [d_attended, d_x] = [d_attended, d_x].map(|d_picked| only.pick_backward(cx, &d_picked, saved.x.rows()));
         }
-        let mut d_qkv = cx.matrix(d_x.rows(), 3 * self.width);
+        let mut d_qkv = self.new_qkv(cx, shared, d_x.rows());
         let mut d_relative = saved.relative.as_ref().map(|table| cx.matrix(table.rows(), table.cols()));
         let operation = self.operation(cx, shared.input, &saved.qkv, &saved.relative);
         cx.backend.self_attention_backward(

@@ -69,9 +69,11 @@ impl FeedForward {
     ) -> Matrix<B> {
         // Computed again, since keeping it would add a third to what a layer saves.
         let activated = self.activate(cx, &before_activation);
-        let (mut d, mut d_x) = self.residual.join_backward(cx, grads, activated, sum, d_out);
+        let mut d = cx.activation(Role::Product, x.rows(), activated.cols());
+        let mut d_x = self.residual.join_backward(cx, grads, (activated, sum), d_out, d.view_mut());
         if self.gated {
-            let d_activated = std::mem::replace(&mut d, cx.matrix(x.rows(), before_activation.cols()));
+            let d_activated =
+                std::mem::replace(&mut d, cx.activation(Role::Product, x.rows(), before_activation.cols()));
             cx.backend.geglu_backward(before_activation.view(), d_activated.view(), d.view_mut());
         } else {
             cx.backend.gelu_backward(before_activation.view(), d.view_mut());

@@ -1,7 +1,7 @@
 //! What the two halves of a layer share: the last dense layer, dropout, the residual connection and the norm.
 
 use super::hidden::{Hidden, normalise_for};
-use crate::backend::{Backend, Mat, MatMut, Matrix, Role, Training, Write};
+use crate::backend::{Backend, Branch, Mat, MatMut, Matrix, Role, Training, Write};
 use crate::nn::{Context, DropoutLayer, Gradients, Input, LayerNorm, Linear};
 
 /// `post_norm(x + dropout(dense(f(pre_norm(x)))))`, where the caller computes `f`.
@@ -56,22 +56,26 @@ impl Residual {
         (out.into(), Some(sum))
     }
 
-    /// The gradients of `branch` and of `x`.
+    /// Writes `d_branch`, and returns the gradient of `x`.
     pub fn join_backward<B: Training>(
         &self,
         cx: &Context<B>,
         grads: &mut Gradients<B>,
-        branch: Matrix<B>,
-        sum: Option<Matrix<B>>,
+        (branch, sum): (Matrix<B>, Option<Matrix<B>>),
         d_out: Matrix<B>,
-    ) -> (Matrix<B>, Matrix<B>) {
-        let (d_sum, mut d_dense) = match self.post_norm.as_ref().zip(sum) {
-            Some((norm, sum)) => (norm.backward(cx, grads, sum.view(), d_out.view()), sum),
-            None => (d_out, cx.matrix(branch.rows(), self.dense.outputs)),
+        d_branch: MatMut<B>,
+    ) -> Matrix<B> {
+        let mut d_dense = cx.activation(Role::Product, branch.rows(), self.dense.outputs);
+        let dense = Branch { dropout: self.dropout.mask(cx), gradient: d_dense.view_mut() };
+        let d_sum = match self.post_norm.as_ref().zip(sum) {
+            Some((norm, sum)) => norm.backward_with(cx, grads, sum.view(), d_out.view(), Some(dense)),
+            None => {
+                dense.backward(cx.backend, d_out.view());
+                d_out
+            }
         };
-        cx.backend.copy(d_sum.view(), 1.0, Write::Set, d_dense.view_mut());
-        self.dropout.apply(cx, d_dense.view_mut());
-        (self.dense.backward(cx, grads, branch.view(), d_dense.view()), d_sum)
+        self.dense.backward_into(cx, grads, branch.view(), d_dense.view(), Write::Set, d_branch);
+        d_sum
     }
 
     /// Adds to `d_x`. `f_backward` is given the input of `f`, and adds to that input's gradient.
@@ -85,7 +89,7 @@ impl Residual {
     ) {
         let Some(norm) = &self.pre_norm else { return f_backward(grads, x, d_x) };
         let mut d_normalised = Matrix::zeros(cx.backend, x.rows(), x.cols());
-        f_backward(grads, norm.forward(cx, x).view(), d_normalised.view_mut());
+        f_backward(grads, norm.forward_as(cx, Role::Operand, x).view(), d_normalised.view_mut());
         cx.backend.copy(norm.backward(cx, grads, x, d_normalised.view()).view(), 1.0, Write::Add, d_x);
     }
 }

@@ -56,6 +56,7 @@ fn check_instructions(build: &Build, card: &str) {
         for kernel in ["linear_few", "norm_linear_few"] {
             assert_has(format!("{kernel}_{format}"), &[&[&*mma], ahead].concat());
         }
+        assert_has(format!("linear_small_{format}"), &[&mma, load, load_transposed]);
         for tile in [64, 128] {
             assert_has(format!("linear_mma_{tile}_{format}"), &[&mma, load, copy]);
         }
