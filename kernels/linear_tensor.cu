@@ -163,9 +163,9 @@ DEVICE void by_warp_groups(const TensorLinearArgs& args) {
 
 // Blocks of 128² on a multiprocessor. Turing has the shared memory for none, and its copies take more registers.
 #ifdef IS_TURING
-constexpr int TOGETHER = 1;
+[[maybe_unused]] constexpr int TOGETHER = 1;
 #else
-constexpr int TOGETHER = 2;
+[[maybe_unused]] constexpr int TOGETHER = 2;
 #endif
 
 }  // namespace tensor
