@@ -13,7 +13,7 @@ const THREAD_FLOPS: f64 = 50e9;
 /// To start the driver and to upload a model.
 const OPENING_SECONDS: f64 = 2.0;
 /// The same, after compiling the kernels and checking them.
-const FIRST_OPENING_SECONDS: f64 = 40.0;
+const FIRST_OPENING_SECONDS: f64 = 20.0;
 
 /// The first GPU, not yet opened.
 pub(crate) struct SpareGpu {
