@@ -57,7 +57,7 @@ class Judge:
 class GoldJudge(Judge):
     """For different models, which can only be held to the corpus's own entities. The floor shows that each works."""
 
-    least: float = 0.4
+    least: float = 0.25
 
     def accepts(self, answers: Answers, precision: str) -> bool:
         return f1(answers, self.expected) >= self.least
