@@ -9,7 +9,7 @@ struct Decoder {
     const Choice& choice;
     const Record& record;
     const BlockBatch& block;
-    BlockWeight weight, scorer;
+    BlockWeight weight;
     Vectors states, product, alpha, logits, context;
     float* vector;
 
@@ -20,11 +20,10 @@ struct Decoder {
           record(out),
           block(slots),
           weight(pass.weight, pass.weight.pieces, scratch),
-          scorer(choice.weight, choice.weight.pieces, scratch),
           states(weight.take_operand(scratch, block.slots)),
           product(weight.take_product(scratch, block.slots)),
           alpha(scratch, block.slots, pass.positions()),
-          logits(scorer.take_product(scratch, block.slots)),
+          logits(BlockWeight(choice.weight).take_product(scratch, block.slots)),
           context(scratch, block.slots, whole_quads(pass.values.cols)),
           vector(take(scratch, pass.vector.cols)) {
         for (int k = thread_index(); k < whole_quads(pass.vector.cols); k += BLOCK)
@@ -106,7 +105,7 @@ struct Decoder {
     // Leaves `finish(unit, logit)` in `logits` for each label of each slot.
     template <class Finish>
     DEVICE void score_labels(int step, Finish finish) const {
-        scorer.multiply<1>(states, logits, block.slots);
+        BlockWeight(choice.weight).multiply<1>(states, logits, block.slots);
         barrier();
         block.for_each_unit(pass.labels(), step, [&](const Unit& unit) {
             const float mixed = pass.attends() ? context[unit.slot][3 * pass.units() + unit.k] : 0.0f;
@@ -152,16 +151,17 @@ KERNEL(decoder, recurrence::BLOCK, DecoderArgs) {
     const BlockBatch block(pass.batch, pass.backward, scratch, sequence);
     // The slots' labels at the even steps, then at the odd ones.
     int* const both = take_ints(scratch, 2 * block.slots);
+    const auto labels_at = [&](int step) { return both + (opaque(step) & 1) * block.slots; };
     const Decoder decoder(pass, run.choice, run.record, block, scratch);
 
     for (int step = 0; step < block.steps; ++step) {
-        int *labels = both + step % 2 * block.slots, *previous = both + (step + 1) % 2 * block.slots;
         if (const int slot = BLOCK - 1 - opaque(thread_index()); slot < block.slots) {
             const int row = block.row(slot, step), label = row < 0 ? 0 : run.labels[row];
-            labels[slot] = run.checked(label);
+            labels_at(step)[slot] = run.checked(label);
         }
-        decoder.advance(step, previous);
+        decoder.advance(step, labels_at(step + 1));
 
+        int *labels = labels_at(step), *previous = labels_at(step + 1);
         bool chooses = false;
         ROLLED for (int slot = 0; slot < block.slots; ++slot) chooses |= labels[slot] == CHOOSE;
         if (!chooses) continue;

@@ -161,6 +161,9 @@ struct BlockWeight {
         }
     }
 
+    // A weight of which nothing is resident.
+    DEVICE explicit BlockWeight(const Packed& weight) : packed(weight), pieces(weight.pieces), resident(nullptr) {}
+
     // A weight that is all resident, in bundles of one tile, and which the block packs from `at(row, depth)`.
     template <class At>
     DEVICE BlockWeight(const Packed& weight, float*& scratch, At at)
