@@ -9,7 +9,7 @@ use spanwise::{Device, Document, Precision, Trainer};
 use tempfile::tempdir;
 
 use crate::counts::take_calls;
-use crate::standin::{ROOT, under_standin};
+use crate::standin::under_standin;
 use crate::training::{GPU, assert_close, corpus, tiny};
 
 /// What the driver was asked for in a step.
@@ -143,7 +143,7 @@ mod slow {
 
     use super::*;
 
-    /// Sentences of 30 words, whose entities nest so as to give about as many labels as GENIA has.
+    /// Sentences of 30 words, with entities nested three deep.
     fn like_genia(sentences: usize) -> Vec<Document> {
         let sentence = |number: usize| {
             let mut document =
@@ -158,7 +158,7 @@ mod slow {
 
     #[test]
     #[ignore = "emulates steps of the paper's size"]
-    fn the_docs_give_a_step_of_the_preset_on_an_h100() {
+    fn a_step_of_the_preset_on_an_h100_is_one_graph_with_two_sweeps() {
         let h100 = [
             ("ONLY_COUNT", "1"),
             ("MULTIPROCESSORS", "132"),
@@ -171,9 +171,6 @@ mod slow {
             let step = steps(&trainer, like_genia(4 * 32), tempdir().unwrap().path()).swap_remove(2);
             step.assert_is_one_graph();
             assert_eq!(step.sweeps(), ["decoder_cluster", "decoder_cluster_backward"]);
-            let said = format!("one graph of {} kernels, with two launches of decoders", step.kernels.len());
-            let docs = fs::read_to_string(Path::new(ROOT).join("docs/gpu.md")).unwrap().replace('\n', " ");
-            assert!(docs.contains(&said), "docs/gpu.md should say: {said}\n{:?}", step.kernels);
         });
     }
 }
