@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use crate::backend::random::Random;
-use crate::backend::{Backend, Epilogue, Mat, Matrix, Shape, Weight};
+use crate::backend::{Activation, Backend, Epilogue, Mat, Matrix, Role, Shape, Weight};
 use crate::error::Result;
 
 /// Enough products between two waits to hide the wait itself.
@@ -20,18 +20,23 @@ pub struct ProductTime {
     seconds: f64,
 }
 
-/// A dense layer of `size` rows, inputs and outputs, as a model runs it: from f32 to f32, with its weight prepared.
+/// A dense layer of `size` rows, inputs and outputs, with its weight prepared. It reads and writes the format of a
+/// transformer's products, which is 16 bits on a GPU and f32 on a CPU.
 pub fn time_product<B: Backend>(backend: &B, size: usize) -> Result<ProductTime> {
-    let [x, weight] = [0, 1].map(Random::new).map(|random| {
+    let [floats, weights] = [0, 1].map(Random::new).map(|random| {
         let values: Vec<f32> = (0..size * size).map(|index| random.signed(index)).collect();
         Matrix::from_host(backend, size, size, &values)
     });
-    let (prepared, mut out) = (B::Prepared::default(), Matrix::new(backend, size, size));
-    let weight = Weight { values: weight.view(), prepared: Some(&prepared) };
+    let activation = Activation { role: Role::Product, rows: size, cols: size, training: false };
+    let ([mut x, mut out], prepared) =
+        ([activation; 2].map(|wanted| backend.activation(wanted)), B::Prepared::default());
+    backend.cast(floats.view(), x.view_mut());
+    let weight = Weight { values: weights.view(), prepared: Some(&prepared) };
     let mut round = || -> Result<Duration> {
         let start = Instant::now();
         (0..IN_A_ROUND).for_each(|_| backend.linear(x.view(), weight, Epilogue::Set, out.view_mut()));
-        backend.download(Mat { data: &out.data, shape: Shape::dense(0, 1, 1) })?;
+        // Any download waits for all the work before it.
+        backend.download(Mat { data: &floats.data, shape: Shape::dense(0, 1, 1) })?;
         Ok(start.elapsed())
     };
     round()?;
