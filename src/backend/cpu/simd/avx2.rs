@@ -236,11 +236,23 @@ impl Dots for Vnni16 {
 
     integer_loads!();
     intrinsic_methods! {
-        fn add_products(self, weights: Self, inputs: Self) -> Self {
-            Self(_mm256_dpwssd_avx_epi32(self.0, weights.0, inputs.0))
-        }
+        fn add_products(self, weights: Self, inputs: Self) -> Self { Self(vpdpwssd(self.0, weights.0, inputs.0)) }
         fn totals(self) -> Avx2 { Avx2(_mm256_cvtepi32_ps(self.0)) }
     }
+}
+
+/// Given the intrinsic, the compiler splits it in two to shorten a wait that a tile's other sums already hide.
+#[inline]
+#[target_feature(enable = "avx2,avxvnni")]
+fn vpdpwssd(mut sums: __m256i, a: __m256i, b: __m256i) -> __m256i {
+    // SAFETY: the instruction touches only these registers.
+    unsafe {
+        asm!(
+            "{{vex}} vpdpwssd {0}, {1}, {2}",
+            inout(ymm_reg) sums, in(ymm_reg) a, in(ymm_reg) b, options(pure, nomem, nostack, preserves_flags),
+        );
+    }
+    sums
 }
 
 /// int16 without VNNI.

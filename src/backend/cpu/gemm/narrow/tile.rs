@@ -186,6 +186,13 @@ unsafe fn accumulate<D: Dots, const ROWS: usize, const PANELS: usize>(
         for panel in 0..PANELS {
             let at = right.add(panel * panel_stride);
             weights[panel] = [D::read(at), D::read(at.add(D::Floats::LANES))];
+            // A lone row uses each weight at once, since four panels of them would not fit the registers.
+            if ROWS == 1 {
+                sums[0][panel] = D::add_to_both(sums[0][panel], weights[panel], D::splat(left));
+            }
+        }
+        if ROWS == 1 {
+            return;
         }
         for row in 0..ROWS {
             let inputs = D::splat(left.add(row * block_words::<D>()));
