@@ -5,7 +5,7 @@ use super::batching::in_batches;
 use super::parallel::Threads;
 use super::predictor::{BATCH_WORDS, Call};
 use crate::backend::Backend;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Batch, Model, Passage, softmax};
 use crate::nn::Context;
 use crate::text::pieces::Pieces;
@@ -38,7 +38,8 @@ pub fn classify<B: Backend>(
     })?;
     scores.chunks_mut(config.labels.len()).for_each(softmax);
     if !scores.iter().all(|score| score.is_finite()) {
-        return Err(Error::new("the model's scores are not finite: its weights are damaged or have diverged"));
+        return Err(Error::new("the model's scores are not finite: its weights are damaged or have diverged")
+            .or_kind(ErrorKind::Model));
     }
 
     let (decode, mut rest) = (transformer.pieces.decoder()?, &scores[..]);

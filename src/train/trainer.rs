@@ -161,7 +161,9 @@ impl Trainer {
         let random = Random::new(settings.seed).named("first values");
         let (old, transfer, initial);
         let (config, annotated, initialiser): (_, _, Initialiser) = if let Some(path) = &self.init {
-            let options = Options { device: Device::Cpu, threads: self.threads, ..Options::default() };
+            // Exactly, so that a run that is resumed on another CPU fills in the same labels.
+            let precision = Some(Precision::F32);
+            let options = Options { device: Device::Cpu, precision, threads: self.threads, ..Options::default() };
             old = Loaded::open(Some(path))?;
             resolve_old_types(&Tagger::new(old.clone(), &options)?, settings.old_types, &mut train, &mut dev)?;
             recipe["data"]["init"] = weights_fingerprint(&old.config, &|spec| old.values(spec), None)?;

@@ -24,6 +24,15 @@ fn it_is_at_most_eight_megabytes() {
     assert!(Scratch::new().run("inspect --json").json()["bytes"].as_u64().unwrap() <= 8_000_000);
 }
 
+#[test]
+fn it_runs_in_int8_unless_told_otherwise() {
+    let tag =
+        |flags| Scratch::new().pipe(include_str!("../../src/bench/sample.txt"), &format!("tag {flags}")).json_lines();
+    let by_default = tag("");
+    assert!(by_default == tag("--precision auto") && by_default == tag("--precision int8"));
+    assert!(by_default != tag("--precision f32"));
+}
+
 mod corpora {
     use super::*;
 
@@ -36,8 +45,10 @@ mod corpora {
         let stated: f64 = row.trim_end_matches('|').rsplit('|').next().unwrap().trim().parse().unwrap();
         let scratch = Scratch::new();
         fs::copy(dev, scratch.path("dev.jsonl.gz")).unwrap();
-        let f1 = 100.0 * scratch.f1("dev.jsonl.gz");
+        let f1 = 100.0 * scratch.f1("dev.jsonl.gz --precision f32");
         // Another instruction set may turn a near tie.
         assert!((f1 - stated).abs() < 0.05, "F1 is {f1}, and the card says {stated}");
+        let by_default = 100.0 * scratch.f1("dev.jsonl.gz");
+        assert!(by_default >= f1 - 0.1, "F1 is {by_default} by default, and {f1} in f32");
     }
 }

@@ -70,9 +70,10 @@ fn bench_reports_its_three_measurements() {
         assert!((words - 325.0).abs() < 1e-6);
         let linear = speed["kernels"].as_array().unwrap().iter().find(|kernel| kernel["kernel"] == "linear").unwrap();
         let number = |value: &serde_json::Value| value.as_f64().unwrap();
-        let gflops = number(&linear["flops"]) / number(&linear["seconds"]) / 1e9;
+        let at_peak = |work: &str, peak: &str| number(&linear[work]) / number(&report["peak"][peak]) / 1e9;
+        let least = at_peak("flops", "gflops") + at_peak("half_operations", "half_gops");
         let share = number(&linear["share_of_peak_arithmetic"]);
-        assert!(share > 0.0 && (share * number(&report["peak"]["gflops"]) / gflops - 1.0).abs() < 1e-9);
+        assert!(share > 0.0 && (share * number(&linear["seconds"]) / least - 1.0).abs() < 1e-9);
         assert!(number(&linear["share_of_peak_bandwidth"]) > 0.0);
     }
     assert!(cfg!(not(target_os = "linux")) || report["peak_memory_bytes"].as_u64().unwrap() > 1 << 20);
