@@ -46,11 +46,11 @@ def hardware_flags(options: argparse.Namespace) -> list[str]:
 
 
 @cache
-def device_name(options: argparse.Namespace) -> str:
+def device_name(binary: Path, *hardware: str) -> str:
     """Hours of training should not rest on a wrong kernel, so the device is checked as well."""
-    checked = subprocess.run([options.binary, "check", "--json", *hardware_flags(options)], stdout=subprocess.PIPE)
+    checked = subprocess.run([binary, "check", "--json", *hardware], stdout=subprocess.PIPE)
     if checked.returncode:
-        sys.exit(f"error: `spanwise check --device {options.device}` failed")
+        sys.exit(f"error: `spanwise check {shlex.join(hardware)}` failed")
     return str(json.loads(checked.stdout)["device"])
 
 
@@ -68,7 +68,7 @@ class Sittings:
                 "uncommitted_changes": bool(git("status", "--porcelain", "--untracked-files=no")),
                 "binary": fingerprint(options.binary),
                 "machine": f"{processor()}, {cores()} cores, {platform.system()}",
-                "device": device_name(options),
+                "device": device_name(options.binary, *hardware_flags(options)),
                 "threads": options.threads,
             }
         )
