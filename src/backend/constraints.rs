@@ -33,7 +33,7 @@ impl Constraints {
             .map(|next| (0..labels).filter(|&previous| allowed(some(previous), some(next))).collect())
             .collect();
         let mut order: Vec<usize> = (0..labels).collect();
-        order.sort_by_key(|&label| &predecessors[label]);
+        order.sort_unstable_by_key(|&label| (&predecessors[label], label));
         let mut places = vec![0; labels];
         order.iter().enumerate().for_each(|(place, &label)| places[label] = place);
 

@@ -65,14 +65,18 @@ impl Timings {
         let start = self.recording.load(Relaxed).then(Instant::now);
         run();
         if let Some(start) = start {
-            let seconds = start.elapsed().as_secs_f64();
-            let mut kernels = self.kernels.lock().unwrap_or_else(PoisonError::into_inner);
-            let total =
-                kernels.entry(kernel).or_insert(KernelTime { kernel, calls: 0, seconds: 0.0, work: Work::default() });
-            total.calls += 1;
-            total.seconds += seconds;
-            total.work = total.work + work;
+            self.record(kernel, work, start.elapsed().as_secs_f64());
         }
+    }
+
+    #[inline(never)]
+    fn record(&self, kernel: &'static str, work: Work, seconds: f64) {
+        let mut kernels = self.kernels.lock().unwrap_or_else(PoisonError::into_inner);
+        let total =
+            kernels.entry(kernel).or_insert(KernelTime { kernel, calls: 0, seconds: 0.0, work: Work::default() });
+        total.calls += 1;
+        total.seconds += seconds;
+        total.work = total.work + work;
     }
 
     pub fn start(&self) {

@@ -54,6 +54,6 @@ pub fn in_parallel(count: usize, threads: usize, hash: impl Fn(usize) -> Hasher 
         hashed.extend(others.into_iter().flat_map(|other| other.join().expect("hashing does not panic")));
         hashed
     });
-    hashed.sort_by_key(|(index, _)| *index);
+    hashed.sort_unstable_by_key(|(index, _)| *index);
     hashed.into_iter().map(|(_, hasher)| hasher).collect()
 }

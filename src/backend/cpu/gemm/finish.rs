@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::backend::cpu::Cpu;
-use crate::backend::cpu::simd::{Vector, for_lanes, math};
+use crate::backend::cpu::simd::{Isa, Vector, for_lanes, math, with_simd};
 use crate::backend::cpu::view::{View, ViewMut, fetch};
 use crate::backend::{Epilogue, Write};
 
@@ -48,10 +48,23 @@ impl<'a> Finish<'a> {
     }
 
     #[inline(always)]
-    pub fn apply<V: Vector>(self, mut out: ViewMut) {
-        if self.bias.is_none() && self.residual.is_none() {
-            return;
+    pub fn apply(self, isa: Isa, out: ViewMut) {
+        /// One copy serves every format's matmul.
+        #[inline(never)]
+        fn shared(finish: &Finish, isa: Isa, out: ViewMut) {
+            with_simd!(isa, apply(finish, out));
         }
+        #[inline(always)]
+        fn apply<V: Vector>(finish: &Finish, out: ViewMut) {
+            finish.apply_with::<V>(out);
+        }
+        if self.bias.is_some() || self.residual.is_some() {
+            shared(&self, isa, out);
+        }
+    }
+
+    #[inline(always)]
+    fn apply_with<V: Vector>(self, mut out: ViewMut) {
         let bias = self.bias.map(|bias| bias.row(0));
         for index in 0..out.rows() {
             let row = out.row(index);

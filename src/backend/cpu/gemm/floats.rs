@@ -10,7 +10,7 @@ use super::{FEW_ROWS, Finish, Operand, Packed, Panels, Right, Store, TILE_ROWS, 
 use crate::backend::Write;
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::arena::Block;
-use crate::backend::cpu::simd::{Vector, with_simd};
+use crate::backend::cpu::simd::{Isa, Vector, with_simd};
 use crate::backend::cpu::view::{View, ViewMut, chunks, fetch};
 
 /// The deepest block of `k`.
@@ -70,10 +70,10 @@ impl Cpu {
 
     fn run_pass(&self, pass: &Pass, out: ViewMut) {
         match (pass.left, pass.right.panels) {
-            (Left::Rows(_), Panels::F32) => with_simd!(self.isa, run_pass::<Rows>(pass, out)),
-            (Left::Rows(_), Panels::Bf16) => with_simd!(self.isa, run_pass::<Bf16Rows>(pass, out)),
-            (Left::Rows(_), Panels::F16) => with_simd!(self.isa, run_pass::<F16Rows>(pass, out)),
-            (Left::Strips(_), Panels::F32) => with_simd!(self.isa, run_pass::<Strips>(pass, out)),
+            (Left::Rows(_), Panels::F32) => with_simd!(self.isa, run_pass::<Rows>(self.isa, pass, out)),
+            (Left::Rows(_), Panels::Bf16) => with_simd!(self.isa, run_pass::<Bf16Rows>(self.isa, pass, out)),
+            (Left::Rows(_), Panels::F16) => with_simd!(self.isa, run_pass::<F16Rows>(self.isa, pass, out)),
+            (Left::Strips(_), Panels::F32) => with_simd!(self.isa, run_pass::<Strips>(self.isa, pass, out)),
             _ => unreachable!("only a model's own weights are cast, and they meet plain rows"),
         }
     }
@@ -117,7 +117,7 @@ fn gather_strips<V: Vector>(source: View, gathered: &mut [f32]) {
 }
 
 #[inline(always)]
-fn run_pass<V: Vector, R: Reading>(pass: &Pass, mut out: ViewMut) {
+fn run_pass<V: Vector, R: Reading>(isa: Isa, pass: &Pass, mut out: ViewMut) {
     let Pass { left, right, first_col, ref ks, resume, finish } = *pass;
     let (width, words, depth) = (2 * V::LANES, R::REGISTERS * V::LANES, ks.len());
     assert!(right.width == width && first_col.is_multiple_of(width) && first_col + out.cols() <= right.cols);
@@ -152,7 +152,7 @@ fn run_pass<V: Vector, R: Reading>(pass: &Pass, mut out: ViewMut) {
             }
             // SAFETY: the left side was cut to these rows and `ks`, and the assertions above keep to the panels.
             unsafe { multiply_strip::<V, R>(strip, out.part(rows.clone(), cols.clone())) };
-            finish.apply::<V>(out.part(rows, cols.clone()));
+            finish.apply(isa, out.part(rows, cols.clone()));
         }
     }
 }

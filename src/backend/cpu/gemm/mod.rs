@@ -163,7 +163,7 @@ impl Cpu {
         for ks in chunks(depth, depth.div_ceil(depth.div_ceil(MIXED_DEPTH))) {
             let store = Store::plain(if ks.start == 0 { write } else { Write::Add });
             let source = Source::Floats(Operand::Plain(right.row_range(ks.clone())));
-            let right = self.pack_halves(format, (source, 1), true, |len| self.arena.take(len));
+            let right = self.pack_halves(format, (source, 1), true, &|len| self.arena.take(len));
             let left = Left::Floats(Operand::Transposed(left.row_range(ks)));
             self.share_out(store, left, Right::Packed(&right), Output::Floats(out.reborrow()));
         }

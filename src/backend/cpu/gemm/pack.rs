@@ -146,7 +146,7 @@ impl Cpu {
     /// `pack`, in the 16 bits of mixed precision if this back end has them. The depth is `taps` runs of inputs.
     pub fn pack_mixed(&self, matrix: Operand, taps: usize) -> Packed {
         match self.mixed_for(matrix.size().0 / taps, matrix.size().1) {
-            Some(format) => self.pack_halves(format, (Source::Floats(matrix), taps), true, |len| self.arena.take(len)),
+            Some(format) => self.pack_halves(format, (Source::Floats(matrix), taps), true, &|len| self.arena.take(len)),
             None => self.pack(matrix),
         }
     }
@@ -154,7 +154,7 @@ impl Cpu {
     /// Packs on this thread, in 16 bits or else as `f32`.
     pub fn pack_here_as(&self, format: Option<Narrow>, matrix: Operand) -> Packed {
         let source = Source::Floats(matrix);
-        let narrow = |format| self.pack_halves(format, (source, 1), false, |len| self.arena.take(len));
+        let narrow = |format| self.pack_halves(format, (source, 1), false, &|len| self.arena.take(len));
         format.map_or_else(|| self.pack_here(source), narrow)
     }
 

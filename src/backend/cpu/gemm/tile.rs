@@ -81,10 +81,25 @@ pub struct Strip {
 /// `strip.left` must hold `out.rows()` rows, and `strip.right` whole panels for `out.cols()` columns, to `strip.depth`.
 #[inline(always)]
 pub unsafe fn multiply_strip<V: Vector, R: Reading>(strip: Strip, out: ViewMut) {
-    // Few rows take several panels at once, to keep enough independent sums in flight.
+    if V::SHORT_TILES {
+        for (rows, out) in out.row_chunks(if R::REGISTERS == 2 { 2 } else { 1 }) {
+            let strip = Strip { left: strip.left.wrapping_add(rows.start * strip.row_stride), ..strip };
+            // SAFETY: the caller's contract, and each branch's `ROWS` is its output's.
+            unsafe {
+                if R::REGISTERS == 2 && rows.len() == 2 {
+                    across::<V, R, 2, 2>(strip, out)
+                } else {
+                    across::<V, R, 1, 1>(strip, out)
+                }
+            }
+        }
+        return;
+    }
+    // Few rows take several panels at once, to keep enough independent sums in flight. Weights that are widened as they
+    // are read are rare, and get fewer shapes.
     // SAFETY: the caller's contract, and each arm's `ROWS` is the output's.
     unsafe {
-        match (out.rows(), V::REGISTERS >= 32) {
+        match (out.rows(), V::REGISTERS >= 32 && R::REGISTERS == 2) {
             (1, _) => across::<V, R, 1, 4>(strip, out),
             (2, _) => across::<V, R, 2, 2>(strip, out),
             (3, true) => across::<V, R, 3, 2>(strip, out),
@@ -118,21 +133,35 @@ unsafe fn across<V: Vector, R: Reading, const ROWS: usize, const PANELS: usize>(
         } else {
             // A last, partial panel goes through a whole tile of its own.
             let mut edge = (remaining < width).then_some([[0.0; 2 * MAX_LANES]; ROWS]);
-            for (index, row) in edge.iter_mut().flatten().enumerate().filter(|_| strip.resume) {
-                row[..remaining].copy_from_slice(&out.row(index)[done..]);
+            if let Some(edge) = edge.as_mut().filter(|_| strip.resume) {
+                copy_to_edge(&mut out, done, edge);
             }
             let (target, stride) =
                 edge.as_mut().map_or((target, stride), |edge| (edge.as_mut_ptr().cast(), 2 * MAX_LANES));
             // SAFETY: every panel is whole, and the target holds a whole tile.
             unsafe { tile::<V, R, ROWS, 1>(strip, target, stride) };
-            for (index, row) in edge.iter().flatten().enumerate() {
-                out.row(index)[done..].copy_from_slice(&row[..remaining]);
+            if let Some(edge) = &edge {
+                copy_from_edge(edge, &mut out, done);
             }
         }
         done += panels * width;
         strip.right = strip.right.wrapping_add(panels * strip.panel_stride);
         strip.ahead = strip.ahead.wrapping_add(panels * strip.panel_stride);
     }
+}
+
+// These two are shared by all shapes of tile, which keeps a small program small.
+#[inline(never)]
+fn copy_to_edge(out: &mut ViewMut, first_col: usize, edge: &mut [[f32; 2 * MAX_LANES]]) {
+    for (index, row) in edge.iter_mut().enumerate() {
+        row[..out.cols() - first_col].copy_from_slice(&out.row(index)[first_col..]);
+    }
+}
+
+#[inline(never)]
+fn copy_from_edge(edge: &[[f32; 2 * MAX_LANES]], out: &mut ViewMut, first_col: usize) {
+    let count = out.cols() - first_col;
+    edge.iter().enumerate().for_each(|(index, row)| out.row(index)[first_col..].copy_from_slice(&row[..count]));
 }
 
 /// # Safety

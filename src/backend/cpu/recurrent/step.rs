@@ -94,9 +94,14 @@ impl<'a> Stepper<'a> {
         cpu.pool.for_each([attending].into_iter().chain(others), |(first_col, mut out, attention)| {
             cpu.multiply_columns_here(state, &self.weight, first_col, out.reborrow());
             if let Some((memory, weights, mixed)) = attention {
-                with_simd!(cpu.isa, attend(memory, &out.row(0)[3 * d - first_col..], weights, mixed));
+                self.attend(memory, &out.row(0)[3 * d - first_col..], weights, mixed);
             }
         });
+    }
+
+    #[inline(never)]
+    fn attend(&self, memory: &mut Memory, query: &[f32], weights: &mut [f32], mixed: &mut [f32]) {
+        with_simd!(self.cpu.isa, attend(memory, query, weights, mixed));
     }
 
     /// Advances one state, after its product. Returns it, and what attention mixed beyond the gates.
@@ -120,7 +125,7 @@ fn advance<V: Vector>(stepper: &Stepper, space: &mut Workspace, step: Step) {
     let (product, query) =
         space.products[step.slot * stepper.product_cols()..][..stepper.product_cols()].split_at(3 * d);
     if let Some(memory) = step.memory {
-        attend::<V>(memory, query, &mut space.weights, &mut space.mixed);
+        stepper.attend(memory, query, &mut space.weights, &mut space.mixed);
     }
     let saved = match step.saved {
         Some((len, saved)) if stepper.attention.is_some() => {

@@ -26,6 +26,8 @@ pub const MAX_LANES: usize = 16;
 pub trait Vector: Copy {
     const LANES: usize;
     const REGISTERS: usize;
+    /// Whether tiles have at most two rows. Taller ones gain little in plain code, and take much of a small program.
+    const SHORT_TILES: bool = false;
     /// The side of the square that `transpose` takes.
     const SQUARE: usize = 4;
 

@@ -19,6 +19,7 @@ macro_rules! lanewise {
 impl<const N: usize> Vector for Portable<N> {
     const LANES: usize = N;
     const REGISTERS: usize = if N > 4 { 32 } else { 16 };
+    const SHORT_TILES: bool = N <= 4;
 
     #[inline(always)]
     fn splat(value: f32) -> Self {
@@ -35,6 +36,17 @@ impl<const N: usize> Vector for Portable<N> {
     unsafe fn write(self, target: *mut f32) {
         // SAFETY: as in `read`.
         unsafe { target.cast::<[f32; N]>().write(self.0) }
+    }
+
+    // Every loop has a tail, and a call is smaller than these copies.
+    #[inline(never)]
+    fn load_partial(values: &[f32]) -> Self {
+        Self(from_fn(|lane| values.get(lane).copied().unwrap_or(0.0)))
+    }
+
+    #[inline(never)]
+    fn store_partial(self, values: &mut [f32]) {
+        values.copy_from_slice(&self.0[..values.len()]);
     }
 
     lanewise! { i:

@@ -18,7 +18,7 @@ use tile::{Strip, UNROLL, multiply_strip};
 use super::{FEW_ROWS, Operand, Packed, Panels, Right, Store, ahead, strips};
 use crate::backend::Write;
 use crate::backend::cpu::Cpu;
-use crate::backend::cpu::simd::{Dots, MAX_LANES, Narrow, Vector, with_dots};
+use crate::backend::cpu::simd::{Dots, Isa, MAX_LANES, Narrow, Vector, with_dots};
 use crate::backend::cpu::view::{View, ViewMut, chunks, fetch};
 
 /// Words in a block of panels, which stays in L2 while the rows pass over it.
@@ -92,7 +92,7 @@ impl Cpu {
         let panels = (PANELS_WORDS / x.coding.panel_words(x.cols)).max(1).next_multiple_of(2);
         for cols in chunks(out.cols(), panels * width) {
             let block = source.part(0..x.cols, store.first_col + cols.start..store.first_col + cols.end);
-            let right = self.pack_halves(format, (block, 1), false, |len| self.arena.take(len));
+            let right = self.pack_halves(format, (block, 1), false, &|len| self.arena.take(len));
             let store = Store { first_col: 0, finish: store.finish.part(0..x.rows(), cols.clone()), ..store };
             self.run_windows(store, x, 1, &right, out.part(0..x.rows(), cols));
         }
@@ -101,7 +101,7 @@ impl Cpu {
     /// Multiplies every run of `taps` consecutive rows of `x`, taken as one row.
     fn run_windows(&self, store: Store, x: CodedRows, taps: usize, right: &Packed, out: ViewMut) {
         assert_eq!((x.rows(), right.depth), (out.rows() + taps - 1, x.coding.depth(x.cols, taps)));
-        with_dots!(self.isa, x.format(), run_pass(store, x, right, out));
+        with_dots!(self.isa, x.format(), run_pass(self.isa, store, x, right, out));
     }
 
     /// `out = windows · right` on this thread, where a window is `taps` consecutive rows of the dense `x`.
@@ -122,7 +122,7 @@ impl Cpu {
 }
 
 #[inline(always)]
-fn run_pass<D: Dots>(store: Store, x: CodedRows, right: &Packed, mut out: ViewMut) {
+fn run_pass<D: Dots>(isa: Isa, store: Store, x: CodedRows, right: &Packed, mut out: ViewMut) {
     let (coded, coding) = (x.blocks, coding::<D>());
     assert!(x.coding == coding && coded.rows() == x.cols.div_ceil(coding.block_len));
     let (width, steps, panel_stride) = (coding.width, coding.steps(right.depth), coding.panel_words(right.depth));
@@ -153,7 +153,7 @@ fn run_pass<D: Dots>(store: Store, x: CodedRows, right: &Packed, mut out: ViewMu
             }
             // SAFETY: the assertions here and in `run_windows` keep to the coded rows and the panels.
             unsafe { multiply_strip::<D>(strip, store.write, out.part(rows.clone(), cols.clone())) };
-            finish.apply::<D::Floats>(out.part(rows, cols.clone()));
+            finish.apply(isa, out.part(rows, cols.clone()));
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{Ordering, compiler_fence};
 use super::{block_len, block_words};
 use crate::backend::Write;
 use crate::backend::cpu::gemm::TILE_ROWS;
-use crate::backend::cpu::simd::{Dots, Lanes, Narrow, Vector};
+use crate::backend::cpu::simd::{Dots, Lanes, MAX_LANES, Narrow, Vector};
 use crate::backend::cpu::view::ViewMut;
 
 /// Steps in one turn of the inner loop.
@@ -45,6 +45,20 @@ pub const fn panels<D: Dots>(rows: usize) -> usize {
 /// `strip.left` must hold `out.rows()` rows, and `strip.right` whole panels for `out.cols()` columns, to `strip.steps`.
 #[inline(always)]
 pub unsafe fn multiply_strip<D: Dots>(strip: Strip, write: Write, out: ViewMut) {
+    if D::Floats::SHORT_TILES {
+        for (rows, out) in out.row_chunks(2) {
+            let strip = Strip { left: strip.left.wrapping_add(rows.start * block_words::<D>()), ..strip };
+            // SAFETY: the caller's contract, and each branch's `ROWS` is its output's.
+            unsafe {
+                if rows.len() == 2 {
+                    across::<D, 2, 1>(strip, write, out)
+                } else {
+                    across::<D, 1, 1>(strip, write, out)
+                }
+            }
+        }
+        return;
+    }
     // SAFETY: the caller's contract, and each arm's `ROWS` is the output's.
     unsafe {
         match (out.rows(), panels::<D>(TILE_ROWS) == 2) {
@@ -146,23 +160,30 @@ unsafe fn tile<D: Dots, const ROWS: usize, const PANELS: usize>(strip: Strip, wr
         }
         if out.cols() == 2 * PANELS * lanes {
             let (target, stride) = (out.as_mut_ptr(), out.view().stride());
+            // Adding zeros spares a second copy of these loops.
+            static ZEROS: [f32; 8 * MAX_LANES] = [0.0; 8 * MAX_LANES];
+            let (before, before_stride) =
+                if write == Write::Add { (target.cast_const(), stride) } else { (ZEROS.as_ptr(), 0) };
             for index in 0..2 * PANELS {
                 let scales = D::Floats::read(right.add(index / 2 * panel_stride + index % 2 * lanes));
                 for row in 0..ROWS {
-                    let target = target.add(row * stride + index * lanes);
-                    let before = if write == Write::Add { D::Floats::read(target) } else { D::Floats::splat(0.0) };
-                    totals[row][index / 2][index % 2].mul_add(scales, before).write(target);
+                    let before = D::Floats::read(before.add(row * before_stride + index * lanes));
+                    totals[row][index / 2][index % 2]
+                        .mul_add(scales, before)
+                        .write(target.add(row * stride + index * lanes));
                 }
             }
             return;
         }
-        for index in 0..out.cols().div_ceil(lanes) {
-            let scales = D::Floats::read(right.add(index / 2 * panel_stride + index % 2 * lanes));
-            let at = Lanes { start: index * lanes, count: lanes.min(out.cols() - index * lanes) };
-            for row in 0..ROWS {
-                let target = out.row(row);
+        // A ragged end is rare, so its loops are kept from being unrolled.
+        let totals = *totals;
+        for (row, totals) in black_box(totals.as_slice()).iter().enumerate() {
+            let target = out.row(row);
+            for (index, start) in (0..black_box(target.len())).step_by(lanes).enumerate() {
+                let scales = D::Floats::read(right.add(index / 2 * panel_stride + index % 2 * lanes));
+                let at = Lanes { start, count: lanes.min(target.len() - start) };
                 let before = if write == Write::Add { at.load(target) } else { D::Floats::splat(0.0) };
-                at.store(target, totals[row][index / 2][index % 2].mul_add(scales, before));
+                at.store(target, totals[index / 2][index % 2].mul_add(scales, before));
             }
         }
     }

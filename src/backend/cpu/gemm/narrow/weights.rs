@@ -15,7 +15,7 @@ impl Coding {
         (taps - 1) * inputs.next_multiple_of(self.run_len) + inputs
     }
 
-    fn packed(self, depth: usize, cols: usize, alloc: impl FnOnce(usize) -> Block) -> Packed {
+    fn packed(self, depth: usize, cols: usize, alloc: &dyn Fn(usize) -> Block) -> Packed {
         let data = alloc(cols.div_ceil(self.width) * self.panel_words(depth));
         Packed { data, panels: Panels::Narrow(self.format), depth, cols, width: self.width }
     }
@@ -28,7 +28,7 @@ impl Cpu {
         format: Narrow,
         (source, taps): (Source, usize),
         is_shared: bool,
-        alloc: impl FnOnce(usize) -> Block,
+        alloc: &dyn Fn(usize) -> Block,
     ) -> Packed {
         let ((rows, cols), coding) = (source.size(), self.coding(format));
         let mut packed = coding.packed(coding.depth(rows / taps, taps), cols, alloc);
@@ -53,7 +53,7 @@ impl Cpu {
         &self,
         weight: Mat<Self>,
         taps: usize,
-        alloc: impl FnOnce(usize) -> Block,
+        alloc: &dyn Fn(usize) -> Block,
     ) -> Packed {
         let (coding, inputs) = (self.coding(Narrow::Int8), weight.cols() / taps);
         let mut packed = coding.packed(coding.depth(inputs, taps), weight.rows(), alloc);
