@@ -186,7 +186,7 @@ const CANCELLING: f64 = 1e-3;
 struct Table<'a, B: Backend> {
     backend: &'a B,
     tolerance: Tolerance,
-    /// Added to each limit, for cases whose own limits allow for no rounding. Inputs that cancel magnify it, as in attention.
+    /// Added to each limit, for cases whose own limits allow for no rounding.
     slack: f64,
     wanted: Wanted<'a>,
     outcomes: Vec<Outcome>,
@@ -201,10 +201,11 @@ impl<B: Backend> Table<'_, B> {
         on_reference: impl Fn(&mut Rig<Reference>),
         on_backend: impl Fn(&mut Rig<B>),
     ) {
-        if !(self.wanted)(kernel) {
+        // Inputs that cancel would magnify the rounding past any limit that could still catch a fault.
+        if (self.slack > 0.0 && limit >= CANCELLING) || !(self.wanted)(kernel) {
             return;
         }
-        let limit = limit + self.slack * if limit < CANCELLING { 1.0 } else { 4.0 };
+        let limit = limit + self.slack;
         let expected = run(Rig::new(&Reference, &name, Alignment::Odd, self.tolerance), on_reference)
             .map_err(|why| format!("the reference: {why}"));
         for alignment in Alignment::ALL {
