@@ -85,8 +85,7 @@ class Bench(Contestant):
         done = run(self.options.binary, "bench", *self.arguments, *flags, *on_cpu(self.options, self.precision))
         [report], self.peak_bytes = done.records(), max(self.peak_bytes, done.peak_bytes)
         assert (report["documents"], report["words"]) == (len(self.sentences), self.words), "spanwise read other words"
-        # The report names the precision of tagging, which need not be that of training.
-        speed, self.device = report[self.measure], "" if self.measure == "training" else report["device"]
+        speed, self.device = report[self.measure], report["training_device"] or report["device"]
         if (self.measure, self.precision) == ("throughput", "f32") and report.get("peak") and speed.get("gflops"):
             self.shares_of_peak.append(speed["gflops"] / report["peak"]["gflops"])
         return self.words / float(speed["words_per_second"])

@@ -17,11 +17,11 @@ pub enum Precision {
     F32,
     /// bfloat16: the range of f32, with 8 significant bits.
     Bf16,
-    /// IEEE half precision: 11 significant bits, and values up to 65,504.
+    /// IEEE half precision: 11 significant bits, and values up to 65,504; on a CPU, for tagging only.
     F16,
     /// 16-bit integers with a scale for each block, more exact than bf16; on a CPU only.
     Int16,
-    /// 8-bit integers, for the inputs as well; on a CPU only.
+    /// 8-bit integers, for the inputs as well; for tagging on a CPU only.
     Int8,
 }
 

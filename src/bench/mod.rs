@@ -32,6 +32,8 @@ pub struct Measurements {
     latency: Option<Latency>,
     throughput: Option<Speed>,
     training: Option<Speed>,
+    /// It trains in another format than it tags in, if it cannot train in that one.
+    training_device: Option<String>,
     /// Of the whole process.
     peak_memory_bytes: Option<u64>,
     /// What the CPU's threads can do at best.
@@ -69,6 +71,7 @@ impl Measurements {
             latency: None,
             throughput: None,
             training: None,
+            training_device: None,
             peak_memory_bytes: None,
             peak: None,
         })
@@ -150,11 +153,12 @@ impl Measurements {
     }
 
     fn repeat_steps<B: Training>(
-        &self,
+        &mut self,
         mut learner: Learner<B>,
         examples: &Examples,
         least: Duration,
     ) -> Result<Speed> {
+        self.training_device = Some(learner.model.backend.name());
         let list: Vec<&Example> = examples.list.iter().collect();
         let by_length = goes_by_length::<B>(&learner.settings, &learner.model.config.settings);
         let batches = batches(&list, learner.settings.batch, by_length, Random::new(learner.settings.seed));
@@ -189,6 +193,8 @@ impl Display for Measurements {
             write!(f, "\none at a time: median {median_ms:.2} ms, 99th percentile {p99_ms:.2} ms, {speed}")?;
         }
         self.throughput.iter().try_for_each(|speed| write!(f, "\nbatched: {speed}"))?;
-        self.training.iter().try_for_each(|speed| write!(f, "\ntraining: {speed}"))
+        let elsewhere = self.training_device.as_ref().filter(|device| **device != self.device);
+        let elsewhere = elsewhere.map_or(String::new(), |device| format!(" on {device}"));
+        self.training.iter().try_for_each(|speed| write!(f, "\ntraining{elsewhere}: {speed}"))
     }
 }

@@ -59,7 +59,7 @@ pub fn run(Arguments { kernel, list, time_product, hardware, report }: Arguments
         !list && (kernel.is_empty() || kernel.iter().any(|chosen| chosen == name))
     };
     let (device, cases) = match opened {
-        Opened::Cpu(cpu) => (cpu.name(), check_cpu(cpu, precision, &wanted)),
+        Opened::Cpu(cpu) => check_cpu(cpu, precision, &wanted),
         #[cfg(feature = "cuda")]
         Opened::Cuda(cuda) => (cuda.name(), cuda.check(&wanted)),
     };
@@ -76,11 +76,13 @@ pub fn run(Arguments { kernel, list, time_product, hardware, report }: Arguments
 }
 
 /// Under `auto` a model meets the kernels of f32, of 16 bits, and for the embedded model those of int8.
-fn check_cpu(mut cpu: Cpu, asked: Precision, wanted: Wanted) -> Vec<Outcome> {
+fn check_cpu(mut cpu: Cpu, asked: Precision, wanted: Wanted) -> (String, Vec<Outcome>) {
     let mut precisions =
         if asked == Precision::Auto { vec![Precision::F32, cpu.precision(), Precision::Int8] } else { vec![asked] };
     precisions.dedup();
-    let mut outcomes = Vec::new();
+    let all = Vec::from_iter(precisions.iter().map(Precision::to_string)).join(", ");
+    let (name, mut outcomes) =
+        (cpu.name().replacen(&format!(", {},", cpu.precision()), &format!(", {all},"), 1), Vec::new());
     for precision in precisions {
         cpu = cpu.in_precision(precision);
         let cases = match precision {
@@ -89,7 +91,7 @@ fn check_cpu(mut cpu: Cpu, asked: Precision, wanted: Wanted) -> Vec<Outcome> {
         };
         outcomes.extend(cases.into_iter().map(|case| Outcome { case: format!("{}, {precision}", case.case), ..case }));
     }
-    outcomes
+    (name, outcomes)
 }
 
 impl Display for Names {

@@ -97,8 +97,13 @@ impl Cpu {
         if self.can_train() {
             return Ok(());
         }
-        Err(Error::new(format!("this CPU cannot train in {}", self.precision))
-            .help("leave out --precision, and it trains in the fastest format that it has")
+        let cause = match self.precision {
+            Precision::Int8 => "int8 is for tagging only",
+            Precision::F16 => "only a GPU trains in f16",
+            _ => "this CPU has no bf16 instructions to train with",
+        };
+        Err(Error::new(cause)
+            .help("leave out --precision, and it trains in the fastest format that the CPU has")
             .or_kind(ErrorKind::Device))
     }
 

@@ -16,8 +16,12 @@ impl Backend for Cpu {
 
     fn name(&self) -> String {
         let threads = self.pool.threads();
-        let precision = if self.precision == Precision::F32 { String::new() } else { format!(", {}", self.precision) };
-        format!("cpu ({}{precision}, {threads} thread{})", self.isa.name(), if threads == 1 { "" } else { "s" })
+        format!(
+            "cpu ({}, {}, {threads} thread{})",
+            self.isa.name(),
+            self.precision,
+            if threads == 1 { "" } else { "s" }
+        )
     }
 
     fn timings(&self) -> Option<&Timings> {
