@@ -53,9 +53,8 @@ fn the_ordinal_chooses_among_the_cards() {
 #[test]
 #[ignore = "needs NVIDIA's tools; see docs/gpu-testing.md"]
 fn a_t4_refuses_bf16() {
-    let as_t4: fn(&mut Command) -> &mut Command =
-        |command| command.env("SPANWISE_STANDIN_CARD", "75").args(["--precision", "bf16"]);
-    assert_unfit(StandIn::get(), as_t4, "Stand-in GPU 0 does not compute in bf16");
+    let mut on_a_t4 = tag_a_phrase_in("bf16", StandIn::get(), &[("CARD", "75")], "cuda");
+    assert_fails(&mut on_a_t4, 1, "Stand-in GPU 0 does not compute in bf16");
 }
 
 #[test]
