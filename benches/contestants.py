@@ -111,11 +111,11 @@ class Worker(Contestant):
     def ask(self, request: object) -> Any:
         assert self.process.stdin and self.process.stdout
         self.process.send_signal(signal.SIGCONT)
-        pickle.dump(request, self.process.stdin)
-        self.process.stdin.flush()
         try:
+            pickle.dump(request, self.process.stdin)
+            self.process.stdin.flush()
             reply = pickle.load(self.process.stdout)
-        except EOFError:
+        except (BrokenPipeError, EOFError):
             sys.exit("a peer failed")
         self.process.send_signal(signal.SIGSTOP)
         return reply

@@ -45,7 +45,7 @@ class Web(unittest.TestCase):
 
     def test_int8_rounds_its_own_way_to_nearly_the_same(self) -> None:
         found = self.page.evaluate(TAG, [TEXTS[-2:], None, {"precision": "int8"}])
-        assert_same(found, tagged("--offsets=utf16")[-2:], 0.05)
+        assert_same(found, tagged("--offsets=utf16", "--precision=f32")[-2:], 0.05)
 
     def test_so_it_does_with_every_kind_of_layer(self) -> None:
         for name in ["attn-seq2biseq", "byte-ner", "spans", "word-crf", "word-nn"]:
