@@ -4,7 +4,7 @@ bochs=$work/bochs
 
 # Bochs has bf16 from 2.8 on, which is Debian 13's. Its packages are unpacked, not installed, so any Debian will do.
 install_bochs() {
-    [[ -d $bochs/root/boot ]] && return
+    [[ -f $bochs/unpacked ]] && return
     mkdir -p "$bochs"/{lists,archives}/partial
     local mirror
     mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep -m 1 -v security)
@@ -17,6 +17,7 @@ install_bochs() {
     for package in "$bochs"/archives/*.deb; do
         dpkg-deb --fsys-tarfile "$package" | tar -x -C "$bochs" --one-top-level=root --exclude='*/modules/[0-9]*'
     done
+    touch "$bochs/unpacked"
 }
 
 # under_bochs BINARY: runs the shell script on standard input with that binary as `spanwise`, and fails if it does.

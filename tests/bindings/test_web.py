@@ -39,13 +39,14 @@ class Web(unittest.TestCase):
         self.assertEqual(self.page.locator("li").all_text_contents(), ["IL-4 promoter: DNA", "IL-4: protein"])
 
     def test_it_gives_the_command_lines_entities_in_utf16_units(self) -> None:
-        for precision in ["f32", "bf16", "f16"]:
+        for precision in ["f32", "f16", "int16"]:
             found = self.page.evaluate(TAG, [TEXTS, None, {"precision": precision}])
             assert_same(found, tagged("--offsets=utf16", f"--precision={precision}"), 1e-3)
 
-    def test_int8_rounds_its_own_way_to_nearly_the_same(self) -> None:
-        found = self.page.evaluate(TAG, [TEXTS[-2:], None, {"precision": "int8"}])
-        assert_same(found, tagged("--offsets=utf16", "--precision=f32")[-2:], 0.05)
+    def test_the_coarser_formats_round_their_own_way_to_nearly_the_same(self) -> None:
+        for precision in ["auto", "bf16", "int8"]:
+            found = self.page.evaluate(TAG, [TEXTS[-2:], None, {"precision": precision}])
+            assert_same(found, tagged("--offsets=utf16", "--precision=f32")[-2:], 0.05)
 
     def test_so_it_does_with_every_kind_of_layer(self) -> None:
         for name in ["attn-seq2biseq", "byte-ner", "spans", "word-crf", "word-nn"]:
