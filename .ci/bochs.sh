@@ -5,7 +5,7 @@ bochs=$work/bochs
 # Bochs has bf16 from 2.8 on, which is Debian 13's. Its packages are unpacked, not installed, so any Debian will do.
 install_bochs() {
     [[ -f $bochs/unpacked ]] && return
-    mkdir -p "$bochs"/{lists,archives}/partial
+    mkdir -p "$bochs"/{lists/partial,archives/partial,root}
     local mirror
     mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep -m 1 -v security)
     echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" >"$bochs/sources.list"
@@ -15,7 +15,7 @@ install_bochs() {
     show "${apt[@]}" install --download-only --no-install-recommends bochs bochs-term bochsbios vgabios busybox-static \
         isolinux syslinux-common genisoimage linux-image-cloud-amd64
     for package in "$bochs"/archives/*.deb; do
-        dpkg-deb --fsys-tarfile "$package" | tar -x -C "$bochs" --one-top-level=root --exclude='*/modules/[0-9]*'
+        dpkg-deb --fsys-tarfile "$package" | tar -x -C "$bochs/root" --exclude='*/modules/[0-9]*'
     done
     touch "$bochs/unpacked"
 }
