@@ -64,6 +64,8 @@ mod render;
 mod scoring;
 #[cfg(feature = "serve")]
 mod server;
+#[cfg(feature = "cli")]
+mod shortlist;
 mod text;
 #[cfg(feature = "train")]
 mod train;

@@ -102,11 +102,24 @@ pub fn run(arguments: Arguments) -> Result<()> {
     types.check("the corpus or the system")?;
     let scores = systems.into_iter().map(|(system, score)| system.finish(&score, &answers).map(|()| score));
     let scores = scores.collect::<Result<Vec<_>>>()?;
+    warn_of_stray_types(&scores[0]);
     if let Some(page) = page {
         with_output(arguments.errors.as_deref(), |out| Ok(write!(out, "{page}")?))?;
     }
     let resampling = Resampling { samples: arguments.samples, seed: arguments.seed };
     report.print(&Scores::new(&scores[0], scores.get(1), resampling))
+}
+
+fn warn_of_stray_types(score: &Score) {
+    let ((stray, f1), gold) = (score.stray_types(), Vec::from_iter(score.gold_types().map(String::as_str)));
+    if !stray.is_empty() && !gold.is_empty() {
+        log::warn!(
+            "the gold file never labels {}, so every prediction of that kind counts as an error; F1 is {:.2} with --types {}",
+            stray.join(", "),
+            100.0 * f1,
+            gold.join(",")
+        );
+    }
 }
 
 /// Where predictions come from.

@@ -8,11 +8,15 @@ tag --text 'Ivacaftor restores CFTR in patients with cystic fibrosis.'
 tag --text 'GATA-3 binds the IL-4 promoter in human T cells.' --model genia
 tag abstracts.txt.gz --output found.jsonl
 tag notes.csv --model dslim/bert-base-NER --format html --output notes.html
+train --train corpus.jsonl --out my-model
 train --preset attn-seq2biseq --train train.jsonl --dev dev.jsonl --out my-model
 train --preset bert --transformer google-bert/bert-base-cased --train train.conll --out my-bert
 train --init my-model --train more.jsonl --out grown
 eval test.jsonl --model my-model
 eval test.conll --predictions found.jsonl --errors errors.html
+suggest abstracts.txt --model my-model --count 50 --format brat --output to-label
+suggest pubmed.xml.gz --model my-model --except corpus.jsonl --format label-studio --output tasks.json
+calibrate my-model --dev dev.jsonl --out calibrated.safetensors
 link corpus.pubtator --output linked.pubtator
 vocabulary mondo.obo --output mondo.bin
 convert brat-folder --format jsonl --output corpus.jsonl

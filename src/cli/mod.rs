@@ -2,6 +2,7 @@
 
 mod attention;
 mod bench;
+mod calibrate;
 mod check;
 mod convert;
 mod corpora;
@@ -21,6 +22,7 @@ mod progress;
 mod quantize;
 #[cfg(feature = "serve")]
 mod serve;
+mod suggest;
 mod tag;
 mod train;
 
@@ -48,6 +50,10 @@ enum Command {
     Train(train::Arguments),
     /// Score a model, or a file of predictions, on exact spans
     Eval(eval::Arguments),
+    /// Choose the documents to label next, and write them with the model's entities
+    Suggest(suggest::Arguments),
+    /// Fit a model's scores to how often it is right on a labelled corpus
+    Calibrate(calibrate::Arguments),
     /// Give concepts to the entities that a corpus already has
     Link(link::Arguments),
     /// Compile vocabularies into one small file that opens at once
@@ -83,6 +89,8 @@ pub fn run() -> ExitCode {
         Command::Tag(arguments) => tag::run(arguments),
         Command::Train(arguments) => train::run(arguments),
         Command::Eval(arguments) => eval::run(arguments),
+        Command::Suggest(arguments) => suggest::run(arguments),
+        Command::Calibrate(arguments) => calibrate::run(arguments),
         Command::Link(arguments) => link::run(arguments),
         Command::Vocabulary(arguments) => link::compile(arguments),
         Command::Convert(arguments) => convert::run(arguments),

@@ -1,6 +1,6 @@
 //! Keeping a command's result from replacing a model.
 
-use std::path::Path;
+use std::path::{Path, PathBuf, is_separator};
 
 use crate::checkpoint::store::first_bytes;
 use crate::checkpoint::{MODEL_FILE, holds_model};
@@ -38,4 +38,12 @@ pub fn is_model(path: &Path) -> bool {
         return true;
     }
     is_safetensors || ((is_part || path.ends_with(MODEL_FILE)) && holds_model(folder))
+}
+
+/// The file that `--out` means: itself, or the model in a folder that exists or whose name ends in a separator.
+pub fn model_file(out: PathBuf) -> Result<PathBuf> {
+    if out.to_string_lossy().ends_with(is_separator) {
+        std::fs::create_dir_all(&out).in_file(&out)?;
+    }
+    Ok(if out.is_dir() { out.join(MODEL_FILE) } else { out })
 }

@@ -1,14 +1,13 @@
 //! `spanwise quantize`.
 
-use std::fs;
-use std::path::{Path, PathBuf, is_separator};
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 
 use super::output::check_output;
-use super::overwrite::{protect_file, protect_model};
+use super::overwrite::{model_file, protect_file, protect_model};
+use crate::checkpoint::Loaded;
 use crate::checkpoint::store::{Storage, TensorFile, read_description};
-use crate::checkpoint::{Loaded, MODEL_FILE};
 use crate::error::{InFile, Result};
 
 #[derive(Args)]
@@ -27,10 +26,7 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { model, out, precision, overwrite }: Arguments) -> Result<()> {
-    if out.to_string_lossy().ends_with(is_separator) {
-        fs::create_dir_all(&out).in_file(&out)?;
-    }
-    let out = if out.is_dir() { out.join(MODEL_FILE) } else { out };
+    let out = model_file(out)?;
     check_output(Some(&out), [&model])?;
     let loaded = Loaded::open(Some(&model))?;
     let may_go = overwrite || is_quantized_copy(&out, &loaded);

@@ -111,7 +111,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
 }
 
 /// A mistyped name should not show only after the files before it have been tagged.
-fn check_input(file: &Path, options: ReadOptions) -> Result<()> {
+pub fn check_input(file: &Path, options: ReadOptions) -> Result<()> {
     match file.metadata() {
         _ if file == Path::new("-") => Ok(()),
         Ok(found) if found.is_dir() => Reader::open(file, options).map(drop),
@@ -123,7 +123,11 @@ fn check_input(file: &Path, options: ReadOptions) -> Result<()> {
 }
 
 /// The texts, and then the documents of each file, which is opened when its turn comes.
-fn documents(texts: Vec<String>, files: Vec<PathBuf>, options: ReadOptions) -> impl Iterator<Item = Result<Document>> {
+pub fn documents(
+    texts: Vec<String>,
+    files: Vec<PathBuf>,
+    options: ReadOptions,
+) -> impl Iterator<Item = Result<Document>> {
     let open = move |path: PathBuf| -> Box<dyn Iterator<Item = Result<Document>> + Send> {
         match Reader::open(&path, options) {
             Ok(reader) => Box::new(reader),

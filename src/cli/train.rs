@@ -19,14 +19,17 @@ use crate::train::{LABELS_FILE, PRESETS, REPLACED_FILE};
 use crate::{Document, Progress, Trainer};
 
 #[derive(Args)]
-#[command(after_long_help = format!("Every setting, with its default:\n\n{}", PRESETS[0].1))]
+#[command(after_long_help = format!("Every setting, as attn-seq2biseq has it:\n\n{}", PRESETS[0].1))]
 pub struct Arguments {
-    /// The kind of model [default: attn-seq2biseq]
+    /// The kind of model [default: auto, which fits the corpus; attn-seq2biseq if you set any part of the model]
     #[arg(long, value_name = "P", ignore_case = true, value_parser = PRESETS.map(|(name, _)| name))]
     preset: Option<String>,
-    /// Go on from this trained model, adding new labels and keeping the old
+    /// Go on from this trained model, with the corpus's types in place of its own
     #[arg(long, value_name = "M", conflicts_with = "transformer")]
     init: Option<PathBuf>,
+    /// Keep the types of --init that the corpus lacks; short for --set train.old_types=fill
+    #[arg(long, requires = "init")]
+    keep_old_types: bool,
     /// The labelled corpus to learn from, in one file or several
     #[arg(long, value_name = "FILE", required_unless_present = "unlabelled", num_args = 1..)]
     train: Vec<PathBuf>,
@@ -42,7 +45,7 @@ pub struct Arguments {
     /// Each corpus labels every type, even one that is common in another corpus and never occurs in it
     #[arg(long, conflicts_with = "partial")]
     complete: bool,
-    /// A labelled corpus on which to choose the best epoch
+    /// A labelled corpus on which to choose the best epoch and calibrate the scores [default: with auto, a part of --train]
     #[arg(long, value_name = "FILE", num_args = 1..)]
     dev: Vec<PathBuf>,
     /// The folder for the model and its checkpoint
@@ -131,7 +134,8 @@ fn read_texts(paths: &[PathBuf], input: &Input) -> Result<Vec<Document>> {
 fn trainer(arguments: &Arguments) -> Result<Trainer> {
     let mut trainer = match (&arguments.init, arguments.preset.as_deref()) {
         (Some(model), preset) => Trainer::init(model, preset)?,
-        (None, preset) => Trainer::new(preset.unwrap_or(PRESETS[0].0))?,
+        (None, Some(preset)) => Trainer::new(preset)?,
+        (None, None) => Trainer::default(),
     };
     trainer = arguments.teacher.iter().fold(trainer, Trainer::teacher);
     if let Some(path) = &arguments.config {
@@ -140,6 +144,7 @@ fn trainer(arguments: &Arguments) -> Result<Trainer> {
     let short_forms = [
         ("transformer.name", arguments.transformer.clone()),
         ("train.epochs", arguments.epochs.map(|epochs| epochs.to_string())),
+        ("train.old_types", arguments.keep_old_types.then(|| "fill".to_owned())),
         ("train.seed", arguments.seed.map(|seed| seed.to_string())),
     ];
     let short_forms = short_forms.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));

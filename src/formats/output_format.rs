@@ -18,6 +18,10 @@ pub enum OutputFormat {
     Jsonl,
     /// Those objects in one array
     Json,
+    /// Label Studio's tasks in one JSON array, with a model's entities as predictions
+    LabelStudio,
+    /// doccano's JSON lines, with offsets in UTF-16 units
+    Doccano,
     /// A row for each mention, with commas between the cells
     Csv,
     /// The same with tabs
@@ -63,7 +67,7 @@ impl OutputFormat {
 
     /// What `--format` calls it.
     pub(crate) fn name(self) -> String {
-        format!("{self:?}").replace("BiocJson", "bioc-json").to_lowercase()
+        format!("{self:?}").replace("BiocJson", "bioc-json").replace("LabelStudio", "label-studio").to_lowercase()
     }
 
     /// The format that the extension of `path` stands for, if it is a known one. It fails if that cannot be written.
@@ -105,6 +109,10 @@ impl OutputFormat {
         let most = [&OF_TEXT[..], &OF_WORDS, &OF_ENTITIES, &OF_LABELLING, &[EntityFields, Fields]].concat();
         let dropped = match self {
             Self::Jsonl | Self::Json => vec![Collection],
+            Self::LabelStudio => {
+                most.into_iter().filter(|loss| !matches!(loss, Fields | Scores | Unlabelled)).collect()
+            }
+            Self::Doccano => most.into_iter().filter(|loss| *loss != Fields).collect(),
             Self::Bioc | Self::BiocJson => vec![Words, Columns, StartMarks],
             Self::Pubtator => {
                 [&OF_WORDS[..], &OF_LABELLING, &[Collection, StartMarks, Discontinuous, Names, Scores, Fields]].concat()

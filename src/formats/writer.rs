@@ -80,7 +80,8 @@ impl<W: Write> Writer<W> {
     pub fn expect_answers(&mut self) {
         self.expected = vec![Loss::Scores, Loss::Names, Loss::Spacing, Loss::Texts, Loss::NoMentions];
         self.expected.extend((self.format == OutputFormat::Text).then_some(Loss::Concepts));
-        if matches!(self.format, OutputFormat::Text | OutputFormat::Html | OutputFormat::Csv | OutputFormat::Tsv) {
+        use OutputFormat::{Csv, Doccano, Html, LabelStudio, Text, Tsv};
+        if matches!(self.format, Text | Html | Csv | Tsv | LabelStudio | Doccano) {
             self.expected.extend([Loss::Sections, Loss::SectionFields, Loss::Words, Loss::Ids, Loss::Collection]);
         }
     }
@@ -109,9 +110,16 @@ impl<W: Write> Writer<W> {
                 json::write(out, document, offsets, losses);
                 out.push(b'\n');
             }
-            OutputFormat::Json => {
+            OutputFormat::Json | OutputFormat::LabelStudio => {
                 out.extend(if number == 1 { b"[\n" } else { b",\n" });
-                json::write(out, document, offsets, losses);
+                match format {
+                    OutputFormat::Json => json::write(out, document, offsets, losses),
+                    _ => json::write_task(out, document, offsets, self.expected.contains(&Loss::Scores), losses),
+                }
+            }
+            OutputFormat::Doccano => {
+                json::write_doccano(out, document, losses);
+                out.push(b'\n');
             }
             OutputFormat::Csv | OutputFormat::Tsv => self.table.write(out, document, number, offsets, losses)?,
             OutputFormat::Conll => self.columns.write(out, document, losses)?,
@@ -145,7 +153,9 @@ impl<W: Write> Writer<W> {
     pub fn finish(mut self) -> Result<Losses> {
         let (mut end, is_empty) = (Vec::new(), self.documents == 0);
         match self.format {
-            OutputFormat::Json => end.extend(if is_empty { "[]\n" } else { "\n]\n" }.bytes()),
+            OutputFormat::Json | OutputFormat::LabelStudio => {
+                end.extend(if is_empty { "[]\n" } else { "\n]\n" }.bytes())
+            }
             OutputFormat::Csv | OutputFormat::Tsv => {
                 self.table.start(&mut end, &Document::default(), &mut self.losses)?
             }

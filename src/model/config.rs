@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::encoders::TransformerConfig;
 use super::language_model::LanguageModelDescription;
 use super::settings::{HeadKind, ModelSettings};
-use super::{Alphabet, BpeUnits, Gazetteer, Lexicon, SparseFeatures};
+use super::{Alphabet, BpeUnits, Calibration, Gazetteer, Lexicon, SparseFeatures};
 use crate::error::{Error, Result};
 use crate::text::pieces::WordPieces;
 use crate::text::{Document, Entity, LabelSet, Span, Splitter, segment};
@@ -28,6 +28,8 @@ pub struct ModelConfig {
     pub sparse: Option<SparseFeatures>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gazetteer: Option<Gazetteer>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub calibration: Option<Calibration>,
     /// How the model was trained, for people and for `--resume`. Tagging never reads it.
     pub training: Option<serde_json::Value>,
 }
@@ -77,6 +79,7 @@ impl ModelConfig {
             pretrained_bpe: None,
             sparse: None,
             gazetteer: None,
+            calibration: None,
             training: None,
         }
     }
@@ -105,6 +108,9 @@ impl ModelConfig {
         let variants = &settings.rules.variants;
         if !variants.is_empty() && !self.labels.types().contains(variants) {
             return Err(Error::new(format!("rules.variants is {variants:?}, and the model has no such type")));
+        }
+        if self.calibration.is_some_and(|line| !(line.slope > 0.0 && (line.slope + line.intercept).is_finite())) {
+            return Err(Error::new("its calibration is not a rising line"));
         }
         let parts = [
             (settings.has_words(), self.lexicon.is_some()),

@@ -1,6 +1,7 @@
 //! Models: their configuration and their network.
 
 mod batch;
+mod calibration;
 mod config;
 mod context;
 mod cost;
@@ -16,6 +17,7 @@ mod token_classifier;
 mod word_cache;
 
 pub use batch::{Batch, split_by_rows};
+pub use calibration::Calibration;
 pub use config::{ModelConfig, TransformerParts, check_format};
 pub use features::{
     Alphabet, BpeUnits, Frozen, FrozenCache, Gazetteer, LanguageModelCache, Lexicon, MOST_LISTS, Matches,

@@ -45,6 +45,7 @@ pub trait Predict {
     fn tag_with(&self, documents: &mut [Document], call: Call) -> Result<()>;
 
     /// The same, with documents split on the calling thread.
+    #[cfg(test)]
     fn tag(&self, documents: &mut [Document], threshold: Option<f32>) -> Result<()> {
         self.tag_with(documents, Call { threshold, threads: Some(1), goes_on: &|| true })
     }
@@ -98,6 +99,7 @@ impl<B: Backend, M: Deref<Target = Model<B>>> Predictor<B, M> {
         // On one thread it is better left to the batches, which a GPU's work overlaps.
         stages.extend(threads.are_several().then_some(&Tokenize as &dyn Stage));
         stages.push(&config.settings.rules);
+        stages.extend(config.calibration.iter().map(|stage| stage as &dyn Stage));
         stages.extend(threshold.iter().map(|stage| stage as &dyn Stage));
 
         let mut split = threads.map(documents.iter(), |document| {

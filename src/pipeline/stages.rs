@@ -1,7 +1,7 @@
 //! The steps around the model. Each sees one whole document, so a sentence's neighbours are at hand.
 
 use crate::model::settings::Unit;
-use crate::model::{ModelConfig, Passage};
+use crate::model::{Calibration, ModelConfig, Passage};
 use crate::text::articles::articles;
 use crate::text::{Document, Span};
 
@@ -56,6 +56,12 @@ impl Stage for Tokenize {
         for Sentence { passage, .. } in &mut split.sentences {
             passage.set_pieces(passage.pieces(&transformer.pieces, config.is_imported()).into_owned(), 0);
         }
+    }
+}
+
+impl Stage for Calibration {
+    fn after(&self, document: &mut Document, _: &[Vec<Span>]) {
+        document.entities.iter_mut().for_each(|entity| entity.score = entity.score.map(|score| self.apply(score)));
     }
 }
 

@@ -1,5 +1,6 @@
 //! Scoring predictions against gold entities, and saying how sure a score is.
 
+mod calibration;
 mod concepts;
 mod confusion;
 mod counts;

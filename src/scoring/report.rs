@@ -26,6 +26,9 @@ pub struct Scores {
     per_length: BTreeMap<&'static str, Counts>,
     #[serde(skip_serializing_if = "Option::is_none")]
     official: Option<Measure>,
+    /// Only if every prediction has a score.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    calibration_error: Option<f64>,
     documents: usize,
     #[serde(flatten)]
     resampling: Resampling,
@@ -106,8 +109,13 @@ impl Scores {
     /// `against` is another system's score on the same documents.
     pub(crate) fn new(score: &Score, against: Option<&Score>, resampling: Resampling) -> Self {
         let measure = |part: fn(&Score) -> &[Counts]| Measure::new(part(score), against.map(part), resampling);
+        let exact = measure(|score| &score.per_document);
         Self {
-            exact: measure(|score| &score.per_document),
+            calibration_error: score
+                .verdicts
+                .calibration_error()
+                .filter(|_| score.verdicts.len() == exact.counts.predicted),
+            exact,
             per_type: score.per_type.clone(),
             mean_of_types: Ratios::mean(&score.per_type.values().map(|counts| counts.ratios()).collect::<Vec<_>>()),
             per_nesting: Nesting::NAMES.into_iter().zip(score.per_nesting).collect(),
@@ -184,6 +192,7 @@ impl Display for Scores {
         }
         let table = fmt::from_fn(|f| write_table(f, &rows)).to_string();
         table.lines().try_for_each(|line| writeln!(f, "{}", line.trim_end()))?;
+        self.calibration_error.iter().try_for_each(|error| write!(f, "\ncalibration error {error:.3}"))?;
         self.exact.write(f, "F1")?;
         self.official.iter().try_for_each(|official| official.write(f, "official F1"))
     }

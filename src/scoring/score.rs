@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::calibration::Verdicts;
 use super::concepts::are_same;
 use super::counts::Counts;
 use super::nesting::Nesting;
@@ -25,11 +26,20 @@ pub struct Score {
     pub(super) per_type: BTreeMap<String, Counts>,
     pub(super) per_nesting: [Counts; Nesting::NAMES.len()],
     pub(super) per_length: [Counts; LENGTHS.len()],
+    /// Of the predictions that have a score.
+    pub verdicts: Verdicts,
 }
 
 impl Score {
     pub fn new(needs_concepts: bool) -> Self {
         Self { needs_concepts, ..Self::default() }
+    }
+
+    /// Of the same documents, `gold` and `tagged`.
+    pub fn of(gold: &[Document], tagged: &[Document]) -> Self {
+        let mut score = Self::default();
+        gold.iter().zip(tagged).for_each(|(gold, tagged)| score.add_document(gold, &tagged.entities));
+        score
     }
 
     pub fn has_gold_concepts(&self) -> bool {
@@ -40,6 +50,8 @@ impl Score {
     pub fn add_document(&mut self, document: &Document, predicted: &[Entity]) {
         self.has_gold_concepts |= document.entities.iter().any(|entity| entity.concept.is_some());
         let concepts = self.needs_concepts.then(|| [concepts_of(&document.entities), concepts_of(predicted)]);
+        let scores: BTreeMap<_, _> =
+            predicted.iter().filter_map(|one| Some(((one.start, one.end, one.label.as_str()), one.score?))).collect();
         let (gold, predicted) = judged(document, predicted);
         let [gold_places, predicted_places] =
             [&gold, &predicted].map(|entities| Nesting::of_each(entities.iter().map(|&(start, end, _)| start..end)));
@@ -54,6 +66,9 @@ impl Score {
             let places = if is_gold { &gold_places } else { &predicted_places };
             let words = document.text[start..end].split_whitespace().take(LENGTHS.len()).count();
             total += counts;
+            if let Some(&score) = scores.get(entity) {
+                self.verdicts.add(score, is_gold);
+            }
             *self.per_type.entry(label.to_owned()).or_default() += counts;
             self.per_nesting[places[&(start..end)] as usize] += counts;
             self.per_length[words.saturating_sub(1)] += counts;
@@ -66,6 +81,13 @@ impl Score {
     /// The F1 of all types together, from 0 to 1.
     pub fn f1(&self) -> f64 {
         self.per_document.iter().copied().sum::<Counts>().f1()
+    }
+
+    /// The types that were predicted and are never gold, sorted, and the F1 of all the others.
+    pub fn stray_types(&self) -> (Vec<&str>, f64) {
+        let (stray, labelled): (Vec<_>, Vec<_>) = self.per_type.iter().partition(|(_, counts)| counts.gold == 0);
+        let others: Counts = labelled.into_iter().map(|(_, &counts)| counts).sum();
+        (stray.into_iter().map(|(label, _)| label.as_str()).collect(), others.f1())
     }
 
     pub fn documents(&self) -> usize {

@@ -151,6 +151,19 @@ impl LabelSet {
         Self::try_from(Stored { scheme, labels, published: Vec::new() }).map_err(|error| unfit(error.to_string()))
     }
 
+    /// Those of these labels that have no other types than `kept`.
+    pub fn keeping(&self, kept: &[String]) -> Self {
+        let mut labels = Stored::from(self.clone()).labels;
+        labels.retain(|label| label.iter().flatten().all(|(_, kind)| kept.contains(kind)));
+        Self::new(self.scheme, &labels)
+    }
+
+    /// Each label's number in `other`, if it is there.
+    pub fn numbers_in(&self, other: &Self) -> Vec<Option<usize>> {
+        let numbers: HashMap<_, _> = Stored::from(other.clone()).labels.into_iter().zip(0..).collect();
+        Stored::from(self.clone()).labels.iter().map(|label| numbers.get(label).copied()).collect()
+    }
+
     /// The number of labels.
     pub fn len(&self) -> usize {
         self.labels.len()

@@ -17,7 +17,7 @@ use crate::model::settings::{ModelSettings, SplitterChoice, require};
 use crate::model::{Alphabet, BpeUnits, Gazetteer, Lexicon, ModelConfig, bpe_units, language_model_prefix};
 use crate::nn::{Group, ParamSpec};
 use crate::text::bpe::Bpe;
-use crate::text::{LabelSet, Splitter};
+use crate::text::{Document, LabelSet, Splitter};
 
 /// Where a new model's parameters get their initial values.
 #[derive(Default)]
@@ -65,6 +65,21 @@ pub fn learn_labels(settings: &ModelSettings, annotated: &[Annotated]) -> LabelS
     LabelSet::learn(settings.labels.scheme, annotated.iter().map(|one| (one.passage.rows(), &one.spans[..])))
 }
 
+pub fn splitter_for(settings: &ModelSettings, documents: &[Document]) -> Splitter {
+    match settings.text.splitter {
+        SplitterChoice::Auto => Splitter::closest_to(documents),
+        SplitterChoice::Fine => Splitter::Fine,
+        SplitterChoice::Coarse => Splitter::Coarse,
+    }
+}
+
+pub fn check_entities(annotated: &[Annotated]) -> Result<()> {
+    if annotated.iter().all(|one| one.spans.is_empty()) {
+        return Err(Error::new("the training corpus has no entities to learn from"));
+    }
+    Ok(())
+}
+
 fn word_counts<'a>(words: &[&'a str]) -> BTreeMap<&'a str, u64> {
     let mut counts = BTreeMap::new();
     words.iter().filter(|word| **word != " ").for_each(|word| *counts.entry(*word).or_insert(0) += 1);
@@ -82,17 +97,11 @@ pub fn configure<'a>(
     settings: ModelSettings,
     corpus: Corpus<'a, '_>,
 ) -> Result<(ModelConfig, Vec<Annotated<'a>>, InitialWeights)> {
-    let splitter = match settings.text.splitter {
-        SplitterChoice::Auto => Splitter::closest_to(corpus.documents),
-        SplitterChoice::Fine => Splitter::Fine,
-        SplitterChoice::Coarse => Splitter::Coarse,
-    };
+    let splitter = splitter_for(&settings, corpus.documents);
     let (no_labels, mut initial) = (learn_labels(&settings, &[]), InitialWeights::default());
     let mut config = ModelConfig::bare(settings.clone(), Some(splitter), no_labels);
     let annotated = annotate(&config, corpus.documents, corpus.threads);
-    if annotated.iter().all(|one| one.spans.is_empty()) {
-        return Err(Error::new("the training corpus has no entities to learn from"));
-    }
+    check_entities(&annotated)?;
     if settings.has_transformer() {
         open_transformer(&mut config, &mut initial).or_kind(ErrorKind::Model)?;
     }
@@ -126,7 +135,6 @@ pub fn configure<'a>(
         config.pretrained_bpe =
             Some(BpeUnits { units: initial.adopt("pretrained_bpe", &learned, vectors), merges, size });
     }
-    config.validate()?;
     Ok((config, annotated, initial))
 }
 

@@ -3,10 +3,13 @@
 mod average;
 mod batches;
 mod byte_windows;
+mod choices;
 mod corpus;
 mod epochs;
 mod examples;
+mod fingerprints;
 mod from_scratch;
+mod hold_out;
 mod learner;
 mod optimiser;
 mod presets;
@@ -20,7 +23,9 @@ mod soft_labels;
 mod teachers;
 mod trainer;
 mod unlearnable;
+mod verdict;
 mod warm_start;
+mod weight_transfer;
 
 #[cfg(test)]
 pub use batches::Minibatch;

@@ -1,5 +1,6 @@
 //! Settings in layers: a preset, then a configuration file, then single keys.
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::Path;
 
@@ -12,9 +13,12 @@ use crate::error::{Error, InFile, Result};
 use crate::model::ModelConfig;
 use crate::model::settings::ModelSettings;
 
+const AUTO: &str = "auto";
+
 /// The first lists every setting.
-pub const PRESETS: [(&str, &str); 9] = [
+pub const PRESETS: [(&str, &str); 10] = [
     ("attn-seq2biseq", include_str!("../../presets/attn-seq2biseq.toml")),
+    (AUTO, include_str!("../../presets/auto.toml")),
     ("seq2biseq", include_str!("../../presets/seq2biseq.toml")),
     ("bert", include_str!("../../presets/bert.toml")),
     ("bert-bilstm", include_str!("../../presets/bert-bilstm.toml")),
@@ -25,13 +29,32 @@ pub const PRESETS: [(&str, &str); 9] = [
     ("word-crf", include_str!("../../presets/word-crf.toml")),
 ];
 
+/// What a model was trained with that is no guide to going on from it.
+const OF_ONE_RUN: [&str; 4] = ["start", "old_types", "hold_out", "patience"];
+
+/// Which settings are chosen by the corpus, unless the user gives them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Open {
+    Nothing,
+    Schedule,
+    All,
+    /// No preset was named. Settings that shape a model are then changes to the first preset, and else it is `auto`.
+    Preset,
+}
+
 /// Every setting, each of the right type.
 #[derive(Clone, Debug)]
-pub struct SettingsTable(Table);
+pub struct SettingsTable {
+    values: Table,
+    /// The keys that the user set.
+    given: BTreeSet<String>,
+    pub open: Open,
+}
 
 impl Default for SettingsTable {
     fn default() -> Self {
-        Self(PRESETS[0].1.parse().expect("the presets are valid TOML"))
+        let values = PRESETS[0].1.parse().expect("the presets are valid TOML");
+        Self { values, given: BTreeSet::new(), open: Open::Nothing }
     }
 }
 
@@ -45,17 +68,52 @@ impl SettingsTable {
         if *name != PRESETS[0].0 {
             table.apply(name, text)?;
         }
-        Ok(table)
+        Ok(Self { given: BTreeSet::new(), open: if *name == AUTO { Open::All } else { Open::Nothing }, ..table })
+    }
+
+    /// Decides on the preset if none was named, and says what is left to choose.
+    pub fn settle(&mut self) -> Result<Open> {
+        if self.open == Open::Preset {
+            if let Some(key) = self.given.iter().find(|key| !key.starts_with("train.")) {
+                log::info!(
+                    "the preset is {}, since {key} is set; --preset {AUTO} would fit it to the corpus",
+                    PRESETS[0].0
+                );
+                self.open = Open::Nothing;
+            } else {
+                let mut auto = Self::preset(AUTO)?;
+                for key in self.given.clone() {
+                    auto.set_value(&key, self.slot(&key)?.clone())?;
+                }
+                *self = auto;
+            }
+        }
+        Ok(self.open)
+    }
+
+    /// Takes the settings that the user has not given from an earlier run's `recipe`.
+    pub fn recall(&mut self, recipe: &serde_json::Value) -> Result<()> {
+        for (section, keys) in recipe.as_object().into_iter().flatten().filter(|(section, _)| *section != "data") {
+            for (key, value) in keys.as_object().into_iter().flatten() {
+                self.choose(&format!("{section}.{key}"), Value::try_from(value).map_err(Error::from_source)?)?;
+            }
+        }
+        // A run that began before there was a choice.
+        if recipe["train"]["start"].is_null() {
+            self.choose("train.hold_out", 0.0)?;
+        }
+        self.fix("train.start", recipe["train"]["start"].as_str().unwrap_or("scratch"))
     }
 
     /// Takes all but the `[train]` table from a model, and with `training` also what its training is known to have used.
     pub fn adopt(&mut self, config: &ModelConfig, training: bool) -> Result<()> {
-        self.0.extend(Table::try_from(&config.settings).map_err(Error::from_source)?);
+        self.values.extend(Table::try_from(&config.settings).map_err(Error::from_source)?);
         // A student's few, long epochs would not suit a corpus.
         let record = config.training.as_ref().filter(|record| record["recipe"]["data"]["teacher"].is_null());
         let used = record.and_then(|record| record["recipe"]["train"].as_object());
-        for (key, value) in used.filter(|_| training).into_iter().flatten() {
-            self.set_value(&format!("train.{key}"), Value::try_from(value).map_err(Error::from_source)?)?;
+        let used = used.filter(|_| training).into_iter().flatten();
+        for (key, value) in used.filter(|(key, _)| !OF_ONE_RUN.contains(&key.as_str())) {
+            self.choose(&format!("train.{key}"), Value::try_from(value).map_err(Error::from_source)?)?;
         }
         Ok(())
     }
@@ -113,8 +171,20 @@ impl SettingsTable {
     }
 
     pub fn set_value(&mut self, key: &str, value: Value) -> Result<()> {
+        self.fix(key, value)?;
+        self.given.insert(key.to_owned());
+        Ok(())
+    }
+
+    /// Sets a key, unless the user has.
+    pub fn choose(&mut self, key: &str, value: impl Into<Value>) -> Result<()> {
+        if self.given.contains(key) { Ok(()) } else { self.fix(key, value) }
+    }
+
+    /// Sets a key, whatever the user gave.
+    pub fn fix(&mut self, key: &str, value: impl Into<Value>) -> Result<()> {
         let mut changed = self.clone();
-        *changed.slot(key)? = value;
+        *changed.slot(key)? = value.into();
         changed.typed().map_err(|error| Error::usage(format!("{key} cannot take that value: {}", error.message())))?;
         *self = changed;
         Ok(())
@@ -122,13 +192,13 @@ impl SettingsTable {
 
     fn slot(&mut self, key: &str) -> Result<&mut Value> {
         let unknown = self.unknown(key);
-        key.split_once('.').and_then(|(section, key)| self.0.get_mut(section)?.get_mut(key)).ok_or(unknown)
+        key.split_once('.').and_then(|(section, key)| self.values.get_mut(section)?.get_mut(key)).ok_or(unknown)
     }
 
     fn unknown(&self, wanted: &str) -> Error {
         let (wanted_section, wanted_key) = wanted.split_once('.').unwrap_or((wanted, wanted));
         let near: Vec<String> = self
-            .0
+            .values
             .iter()
             .flat_map(|(section, keys)| {
                 keys.as_table().into_iter().flat_map(Table::keys).map(move |key| (section, key))
@@ -138,7 +208,7 @@ impl SettingsTable {
             })
             .map(|(section, key)| format!("{section}.{key}"))
             .collect();
-        let sections: Vec<&str> = self.0.keys().map(String::as_str).collect();
+        let sections: Vec<&str> = self.values.keys().map(String::as_str).collect();
         Error::usage(format!("there is no setting {wanted:?}")).help(if near.is_empty() {
             format!("a setting is SECTION.KEY, and the sections are {}", sections.join(", "))
         } else {
@@ -150,13 +220,16 @@ impl SettingsTable {
         fn read<T: DeserializeOwned>(value: impl Into<Value>) -> Result<T, toml::de::Error> {
             value.into().try_into()
         }
-        let mut model = self.0.clone();
+        let mut model = self.values.clone();
         let train = model.remove("train").expect("the first preset has a [train] table");
         Ok((read(model)?, read(train)?))
     }
 
     pub fn validated(&self) -> Result<(ModelSettings, TrainSettings)> {
-        let (model, train) = self.typed().map_err(Error::usage)?;
+        let (model, mut train) = self.typed().map_err(Error::usage)?;
+        if self.given.contains("train.batch") && !self.given.contains("train.min_steps") {
+            train.min_steps = 0;
+        }
         model.validate()?;
         train.validate()?;
         Ok((model, train))

@@ -2,13 +2,15 @@
 
 use std::time::{Duration, Instant};
 
+use crate::model::Calibration;
+
 /// Where a run stands, reported after each step and again at the end of each epoch.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Progress {
     /// The current epoch, counted from 1.
     pub epoch: usize,
-    /// The epochs of the whole run.
+    /// The epochs of the whole run, unless it stops early.
     pub epochs: usize,
     /// The steps taken, in all epochs.
     pub step: usize,
@@ -38,6 +40,8 @@ pub struct Trained {
     pub epoch: usize,
     /// Its F1 on the dev set from 0 to 1, if there was a dev set.
     pub dev_f1: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) calibration: Option<Calibration>,
 }
 
 /// Estimates the time left. The first whole epoch fills the cache of frozen layers, and can be ten times slower than

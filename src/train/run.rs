@@ -8,14 +8,27 @@ use super::batches::{batches, goes_by_length, rows_in};
 use super::progress::Eta;
 use super::run_folder::TrainerState;
 use super::saver::Saver;
+use super::verdict::{LEARNED, final_climb, has_stalled};
 use super::{Examples, Learner, Progress, Step, Trained};
 use crate::backend::Training;
 use crate::backend::random::Random;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{FrozenCache, LanguageModelCache};
+use crate::ordering::Ordered;
 use crate::pipeline::{Call, Predict, Predictor};
 use crate::scoring::Score;
 use crate::text::Document;
+
+const SAMPLE_BYTES: usize = 20_000;
+
+/// Some documents from all over a corpus, the shortest first.
+pub fn sample_of(documents: &[Document]) -> Vec<Document> {
+    let step = documents.iter().map(|document| document.text.len()).sum::<usize>().div_ceil(SAMPLE_BYTES).max(1);
+    let with_text = documents.iter().filter(|document| !document.text.trim().is_empty());
+    let mut sample: Vec<Document> = with_text.step_by(step).cloned().collect();
+    sample.order_by_key(|document| document.text.len());
+    sample
+}
 
 pub struct Run<'a, B: Training> {
     pub learner: Learner<B>,
@@ -23,8 +36,8 @@ pub struct Run<'a, B: Training> {
     pub position: TrainerState,
     pub examples: &'a Examples<'a>,
     pub dev: &'a [Document],
-    /// Without a dev set, tagging this shows whether an epoch's last step left a model that still works.
-    pub sample: &'a Document,
+    /// What [`sample_of`] gives of the training documents.
+    pub sample: &'a [Document],
     /// For splitting the dev set.
     pub threads: Option<usize>,
     pub stop: &'a AtomicBool,
@@ -32,9 +45,16 @@ pub struct Run<'a, B: Training> {
 
 impl<B: Training> Run<'_, B> {
     pub fn finish(mut self, report: &mut dyn FnMut(&Progress)) -> Result<Trained> {
-        let (batch_size, epochs) = (self.learner.settings.batch, self.learner.settings.epochs);
-        let epoch_steps = self.examples.epoch_size(&self.learner.settings).div_ceil(batch_size);
+        let settings = &self.learner.settings;
+        let (epoch_size, epochs, patience) = (self.examples.epoch_size(settings), settings.epochs, settings.patience);
+        let batch_size = settings.batch_for(epoch_size);
+        let epoch_steps = epoch_size.div_ceil(batch_size);
         let steps = epochs * epoch_steps;
+        let most = if patience > 0 && !self.dev.is_empty() { "up to " } else { "" };
+        log::info!(
+            "{most}{epochs} epochs of {epoch_steps} steps, in batches of {batch_size}, at a rate of {:.2e}",
+            settings.rate
+        );
         let (started, first_step) = (Instant::now(), self.position.step);
         let mut eta = Eta::new(started, first_step, epoch_steps);
         // The cache is on the host, so on a GPU it would put copies and waits inside every step.
@@ -53,7 +73,7 @@ impl<B: Training> Run<'_, B> {
         }
         self.learner.pass_words = self.position.pass_words;
 
-        for epoch in first_step / epoch_steps..epochs {
+        'run: for epoch in first_step / epoch_steps..epochs {
             let random = Random::new(self.learner.settings.seed).named("order").child(epoch as u64);
             let order = self.examples.epoch(&self.learner.settings, epoch, random);
             let batches = batches(&order, batch_size, self.position.by_length, random);
@@ -86,6 +106,12 @@ impl<B: Training> Run<'_, B> {
                 if progress.epoch_ended {
                     self.end_epoch(&mut progress, saves).map_err(|error| self.stopped(error, false))?;
                 }
+                if progress.epoch_ended && step < steps && has_stalled(&self.position.dev_f1s, patience) {
+                    report(&progress);
+                    log::info!("stopping, since dev F1 has not risen in {patience} epochs");
+                    self.learner.forget_work_ahead();
+                    break 'run;
+                }
                 if saves && step < steps {
                     self.saver.save(&mut self.learner, &mut self.position)?;
                 }
@@ -97,6 +123,15 @@ impl<B: Training> Run<'_, B> {
         }
         let best = self.position.best.ok_or_else(|| Error::new("the checkpoint lies past the end of the run"))?;
         self.saver.finish(&mut self.learner.model, &mut self.position)?;
+        let advice = format!("give more than --epochs {epochs}");
+        if let Some(f1) = self.position.sample_f1.filter(|&f1| f1 < LEARNED) {
+            log::warn!(
+                "the model is undertrained: it scores only {:.1} F1 on its own training text; {advice}",
+                100.0 * f1
+            );
+        } else if let Some(gain) = final_climb(&self.position.dev_f1s) {
+            log::warn!("dev F1 was still climbing, by {:.1} in the last quarter of the run; {advice}", 100.0 * gain);
+        }
         Ok(best)
     }
 
@@ -104,20 +139,29 @@ impl<B: Training> Run<'_, B> {
     fn end_epoch(&mut self, progress: &mut Progress, saves: bool) -> Result<()> {
         let frozen = self.learner.frozen.clone();
         self.learner.with_average([progress.step, progress.steps], |model| {
+            // The fit is to the head's own scores.
+            model.config.calibration = None;
             let predictor = Predictor::new(&*model)?.with_cache(frozen);
-            if self.dev.is_empty() {
-                predictor.tag(&mut [self.sample.clone()], None)?;
-            } else {
-                let mut tagged = self.dev.to_vec();
+            let score = |documents: &[Document]| -> Result<Score> {
+                let mut tagged = documents.to_vec();
                 predictor.tag_with(&mut tagged, Call { threshold: None, threads: self.threads, goes_on: &|| true })?;
-                let mut score = Score::default();
-                self.dev.iter().zip(&tagged).for_each(|(gold, tagged)| score.add_document(gold, &tagged.entities));
-                progress.dev_f1 = Some(score.f1());
+                Ok(Score::of(documents, &tagged))
+            };
+            let on_dev = (!self.dev.is_empty()).then(|| score(self.dev)).transpose()?;
+            progress.dev_f1 = on_dev.as_ref().map(Score::f1);
+            if progress.step == progress.steps && progress.dev_f1 < Some(LEARNED) {
+                let own = score(self.sample)?;
+                self.position.sample_f1 = own.gold_types().next().map(|_| own.f1());
+            } else if on_dev.is_none() {
+                // This shows whether the epoch's last step left a model that still works.
+                score(&self.sample[..1])?;
             }
             drop(predictor);
+            self.position.dev_f1s.extend(progress.dev_f1);
             progress.kept = self.position.best.is_none_or(|best| progress.dev_f1 >= best.dev_f1);
             if progress.kept {
-                let trained = Trained { epoch: progress.epoch, dev_f1: progress.dev_f1 };
+                let calibration = on_dev.and_then(|score| score.verdicts.fit());
+                let trained = Trained { epoch: progress.epoch, dev_f1: progress.dev_f1, calibration };
                 self.saver.keep(model, trained, &mut self.position, saves)?;
             }
             self.position.epoch_loss = 0.0;

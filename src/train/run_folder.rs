@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Learner, Trained};
 use crate::backend::Training;
-use crate::checkpoint::store::{Storage, Tensor, TensorFile, write_tensors};
+use crate::checkpoint::store::{Storage, Tensor, TensorFile, read_description, write_tensors};
 use crate::checkpoint::{CHECKPOINT_FILE, Loaded, MODEL_FILE, holds_model, write_model};
 use crate::error::{Error, ErrorKind, InFile, OrKind, Result};
 use crate::files::remove_stale;
@@ -21,7 +21,7 @@ pub const LABELS_FILE: &str = "teacher-labels.bin";
 const CHECKPOINT_FORMAT: u32 = 1;
 const STATE_TENSORS: [&str; 4] = ["weights", "first_moments", "second_moments", "average"];
 /// Runs that began before these settings existed go on without what they do.
-const LATER_SETTINGS: [&str; 2] = ["average", "layer_decay"];
+const LATER_SETTINGS: [&str; 3] = ["average", "layer_decay", "min_steps"];
 
 /// How far a run has come.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -40,6 +40,12 @@ pub struct TrainerState {
     /// The size of its passes, to which it keeps too.
     #[serde(default)]
     pub pass_words: usize,
+    /// The dev F1 of each epoch so far.
+    #[serde(default)]
+    pub dev_f1s: Vec<f64>,
+    /// At the run's end, the F1 on some of the training text, unless dev shows that the model has learned.
+    #[serde(skip)]
+    pub sample_f1: Option<f64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -87,6 +93,14 @@ impl IfExists {
 
 fn refusal<T>(path: &Path, cause: &str, advice: &str) -> Result<T> {
     Err(Error::new(cause).help(advice).or_kind(ErrorKind::Io)).in_file(path)
+}
+
+/// The recipe of the run in the folder `path`, finished or not.
+pub fn stored_recipe(path: &Path) -> Option<Value> {
+    let stored = |name, pointer| {
+        serde_json::from_str::<Value>(&read_description(&path.join(name))?).ok()?.pointer_mut(pointer).map(Value::take)
+    };
+    stored(CHECKPOINT_FILE, "/recipe").or_else(|| stored(MODEL_FILE, "/training/recipe"))
 }
 
 pub enum Start {
@@ -173,6 +187,9 @@ impl RunFolder {
         if self.recipe["train"].get(LATER_SETTINGS[0]).is_none() {
             (learner.average, learner.settings.layer_decay) = (None, 1.0);
         }
+        if self.recipe["train"].get("min_steps").is_none() {
+            learner.settings.min_steps = 0;
+        }
         let mut tensors = Vec::new();
         for name in &STATE_TENSORS[..STATE_TENSORS.len() - usize::from(learner.average.is_none())] {
             let tensor = checkpoint.tensor(name)?;
@@ -198,6 +215,7 @@ impl RunFolder {
                 if now != then && !is_left_open && !is_old_init {
                     let change = match section.as_str() {
                         "data" if key == "frozen" => "other frozen weights".to_owned(),
+                        "data" if key == "start" => "another release's embedded model".to_owned(),
                         "data" => format!("another --{key}"),
                         _ => format!("{section}.{key} = {then}, not {now}"),
                     };
@@ -239,6 +257,7 @@ impl RunFolder {
 
     pub fn save_model<B: Training>(&self, model: &mut Model<B>, trained: Trained) -> Result<()> {
         let record = Record { recipe: self.recipe.clone(), trained };
+        model.config.calibration = trained.calibration;
         model.config.training = Some(serde_json::to_value(record).map_err(Error::from_source)?);
         let mut tensors = Vec::new();
         for (param, spec) in model.network.layout.params() {

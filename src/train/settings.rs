@@ -12,7 +12,10 @@ use crate::model::settings::require;
 pub struct TrainSettings {
     pub seed: u64,
     pub epochs: usize,
+    pub patience: usize,
+    pub hold_out: f64,
     pub batch: usize,
+    pub min_steps: usize,
     #[serde(default)]
     pub batching: Batching,
     pub pass_words: usize,
@@ -32,6 +35,7 @@ pub struct TrainSettings {
     pub average: f64,
     pub sampling: f64,
     pub own_backward: bool,
+    pub start: Start,
     pub init_rate_factor: f64,
     pub old_types: OldTypes,
     pub temperature: f64,
@@ -65,10 +69,21 @@ pub enum Decay {
     None,
 }
 
+/// Where a new model's features and encoder get their first weights.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Start {
+    Auto,
+    Scratch,
+    Embedded,
+}
+
 /// Under `--init`: what a type of the old model's means where the corpus does not label it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum OldTypes {
+    /// The new model does not have it.
+    Drop,
     /// The old model labels it.
     Fill,
     /// It is left out of the loss.
@@ -77,7 +92,16 @@ pub enum OldTypes {
     Absent,
 }
 
+/// A smaller batch would be all noise, and waste the kernels.
+const LEAST_BATCH: usize = 2;
+
 impl TrainSettings {
+    /// The batch for epochs of so many `examples`: the one that is set, or less if that gives too few steps.
+    pub fn batch_for(&self, examples: usize) -> usize {
+        let enough = (self.epochs * examples).checked_div(self.min_steps);
+        enough.map_or(self.batch, |batch| batch.max(LEAST_BATCH).min(self.batch))
+    }
+
     pub fn validate(&self) -> Result<()> {
         require("train.epochs", self.epochs, 1..=1_000_000)?;
         require("train.batch", self.batch, 1..=1_000_000)?;
@@ -93,6 +117,7 @@ impl TrainSettings {
         {
             require(key, beta, 0.0..1.0)?;
         }
+        require("train.hold_out", self.hold_out, 0.0..=0.5)?;
         require("train.frozen_cache_mb", self.frozen_cache_mb, 0.0..)?;
         require("train.layer_decay", self.layer_decay, (Excluded(0.0), Included(1.0)))?;
         require("train.average", self.average, 0.0..=1.0)?;

@@ -8,22 +8,27 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::choices::choose;
 use super::corpus::{Corpus, split_gold};
-use super::run::Run;
-use super::run_folder::{IfExists, LABELS_FILE, RunFolder, Start};
+use super::fingerprints::{fingerprint, weights_fingerprint};
+use super::hold_out::hold_out;
+use super::presets::Open;
+use super::run::{Run, sample_of};
+use super::run_folder::{IfExists, LABELS_FILE, RunFolder, Start, stored_recipe};
 use super::saver::Saver;
-use super::settings::TrainSettings;
+use super::settings::{self, TrainSettings};
 use super::teachers::{Lessons, Teachers};
-use super::warm_start::{WeightTransfer, grow, resolve_old_types};
+use super::warm_start::{borrow, grow, require_same_shape, resolve_old_types};
+use super::weight_transfer::WeightTransfer;
 use super::{Examples, Learner, PRESETS, Progress, SettingsTable, Trained, from_scratch, unlearnable};
 use crate::backend::random::Random;
 use crate::backend::{SharedFloats, Training};
-use crate::checkpoint::Loaded;
+use crate::checkpoint::{BuiltIn, Loaded};
 use crate::device::Opened;
 use crate::error::{Error, ErrorKind, OrKind, Result};
 use crate::files::write_atomically;
 use crate::formats::TypeMap;
-use crate::model::{ModelConfig, Network};
+use crate::model::ModelConfig;
 use crate::nn::{Group, ParamSpec};
 use crate::pipeline::Threads;
 use crate::text::Document;
@@ -37,7 +42,7 @@ use crate::{Device, Options, Precision, Tagger};
 ///
 /// let mut document = Document::new("IL-4 promoter activity");
 /// document.entities = vec![Entity::new(0..13, "DNA"), Entity::new(0..4, "protein")];
-/// let trainer = Trainer::new("attn-seq2biseq")?.set("train.epochs", "5")?;
+/// let trainer = Trainer::default().set("train.seed", "5")?;
 /// trainer.train(vec![document], Vec::new(), "my-model", |progress| println!("{}", progress.loss))?;
 /// # Ok::<(), spanwise::Error>(())
 /// ```
@@ -57,11 +62,12 @@ pub struct Trainer {
     stop: Arc<AtomicBool>,
 }
 
-impl Trainer {
-    /// Starts from a preset, such as `attn-seq2biseq`, `bert`, `byte-ner` or `word-crf`.
-    pub fn new(preset: &str) -> Result<Self> {
-        let settings = SettingsTable::preset(preset)?;
-        Ok(Self {
+/// As `spanwise train` with no preset: it fits the model and the schedule to the corpus.
+impl Default for Trainer {
+    fn default() -> Self {
+        let mut settings = SettingsTable::default();
+        settings.open = Open::Preset;
+        Self {
             settings,
             init: None,
             teachers: Vec::new(),
@@ -72,15 +78,25 @@ impl Trainer {
             threads: None,
             checkpoint_interval: Duration::from_secs(300),
             stop: Arc::default(),
-        })
+        }
+    }
+}
+
+impl Trainer {
+    /// Starts from a preset, such as `auto`, `attn-seq2biseq`, `bert`, `byte-ner` or `word-crf`.
+    pub fn new(preset: &str) -> Result<Self> {
+        Ok(Self { settings: SettingsTable::preset(preset)?, ..Self::default() })
     }
 
-    /// Goes on from a trained model, adding the corpus's new labels and words to its own. The model keeps its shape.
-    /// The `train.*` settings start from `preset`, or without one from those that the model was trained with.
+    /// Goes on from a trained model, which keeps its shape and gets the corpus's types and new words. The `train.*`
+    /// settings start from `preset`. Without one they are the model's own, on a schedule that fits the corpus.
     pub fn init(model: impl AsRef<Path>, preset: Option<&str>) -> Result<Self> {
         let config = Loaded::open(Some(model.as_ref()))?.config;
         let mut trainer = Self::new(preset.unwrap_or(if config.is_imported() { "bert" } else { PRESETS[0].0 }))?;
         trainer.settings.adopt(&config, preset.is_none())?;
+        if preset.is_none() || trainer.settings.open == Open::All {
+            trainer.settings.open = Open::Schedule;
+        }
         Ok(Self { init: Some(model.as_ref().to_owned()), ..trainer })
     }
 
@@ -138,7 +154,8 @@ impl Trainer {
         Self { stop, ..self }
     }
 
-    /// Leaves in the folder `out` the model that scores best on `dev`, or the last if `dev` is empty.
+    /// Leaves in the folder `out` the model that scores best on `dev`, with its scores calibrated there. If `dev` is
+    /// empty, the share `train.hold_out` of `train` takes its place; with neither, the last model is kept.
     pub fn train(
         &self,
         train: Vec<Document>,
@@ -183,12 +200,26 @@ impl Trainer {
         out: &Path,
         report: &mut dyn FnMut(&Progress),
     ) -> Result<Trained> {
-        let (model_settings, mut settings) = self.settings.validated()?;
+        self.settings.validated()?;
         for (name, documents) in [("training", &mut train), ("dev", &mut dev)] {
             for (number, document) in (1..).zip(documents) {
                 document.check_entities().map_err(|error| error.within(format_args!("{name} document {number}")))?;
                 document.sort_entities();
             }
+        }
+        // Before any work: the teachers' may take hours.
+        self.existing.check(out)?;
+        let init = self.init.as_deref().map(|path| Loaded::open(Some(path))).transpose()?;
+        let mut table = self.settings.clone();
+        match stored_recipe(out).filter(|_| self.existing == IfExists::Resume && table.open != Open::Nothing) {
+            // Another release may choose otherwise.
+            Some(recipe) => table.recall(&recipe)?,
+            None => choose(&mut table, init.as_ref().map(|old| &old.config), &train, &unlabelled)?,
+        }
+        let (model_settings, mut settings) = table.validated()?;
+        init.iter().try_for_each(|old| require_same_shape(&old.config.settings, &model_settings))?;
+        if dev.is_empty() && !train.is_empty() && settings.hold_out > 0.0 {
+            dev = hold_out(&mut train, settings.hold_out, Random::new(settings.seed).named("dev"));
         }
         let mut recipe = serde_json::to_value(&model_settings).map_err(Error::from_source)?;
         recipe["train"] = serde_json::to_value(&settings).map_err(Error::from_source)?;
@@ -203,8 +234,6 @@ impl Trainer {
         let (gold, mut labels_to_keep) = (train.len(), None);
         ["teacher", "unlabelled"].into_iter().for_each(|key| recipe["data"][key] = Value::Null);
         if !self.teachers.is_empty() {
-            // Before the teachers' work, which may take hours.
-            self.existing.check(out)?;
             if self.precision.is_for_cpu_only() {
                 self.device.start_training(self.precision, self.threads)?;
             }
@@ -222,35 +251,42 @@ impl Trainer {
         let unlabelled_min_count = settings.unlabelled_min_count;
 
         let random = Random::new(settings.seed).named("first values");
-        let (old, transfer, initial);
-        let (config, annotated, initialiser): (_, _, Initialiser) = if let Some(path) = &self.init {
+        let (embedded, transfer, initial);
+        recipe["data"]["init"] = Value::Null;
+        let (config, annotated, initialiser): (_, _, Initialiser) = if let Some(old) = &init {
             // Exactly, so that a run that is resumed on another CPU fills in the same labels.
             let precision = Some(Precision::F32);
             let options = Options { device: Device::Cpu, precision, threads: self.threads, ..Options::default() };
-            old = Loaded::open(Some(path))?;
             resolve_old_types(&Tagger::new(old.clone(), &options)?, settings.old_types, &mut train, &mut dev)?;
             recipe["data"]["init"] = weights_fingerprint(&old.config, &|spec| old.values(spec), None)?;
             settings.rate *= settings.init_rate_factor;
             settings.transformer_rate *= settings.init_rate_factor;
             let corpus = Corpus { documents: &train, unlabelled_min_count, threads: &threads };
-            let (config, annotated) = grow(&old, model_settings, corpus)?;
-            config.validate()?;
-            transfer = WeightTransfer::new(&old, &config);
+            let (config, annotated) = grow(&old.config, model_settings, settings.old_types, corpus)?;
+            transfer = WeightTransfer::new(old, &config);
+            (config, annotated, &|spec| transfer.values(spec, random))
+        } else if settings.start == settings::Start::Embedded {
+            embedded = Loaded::of(BuiltIn::Biomedical)?;
+            let corpus = Corpus { documents: &train, unlabelled_min_count, threads: &threads };
+            let (config, annotated) = borrow(&embedded.config, model_settings, corpus)?;
+            recipe["data"]["start"] = weights_fingerprint(&embedded.config, &|spec| embedded.values(spec), None)?;
+            transfer = WeightTransfer::new(&embedded, &config);
             (config, annotated, &|spec| transfer.values(spec, random))
         } else {
-            recipe["data"]["init"] = Value::Null;
             let (config, annotated);
             let corpus = Corpus { documents: &train, unlabelled_min_count, threads: &threads };
             (config, annotated, initial) = from_scratch::configure(model_settings, corpus)?;
             (config, annotated, &|spec| initial.values(spec, random))
         };
+        config.validate()?;
         recipe["data"]["frozen"] = weights_fingerprint(&config, initialiser, Some(Group::Frozen))?;
         unlearnable::check(&config, &train[..gold], split_gold(&annotated).0)?;
         let examples = Examples::new(&config, annotated, &threads);
         drop(threads);
-        let with_text = train.iter().filter(|document| !document.text.trim().is_empty());
-        let sample = with_text.min_by_key(|document| document.text.len()).filter(|_| !examples.list.is_empty());
-        let sample = sample.ok_or_else(|| Error::new("the training corpus has no text"))?;
+        let sample = &sample_of(&train)[..];
+        if sample.is_empty() || examples.list.is_empty() {
+            return Err(Error::new("the training corpus has no text"));
+        }
 
         // The backward pass is twice the work of the forward one.
         let bytes = settings.epochs as f64 * train.iter().map(|document| document.text.len() as f64).sum::<f64>();
@@ -338,7 +374,7 @@ impl Trainer {
     }
 }
 
-type Initialiser<'a> = &'a dyn Fn(&ParamSpec) -> Result<SharedFloats>;
+pub(super) type Initialiser<'a> = &'a dyn Fn(&ParamSpec) -> Result<SharedFloats>;
 
 /// All of a run that does not depend on its device.
 #[derive(Clone)]
@@ -349,52 +385,10 @@ struct Job<'a> {
     recipe: Value,
     examples: &'a Examples<'a>,
     dev: &'a [Document],
-    sample: &'a Document,
+    sample: &'a [Document],
     /// The teachers' labels, unless the folder holds them already.
     labels: Option<&'a [u8]>,
     out: &'a Path,
     /// Once an attempt has started the run, an attempt on another device resumes it.
     existing: &'a Cell<IfExists>,
-}
-
-/// Tells one corpus from another, so that a run is not resumed on other data.
-fn fingerprint(documents: &[Document]) -> Value {
-    let mut hash = Random::new(0);
-    for document in documents {
-        hash = hash.child(document.text.len() as u64).named(&document.text);
-        for entity in &document.entities {
-            hash = hash.child(entity.start as u64).child(entity.end as u64).named(&entity.label);
-        }
-        for word in document.sentences.iter().flatten().flatten() {
-            hash = hash.child(word.end as u64);
-        }
-        for stretch in &document.unknown {
-            hash = hash.child(stretch.start as u64).child(stretch.end as u64);
-        }
-        for text in document.labelled_types.iter().chain(&document.columns).flatten() {
-            hash = hash.named(text);
-        }
-    }
-    format!("{:016x}", hash.bits(0)).into()
-}
-
-/// Tells the weights of one `group`, or all, from others. A checkpoint holds neither the frozen weights nor the model of
-/// `--init`, so a run must not be resumed over different ones.
-fn weights_fingerprint(config: &ModelConfig, initialiser: Initialiser, group: Option<Group>) -> Result<Value> {
-    const BLOCK: usize = 1 << 14;
-    let (mut hasher, mut block) = (crc32fast::Hasher::new(), vec![0.0_f32; BLOCK]);
-    for spec in Network::new(config).layout.specs().iter().filter(|spec| group.is_none_or(|group| spec.group == group))
-    {
-        let values = initialiser(spec)?;
-        for first in (0..spec.size()).step_by(BLOCK) {
-            let block = &mut block[..BLOCK.min(spec.size() - first)];
-            values.read(first, block);
-            hasher.update(bytemuck::cast_slice(block));
-        }
-        values.release();
-    }
-    if let Some(gazetteer) = &config.gazetteer {
-        hasher.update(bytemuck::cast_slice((**gazetteer.entries()).as_ref()));
-    }
-    Ok(format!("{:08x}", hasher.finalize()).into())
 }

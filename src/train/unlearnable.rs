@@ -67,7 +67,7 @@ pub fn check(config: &ModelConfig, documents: &[Document], annotated: &[Annotate
     Ok(())
 }
 
-fn overlapping(document: &Document) -> usize {
+pub fn overlapping(document: &Document) -> usize {
     let span = |entity: &Entity| WordSpan { start: entity.start, end: entity.end, label: entity.label.clone() };
     let mut spans: Vec<WordSpan> = document.entities.iter().map(span).collect();
     spans.dedup();

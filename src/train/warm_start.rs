@@ -1,19 +1,13 @@
 //! Going on from a trained model: its labels and vocabularies grow, and it keeps the weights that it had.
 
-use std::sync::Arc;
-
 use super::corpus::Corpus;
 use super::examples::{Annotated, annotate};
-use super::from_scratch::{learn_labels, learn_units};
+use super::from_scratch::{check_entities, learn_labels, learn_units, splitter_for};
 use super::settings::OldTypes;
 use crate::Tagger;
-use crate::backend::SharedFloats;
-use crate::backend::random::Random;
-use crate::checkpoint::Loaded;
 use crate::error::{Error, Result};
 use crate::model::settings::ModelSettings;
-use crate::model::{Alphabet, Lexicon, ModelConfig, Network};
-use crate::nn::ParamSpec;
+use crate::model::{Alphabet, Lexicon, ModelConfig};
 use crate::text::{Document, types_in};
 
 /// The settings of a trained model that shape no tensor, by how their names end.
@@ -32,27 +26,45 @@ const MAY_CHANGE: [&str; 12] = [
     "rules.one_label",
 ];
 
-fn require_same_shape(old: &ModelSettings, new: &ModelSettings) -> Result<()> {
+/// The settings that shape nothing below the head, by how their names start.
+const OF_THE_HEAD: [&str; 6] = ["text.splitter", "labels.", "sparse.", "head.", "decoding.", "rules."];
+
+/// The settings that differ and may shape a tensor, each with its old value.
+fn reshaped(old: &ModelSettings, new: &ModelSettings) -> Vec<(String, serde_json::Value)> {
     let [old, new] = [old, new].map(|settings| serde_json::to_value(settings).unwrap_or_default());
+    let mut found = Vec::new();
     for (section, keys) in old.as_object().into_iter().flatten() {
-        for (key, value) in keys.as_object().into_iter().flatten() {
-            let name = format!("{section}.{key}");
-            if new[section][key] != *value && !MAY_CHANGE.iter().any(|ending| name.ends_with(ending)) {
-                return Err(Error::usage(format!("{name} is {value} in the model given to --init, and cannot change"))
-                    .help("you can change only train.*, decoding.*, rules.*, transformer.context, the dropout rates, and which parts are frozen"));
-            }
-        }
+        let changed = keys.as_object().into_iter().flatten().filter(|(key, value)| new[section][key] != **value);
+        found.extend(changed.map(|(key, value)| (format!("{section}.{key}"), value.clone())));
     }
-    Ok(())
+    found.retain(|(name, _)| !MAY_CHANGE.iter().any(|ending| name.ends_with(ending)));
+    found
+}
+
+pub fn require_same_shape(old: &ModelSettings, new: &ModelSettings) -> Result<()> {
+    let Some((name, value)) = reshaped(old, new).into_iter().next() else { return Ok(()) };
+    Err(Error::usage(format!("{name} is {value} in the model given to --init, and cannot change")).help(
+        "you can change only train.*, decoding.*, rules.*, transformer.context, the dropout rates, and which parts are frozen",
+    ))
+}
+
+/// Whether the features and the encoder are alike.
+pub fn has_same_body(old: &ModelSettings, new: &ModelSettings) -> bool {
+    reshaped(old, new).iter().all(|(name, _)| OF_THE_HEAD.iter().any(|start| name.starts_with(start)))
 }
 
 /// Decides what to do with the old model's types that the new corpus does not label.
 pub fn resolve_old_types(old: &Tagger, policy: OldTypes, train: &mut [Document], dev: &mut [Document]) -> Result<()> {
-    if policy == OldTypes::Absent {
+    if matches!(policy, OldTypes::Drop | OldTypes::Absent) {
         return Ok(());
     }
     let in_train = types_in(train);
-    let in_either = [&in_train[..], &types_in(dev)].concat();
+    let mut in_either = [&in_train[..], &types_in(dev)].concat();
+    in_either.sort();
+    in_either.dedup();
+    if !dev.is_empty() && old.types().iter().any(|kind| !in_either.contains(kind)) {
+        log::info!("dev F1 leaves out the old types, as `eval` does with --types {}", in_either.join(","));
+    }
     for (documents, types) in [(&mut *train, in_train), (dev, in_either)] {
         documents.iter_mut().for_each(|document| _ = document.labelled_types.get_or_insert_with(|| types.clone()));
     }
@@ -76,17 +88,54 @@ pub fn resolve_old_types(old: &Tagger, policy: OldTypes, train: &mut [Document],
     Ok(())
 }
 
-/// The old model grown to hold `corpus`.
+/// The model of `--init`, grown to hold `corpus`.
 pub fn grow<'a>(
-    old: &Loaded,
+    old: &ModelConfig,
+    settings: ModelSettings,
+    old_types: OldTypes,
+    corpus: Corpus<'a, '_>,
+) -> Result<(ModelConfig, Vec<Annotated<'a>>)> {
+    let (mut config, annotated) = with_words_of(ModelConfig { settings, ..old.clone() }, corpus);
+    if old_types == OldTypes::Drop {
+        check_entities(&annotated)?;
+        let mut own = types_in(corpus.documents);
+        own.extend(corpus.documents.iter().flat_map(|document| document.labelled_types.iter().flatten().cloned()));
+        let dropped = Vec::from_iter(old.labels.types().iter().filter(|kind| !own.contains(kind)).cloned());
+        if !dropped.is_empty() {
+            log::info!(
+                "the corpus has no {}, so the model will not either; --keep-old-types keeps them",
+                dropped.join(", ")
+            );
+        }
+        if dropped.contains(&config.settings.rules.variants) {
+            config.settings.rules.variants.clear();
+        }
+        config.labels = config.labels.keeping(&own);
+    }
+    config.labels = config.labels.extended(&learn_labels(&config.settings, &annotated))?;
+    if let Some(sparse) = &mut config.sparse {
+        *sparse = sparse.extended(&corpus.sparse_features(&config.settings, &annotated));
+    }
+    Ok((config, annotated))
+}
+
+/// A new head for `corpus`, on the features and the encoder of `old`.
+pub fn borrow<'a>(
+    old: &ModelConfig,
     settings: ModelSettings,
     corpus: Corpus<'a, '_>,
 ) -> Result<(ModelConfig, Vec<Annotated<'a>>)> {
-    require_same_shape(&old.config.settings, &settings)?;
-    let mut config = ModelConfig { settings: settings.clone(), ..old.config.clone() };
-    let annotated = annotate(&config, corpus.documents, corpus.threads);
-    let words = corpus.words(&settings, &annotated);
-    config.labels = config.labels.extended(&learn_labels(&settings, &annotated))?;
+    let splitter = Some(splitter_for(&settings, corpus.documents));
+    let (mut config, annotated) = with_words_of(ModelConfig { settings, splitter, ..old.clone() }, corpus);
+    check_entities(&annotated)?;
+    config.labels = learn_labels(&config.settings, &annotated);
+    config.sparse = config.settings.sparse.enabled.then(|| corpus.sparse_features(&config.settings, &annotated));
+    Ok((config, annotated))
+}
+
+fn with_words_of<'a>(mut config: ModelConfig, corpus: Corpus<'a, '_>) -> (ModelConfig, Vec<Annotated<'a>>) {
+    let (annotated, settings) = (annotate(&config, corpus.documents, corpus.threads), &config.settings);
+    let words = corpus.words(settings, &annotated);
     if let Some(lexicon) = config.lexicon.as_mut().filter(|_| !settings.words.frozen) {
         *lexicon =
             lexicon.with(Lexicon::learn(words.iter().copied(), settings.words.min_count).words().map(str::to_owned));
@@ -98,86 +147,5 @@ pub fn grow<'a>(
     for bpe in config.bpe.iter_mut().chain(pretrained) {
         bpe.units = bpe.units.with(learn_units(&bpe.merges, &words).words().map(str::to_owned));
     }
-    if let Some(sparse) = &mut config.sparse {
-        *sparse = sparse.extended(&corpus.sparse_features(&settings, &annotated));
-    }
-    Ok((config, annotated))
-}
-
-/// Carries the old model's weights over to the grown one.
-pub struct WeightTransfer<'a> {
-    old: &'a Loaded,
-    old_network: Network,
-    /// By parameter: the new number of each old row, where a vocabulary was renumbered.
-    renumbered: Vec<(String, Vec<usize>)>,
-    old_labels: usize,
-    new_labels: usize,
-    /// The new number of each old type.
-    types: Vec<usize>,
-}
-
-impl<'a> WeightTransfer<'a> {
-    pub fn new(old: &'a Loaded, new: &ModelConfig) -> Self {
-        let before = &old.config;
-        let tables =
-            before.tables().into_iter().zip(new.tables()).filter_map(|(old, new)| {
-                Some((format!("{}.weight", old.name), old.lexicon()?.numbers_in(new.lexicon()?)))
-            });
-        let alphabets = before.alphabet.as_ref().zip(new.alphabet.as_ref());
-        let characters = alphabets.map(|(old, new)| ("characters.embedding.weight".to_owned(), old.numbers_in(new)));
-        let new_types = new.labels.types();
-        Self {
-            old,
-            old_network: Network::new(before),
-            renumbered: tables.chain(characters).collect(),
-            old_labels: before.labels.len(),
-            new_labels: new.labels.len(),
-            types: before.labels.types().iter().map(|kind| new_types.partition_point(|other| other < kind)).collect(),
-        }
-    }
-
-    pub fn values(&self, spec: &ParamSpec, random: Random) -> Result<SharedFloats> {
-        let before = self.old_network.layout.specs().iter().find(|before| before.name == spec.name);
-        let before = before.expect("a grown model has the same parameters");
-        let old_values = self.old.values(before)?;
-        if before.shape == spec.shape {
-            return Ok(old_values);
-        }
-        let rows = self.places(&spec.name, before.rows(), spec.rows());
-        let cols = self.places(&spec.name, before.cols(), spec.cols());
-        let mut values = spec.first_values(random);
-        if self.renumbered.iter().any(|(name, _)| *name == spec.name) {
-            // A new word starts as the unknown one, which is what the old model took it for.
-            let unknown = &(*old_values).as_ref()[..spec.cols()];
-            values.chunks_mut(spec.cols()).for_each(|row| row.copy_from_slice(unknown));
-        }
-        for (old_row, row) in (*old_values).as_ref().chunks(before.cols()).zip(rows) {
-            old_row.iter().zip(&cols).for_each(|(&value, col)| values[row * spec.cols() + col] = value);
-        }
-        Ok(Arc::new(values))
-    }
-
-    /// Where each place along one axis of a parameter goes, as the axis grows from `old` to `new`.
-    fn places(&self, name: &str, old: usize, new: usize) -> Vec<usize> {
-        if old == new {
-            return (0..old).collect();
-        }
-        if let Some((_, numbers)) = self.renumbered.iter().find(|(table, _)| table == name) {
-            return numbers.clone();
-        }
-        if name.starts_with("spans.") {
-            // Equal blocks: one for no entity, then one for each type.
-            let block = old / (self.types.len() + 1);
-            let blocks = [0].into_iter().chain(self.types.iter().map(|kind| kind + 1));
-            return blocks.flat_map(|index| index * block..(index + 1) * block).collect();
-        }
-        let added = self.new_labels - self.old_labels;
-        // Old labels and old sparse features keep their numbers. Only what follows a run of labels moves.
-        let moved_from = match name {
-            _ if name.ends_with(".labels.weight") => self.old_labels,
-            "decoders.backward.attention.values.weight" => old - self.old_labels,
-            _ => old,
-        };
-        (0..old).map(|place| if place < moved_from { place } else { place + added }).collect()
-    }
+    (config, annotated)
 }

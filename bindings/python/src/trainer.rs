@@ -38,7 +38,8 @@ pub fn train(
     Watch::over(py, |watch| {
         let mut trainer = match (&plan.init, plan.preset.as_deref()) {
             (Some(model), preset) => Trainer::init(model, preset)?,
-            (None, preset) => Trainer::new(preset.unwrap_or("attn-seq2biseq"))?,
+            (None, Some(preset)) => Trainer::new(preset)?,
+            (None, None) => Trainer::default(),
         };
         trainer = plan.config.iter().try_fold(trainer, Trainer::config)?;
         trainer = plan.settings.iter().try_fold(trainer, |trainer, (key, value)| trainer.set(key, value))?;

@@ -2,6 +2,7 @@
 
 mod label_studio;
 mod layout;
+mod members;
 mod object;
 mod pubannotation;
 mod records;
@@ -12,12 +13,14 @@ mod spans;
 mod unread;
 mod words;
 mod write;
+mod write_tasks;
 
 pub use object::Object;
 pub use shapes::{FileState, Shapes};
 pub use unread::holds_labels;
 pub use words::find_words;
 pub use write::write;
+pub use write_tasks::{write_doccano, write_task};
 
 use records::Records;
 

@@ -1,0 +1,101 @@
+//! `spanwise suggest`.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use clap::Args;
+use clap::builder::RangedU64ValueParser;
+
+use super::flags::{Input, ModelChoice, Types};
+use super::output::{check_pair, check_result, output_format, with_writer};
+use super::progress::ReadProgress;
+use super::tag::{check_input, documents};
+use crate::error::{Error, InFile, Result};
+use crate::formats::{Groups, Losses, OutputFormat, ReadOptions, carry_over};
+use crate::shortlist::{LEAST_SCORE, Shortlist};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The documents to choose among, in any format that `tag` reads
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// How many documents to choose
+    #[arg(long, short = 'n', value_name = "N", default_value_t = 50)]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    count: usize,
+    /// Leave out the texts of this corpus, such as those that are labelled already; may be given several times
+    #[arg(long, value_name = "FILE")]
+    except: Vec<PathBuf>,
+    /// The format of the output, such as brat, label-studio or doccano [default: as for `tag`]
+    #[arg(long, value_name = "F", value_enum, ignore_case = true)]
+    format: Option<OutputFormat>,
+    /// Write to this file or folder rather than to standard output
+    #[arg(long, short, value_name = "PATH")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    input: Input,
+    #[command(flatten)]
+    types: Types,
+    #[command(flatten)]
+    model: ModelChoice,
+}
+
+pub fn run(Arguments { files, count, except, format, output, input, types, model }: Arguments) -> Result<()> {
+    let (mut types, mut options, output) = (types.map()?, input.for_texts(), output.as_deref());
+    check_result(output, files.iter().chain(&except).chain(model.files()))?;
+    let usual = if output.is_none() && io::stdout().is_terminal() { OutputFormat::Text } else { OutputFormat::Jsonl };
+    let format = output_format(format, output)?.unwrap_or(usual);
+    check_pair(format, output, files.iter().chain(&except))?;
+    files.iter().try_for_each(|file| check_input(file, options).in_file(file))?;
+    let tagger = model.open()?;
+    types.seen.extend(tagger.types().iter().cloned());
+    types.check("the model")?;
+
+    let (mut list, mut read, mut new) = (Shortlist::new(count), 0, 0);
+    // A corpus is seldom in the same format as the raw text.
+    for document in documents(Vec::new(), except, ReadOptions { format: None, text_field: None, ..options }) {
+        list.is_new(&document?.text);
+    }
+    let mut progress = ReadProgress::new(&files, &mut options, output);
+    tagger.expect_bytes(progress.total_bytes.unwrap_or(0) as usize);
+    let mut replaced = Losses::default();
+    for group in Groups::read_ahead(documents(Vec::new(), files, options)) {
+        let mut group = group?;
+        progress.add(group.len());
+        read += group.len();
+        group.retain(|document| list.is_new(&document.text));
+        new += group.len();
+        let mut tagged = group.clone();
+        tagger.tag_with(&mut tagged, tagger.call(Some(LEAST_SCORE), &|| true))?;
+        for (document, mut tagged) in group.into_iter().zip(tagged) {
+            types.apply_to_entities(&mut tagged.entities);
+            list.add(document, &tagged.entities);
+        }
+    }
+    progress.finish();
+    if new == 0 {
+        return Err(Error::new(format!("none of the {read} documents has a text that is not labelled already")));
+    }
+
+    // The eager search was for ranking. People are to correct the model's usual answers.
+    let mut chosen = list.choose();
+    chosen.iter_mut().for_each(|document| types.apply(document));
+    let given: Vec<_> = chosen.iter_mut().map(|document| std::mem::take(&mut document.entities)).collect();
+    tagger.tag_documents(&mut chosen)?;
+    with_writer(output, format, options.offsets, |writer| {
+        writer.expect_answers();
+        chosen.iter_mut().zip(given).try_for_each(|(document, given)| {
+            types.apply_to_entities(&mut document.entities);
+            carry_over(document, given, &mut replaced);
+            writer.write(document)
+        })
+    })?;
+    replaced.warn("replacing the input's entities");
+    let others = if new < read {
+        format!("; {} more were empty, repeated or labelled already", read - new)
+    } else {
+        String::new()
+    };
+    log::info!("chose {} of {new} documents, the most instructive first{others}", chosen.len());
+    Ok(())
+}
