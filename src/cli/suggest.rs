@@ -11,7 +11,7 @@ use super::output::{check_pair, check_result, output_format, with_writer};
 use super::progress::ReadProgress;
 use super::tag::{check_input, documents};
 use crate::error::{Error, InFile, Result};
-use crate::formats::{Groups, Losses, OutputFormat, ReadOptions, carry_over};
+use crate::formats::{Groups, Losses, OutputFormat, ReadOptions};
 use crate::shortlist::{LEAST_SCORE, Shortlist};
 
 #[derive(Args)]
@@ -58,7 +58,6 @@ pub fn run(Arguments { files, count, except, format, output, input, types, model
     }
     let mut progress = ReadProgress::new(&files, &mut options, output);
     tagger.expect_bytes(progress.total_bytes.unwrap_or(0) as usize);
-    let mut replaced = Losses::default();
     for group in Groups::read_ahead(documents(Vec::new(), files, options)) {
         let mut group = group?;
         progress.add(group.len());
@@ -79,16 +78,11 @@ pub fn run(Arguments { files, count, except, format, output, input, types, model
 
     // The eager search was for ranking. People are to correct the model's usual answers.
     let mut chosen = list.choose();
-    chosen.iter_mut().for_each(|document| types.apply(document));
-    let given: Vec<_> = chosen.iter_mut().map(|document| std::mem::take(&mut document.entities)).collect();
-    tagger.tag_documents(&mut chosen)?;
+    let mut replaced = Losses::default();
+    tagger.retag(&mut chosen, &mut types, &mut replaced, &|| true)?;
     with_writer(output, format, options.offsets, |writer| {
         writer.expect_answers();
-        chosen.iter_mut().zip(given).try_for_each(|(document, given)| {
-            types.apply_to_entities(&mut document.entities);
-            carry_over(document, given, &mut replaced);
-            writer.write(document)
-        })
+        chosen.iter().try_for_each(|document| writer.write(document))
     })?;
     replaced.warn("replacing the input's entities");
     let others = if new < read {

@@ -11,7 +11,7 @@ use super::output::{check_outputs, check_pair, output_format, with_output, with_
 use super::progress::ReadProgress;
 use crate::checkpoint::store::InPlace;
 use crate::error::{Error, InFile, Result};
-use crate::formats::{Groups, Losses, OutputFormat, ReadOptions, Reader, carry_over};
+use crate::formats::{Groups, Losses, OutputFormat, ReadOptions, Reader};
 use crate::text::Document;
 
 /// A Linux terminal silently drops the rest of a typed or pasted line.
@@ -79,21 +79,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
         writer.expect_answers();
         for group in groups {
             let mut group = group?;
-            group.iter_mut().for_each(|document| types.apply(document));
-            let given: Vec<_> = group.iter_mut().map(|document| std::mem::take(&mut document.entities)).collect();
-            let tagged = tagger.tag_documents(&mut group);
+            let tagged = tagger.retag(&mut group, &mut types, &mut replaced, &|| true);
             in_place.check().and(tagged)?;
-            for (document, given) in group.iter_mut().zip(given) {
-                // Offsets into a text with stand-ins would not be those of the input.
-                if let Some(fault) = &document.fault {
-                    log::warn!("{fault}; the record is left untagged");
-                    document.leave_unlabelled();
-                    document.is_raw = false;
-                }
-                types.apply_to_entities(&mut document.entities);
-                carry_over(document, given, &mut replaced);
-                writer.write(document)?;
-            }
+            group.iter().try_for_each(|document| writer.write(document))?;
             page.iter_mut().try_for_each(|page| page.add(&group))?;
             writer.flush()?;
             progress.add(group.len());

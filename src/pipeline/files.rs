@@ -3,10 +3,36 @@
 use std::path::Path;
 
 use crate::error::{Error, InFile, Result};
-use crate::formats::{Groups, Losses, Offsets, OutputFormat, carry_over, is_part_of, read_documents, write_file};
+use crate::formats::{
+    Groups, Losses, Offsets, OutputFormat, TypeMap, carry_over, is_part_of, read_documents, write_file,
+};
 use crate::{Document, Tagger};
 
 impl Tagger {
+    /// Tags documents that are to be written again. What referred to their old entities is carried over or counted as lost.
+    pub(crate) fn retag(
+        &self,
+        documents: &mut [Document],
+        types: &mut TypeMap,
+        replaced: &mut Losses,
+        goes_on: &dyn Fn() -> bool,
+    ) -> Result<()> {
+        documents.iter_mut().for_each(|document| types.apply(document));
+        let given: Vec<_> = documents.iter_mut().map(|document| std::mem::take(&mut document.entities)).collect();
+        self.tag_documents_while(documents, goes_on)?;
+        for (document, given) in documents.iter_mut().zip(given) {
+            // Offsets into a text with stand-ins would not be those of the input.
+            if let Some(fault) = &document.fault {
+                log::warn!("{fault}; the record is left untagged");
+                document.leave_unlabelled();
+                document.is_raw = false;
+            }
+            types.apply_to_entities(&mut document.entities);
+            carry_over(document, given, replaced);
+        }
+        Ok(())
+    }
+
     /// Tags the documents of `input`, which [`read_documents`] reads, and writes them in the format that the extension of
     /// `output` names, or else as JSON lines. That file appears whole or not at all.
     ///
@@ -29,13 +55,8 @@ impl Tagger {
             writer.expect_answers();
             for group in groups {
                 let mut group = group?;
-                let take = |document: &mut Document| std::mem::take(&mut document.entities);
-                let given: Vec<_> = group.iter_mut().map(take).collect();
-                self.tag_documents_while(&mut group, goes_on)?;
-                for (document, given) in group.iter_mut().zip(given) {
-                    carry_over(document, given, &mut replaced);
-                    writer.write(document)?;
-                }
+                self.retag(&mut group, &mut TypeMap::default(), &mut replaced, goes_on)?;
+                group.iter().try_for_each(|document| writer.write(document))?;
             }
             Ok(())
         })?;

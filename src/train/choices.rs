@@ -1,5 +1,7 @@
 //! The settings that are left to training, chosen by the corpus. `docs/training.md` gives the reasons.
 
+use std::path::PathBuf;
+
 use super::presets::{Open, SettingsTable};
 use super::settings::{OldTypes, Start};
 use super::unlearnable::overlapping;
@@ -21,12 +23,13 @@ const SAMPLE_BYTES: usize = 200_000;
 pub fn choose(
     table: &mut SettingsTable,
     init: Option<&ModelConfig>,
+    teachers: &[PathBuf],
     train: &[Document],
     unlabelled: &[Document],
 ) -> Result<()> {
-    let open = table.settle()?;
+    let open = table.open;
     if open == Open::All {
-        choose_labels(table, train)?;
+        choose_labels(table, teachers, train)?;
     }
     if init.is_none() {
         choose_start(table, if train.is_empty() { unlabelled } else { train })?;
@@ -42,13 +45,21 @@ pub fn choose(
     Ok(())
 }
 
-fn choose_labels(table: &mut SettingsTable, train: &[Document]) -> Result<()> {
+fn choose_labels(table: &mut SettingsTable, teachers: &[PathBuf], train: &[Document]) -> Result<()> {
     let entities: usize = train.iter().map(|document| document.entities.len()).sum();
     let inner: usize = train.iter().map(overlapping).sum();
-    if inner == 0 {
+    let mut has_nested_teacher = false;
+    for teacher in teachers {
+        let labels = Loaded::open(Some(teacher))?.config.labels;
+        has_nested_teacher |= (0..labels.len() as u32).any(|label| labels.begins_inside(label) > 0);
+    }
+    if inner > 0 {
+        log::info!("{inner} of {entities} entities overlap another, so the labels are nested");
+    } else if has_nested_teacher {
+        log::info!("a teacher finds nested entities, so the labels are nested");
+    } else {
         return Ok(());
     }
-    log::info!("{inner} of {entities} entities overlap another, so the labels are nested");
     let mut nested = table.clone();
     nested.choose("labels.scheme", "joint-outer")?;
     nested.choose("head.kind", "decoders")?;

@@ -71,8 +71,8 @@ impl SettingsTable {
         Ok(Self { given: BTreeSet::new(), open: if *name == AUTO { Open::All } else { Open::Nothing }, ..table })
     }
 
-    /// Decides on the preset if none was named, and says what is left to choose.
-    pub fn settle(&mut self) -> Result<Open> {
+    /// Decides on the preset if none was named.
+    pub fn settle(&mut self) -> Result<()> {
         if self.open == Open::Preset {
             if let Some(key) = self.given.iter().find(|key| !key.starts_with("train.")) {
                 log::info!(
@@ -88,7 +88,7 @@ impl SettingsTable {
                 *self = auto;
             }
         }
-        Ok(self.open)
+        Ok(())
     }
 
     /// Takes the settings that the user has not given from an earlier run's `recipe`.

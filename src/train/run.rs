@@ -51,10 +51,8 @@ impl<B: Training> Run<'_, B> {
         let epoch_steps = epoch_size.div_ceil(batch_size);
         let steps = epochs * epoch_steps;
         let most = if patience > 0 && !self.dev.is_empty() { "up to " } else { "" };
-        log::info!(
-            "{most}{epochs} epochs of {epoch_steps} steps, in batches of {batch_size}, at a rate of {:.2e}",
-            settings.rate
-        );
+        let plural = if epochs == 1 { "" } else { "s" };
+        log::info!("{most}{epochs} epoch{plural} in batches of {batch_size}, at a rate of {:.2e}", settings.rate);
         let (started, first_step) = (Instant::now(), self.position.step);
         let mut eta = Eta::new(started, first_step, epoch_steps);
         // The cache is on the host, so on a GPU it would put copies and waits inside every step.

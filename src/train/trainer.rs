@@ -33,7 +33,7 @@ use crate::nn::{Group, ParamSpec};
 use crate::pipeline::Threads;
 use crate::text::Document;
 use crate::text::articles::articles;
-use crate::{Device, Options, Precision, Tagger};
+use crate::{Device, Options, Precision};
 
 /// Trains a model. On the CPU the same data and settings give the same bytes, whatever the number of threads.
 ///
@@ -211,10 +211,11 @@ impl Trainer {
         self.existing.check(out)?;
         let init = self.init.as_deref().map(|path| Loaded::open(Some(path))).transpose()?;
         let mut table = self.settings.clone();
+        table.settle()?;
         match stored_recipe(out).filter(|_| self.existing == IfExists::Resume && table.open != Open::Nothing) {
             // Another release may choose otherwise.
             Some(recipe) => table.recall(&recipe)?,
-            None => choose(&mut table, init.as_ref().map(|old| &old.config), &train, &unlabelled)?,
+            None => choose(&mut table, init.as_ref().map(|old| &old.config), &self.teachers, &train, &unlabelled)?,
         }
         let (model_settings, mut settings) = table.validated()?;
         init.iter().try_for_each(|old| require_same_shape(&old.config.settings, &model_settings))?;
@@ -254,10 +255,7 @@ impl Trainer {
         let (embedded, transfer, initial);
         recipe["data"]["init"] = Value::Null;
         let (config, annotated, initialiser): (_, _, Initialiser) = if let Some(old) = &init {
-            // Exactly, so that a run that is resumed on another CPU fills in the same labels.
-            let precision = Some(Precision::F32);
-            let options = Options { device: Device::Cpu, precision, threads: self.threads, ..Options::default() };
-            resolve_old_types(&Tagger::new(old.clone(), &options)?, settings.old_types, &mut train, &mut dev)?;
+            resolve_old_types(old, settings.old_types, &mut train, &mut dev, self.threads)?;
             recipe["data"]["init"] = weights_fingerprint(&old.config, &|spec| old.values(spec), None)?;
             settings.rate *= settings.init_rate_factor;
             settings.transformer_rate *= settings.init_rate_factor;

@@ -5,11 +5,11 @@ const CLIMB: f64 = 0.01;
 /// Below this F1 on its own training text, a model has not learned.
 pub const LEARNED: f64 = 0.5;
 
-/// Whether the best of `dev_f1s`, one for each epoch, lies `patience` epochs back. A tie counts as a new best.
+/// Whether the last `patience` of `dev_f1s`, one for each epoch, brought no gain. A model that finds nothing has yet to start.
 pub fn has_stalled(dev_f1s: &[f64], patience: usize) -> bool {
     let Some(first_recent) = dev_f1s.len().checked_sub(patience).filter(|_| patience > 0) else { return false };
     let (earlier, recent) = dev_f1s.split_at(first_recent);
-    best(recent) < best(earlier)
+    best(recent) <= best(earlier) && best(earlier) > 0.0
 }
 
 /// What the last quarter of the epochs added, if the last is the best and they added much.
@@ -30,7 +30,7 @@ mod tests {
     fn a_run_stalls_once_its_best_is_far_enough_back_but_not_while_it_finds_nothing() {
         let f1s = [0.1, 0.5, 0.4, 0.45, 0.49];
         assert_eq!([0, 2, 3, 4, 9].map(|patience| has_stalled(&f1s, patience)), [false, true, true, false, false]);
-        assert!(!has_stalled(&[0.0; 9], 2));
+        assert!(!has_stalled(&[0.0; 9], 2) && has_stalled(&[1.0; 3], 2));
     }
 
     #[test]

@@ -4,11 +4,12 @@ use super::corpus::Corpus;
 use super::examples::{Annotated, annotate};
 use super::from_scratch::{check_entities, learn_labels, learn_units, splitter_for};
 use super::settings::OldTypes;
-use crate::Tagger;
+use crate::checkpoint::Loaded;
 use crate::error::{Error, Result};
 use crate::model::settings::ModelSettings;
 use crate::model::{Alphabet, Lexicon, ModelConfig};
 use crate::text::{Document, types_in};
+use crate::{Device, Options, Precision, Tagger};
 
 /// The settings of a trained model that shape no tensor, by how their names end.
 const MAY_CHANGE: [&str; 12] = [
@@ -54,7 +55,13 @@ pub fn has_same_body(old: &ModelSettings, new: &ModelSettings) -> bool {
 }
 
 /// Decides what to do with the old model's types that the new corpus does not label.
-pub fn resolve_old_types(old: &Tagger, policy: OldTypes, train: &mut [Document], dev: &mut [Document]) -> Result<()> {
+pub fn resolve_old_types(
+    old: &Loaded,
+    policy: OldTypes,
+    train: &mut [Document],
+    dev: &mut [Document],
+    threads: Option<usize>,
+) -> Result<()> {
     if matches!(policy, OldTypes::Drop | OldTypes::Absent) {
         return Ok(());
     }
@@ -62,7 +69,7 @@ pub fn resolve_old_types(old: &Tagger, policy: OldTypes, train: &mut [Document],
     let mut in_either = [&in_train[..], &types_in(dev)].concat();
     in_either.sort();
     in_either.dedup();
-    if !dev.is_empty() && old.types().iter().any(|kind| !in_either.contains(kind)) {
+    if !dev.is_empty() && old.config.labels.types().iter().any(|kind| !in_either.contains(kind)) {
         log::info!("dev F1 leaves out the old types, as `eval` does with --types {}", in_either.join(","));
     }
     for (documents, types) in [(&mut *train, in_train), (dev, in_either)] {
@@ -70,14 +77,16 @@ pub fn resolve_old_types(old: &Tagger, policy: OldTypes, train: &mut [Document],
     }
     let missing = |document: &Document| -> Vec<String> {
         let labelled = document.labelled_types.as_deref().unwrap_or_default();
-        old.types().iter().filter(|kind| !labelled.contains(kind)).cloned().collect()
+        old.config.labels.types().iter().filter(|kind| !labelled.contains(kind)).cloned().collect()
     };
     if policy == OldTypes::Unknown || train.iter().all(|document| missing(document).is_empty()) {
         return Ok(());
     }
     let mut tagged = train.to_vec();
-    old.tag_documents(&mut tagged)?;
-    let (nested, mut filled) = (old.model.config().settings.labels.scheme.is_nested(), 0);
+    // Exactly, so that a run that is resumed on another CPU fills in the same labels.
+    let options = Options { device: Device::Cpu, precision: Some(Precision::F32), threads, ..Options::default() };
+    Tagger::new(old.clone(), &options)?.tag_documents(&mut tagged)?;
+    let (nested, mut filled) = (old.config.settings.labels.scheme.is_nested(), 0);
     for (document, Document { mut entities, .. }) in train.iter_mut().zip(tagged) {
         let missing = missing(document);
         entities.retain(|entity| missing.contains(&entity.label));

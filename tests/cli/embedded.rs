@@ -71,10 +71,7 @@ fn a_model_that_goes_on_from_it_takes_the_usual_settings_of_training() {
     scratch.write("new.jsonl", r#"{"text": "The liver grew.", "entities": [[4, 9, "Organ"]]}"#);
     scratch.run("train --init embedded --train new.jsonl --epochs 1 --out new").succeeds();
     let summary = scratch.run("inspect new --json").json();
-    assert_eq!(
-        (summary["types"].as_array().unwrap().len(), &summary["training"]["recipe"]["train"]["batch"]),
-        (7, &json!(32))
-    );
+    assert_eq!((&summary["types"], &summary["training"]["recipe"]["train"]["batch"]), (&json!(["Organ"]), &json!(32)));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::corpus::Corpus;
 use crate::harness::{Scratch, training};
 
 /// `corpus` with each line changed by `edit`, which is given its number too.
-fn edited(corpus: Corpus, edit: impl Fn(usize, &mut Value)) -> String {
+pub fn edited(corpus: Corpus, edit: impl Fn(usize, &mut Value)) -> String {
     let line = |(number, line): (usize, &str)| {
         let mut document = serde_json::from_str(line).unwrap();
         edit(number, &mut document);
@@ -112,11 +112,11 @@ fn a_model_that_cannot_express_most_entities_is_not_trained() {
 }
 
 /// The new type sorts first, and the new corpus has words of its own, so every kind of number shifts.
-fn assert_adds_a_type(scratch: &Scratch, corpus: fn() -> Corpus, model: &str, flags: &str) {
+fn assert_adds_a_type(scratch: &Scratch, corpus: fn() -> Corpus, model: &str, epochs: u32) {
     scratch.write("old.jsonl", with_types(corpus(), &["protein", "cell"]).replace("silent", "active"));
     scratch.write("new.jsonl", with_types(corpus(), &["DNA"]));
     scratch.run(&training(&format!("--train old.jsonl --out old --overwrite {model}"))).succeeds();
-    let line = "train --threads 1 --train new.jsonl --init old --out new --overwrite";
+    let line = "train --threads 1 --train new.jsonl --init old --keep-old-types --out new --overwrite";
     let before = ["protein", "cell"].map(|kind| type_f1(scratch, "old", kind));
 
     // With next to no learning, the grown model is the old one.
@@ -124,7 +124,7 @@ fn assert_adds_a_type(scratch: &Scratch, corpus: fn() -> Corpus, model: &str, fl
     for (kind, before) in ["protein", "cell"].iter().zip(before) {
         assert!(before > 0.7 && type_f1(scratch, "new", kind) > before - 0.1, "{kind} after growing {model}");
     }
-    scratch.run(&format!("{line} {flags}")).succeeds();
+    scratch.run(&format!("{line} --epochs {epochs}")).succeeds();
     assert!(type_f1(scratch, "new", "DNA") > 0.95, "the new type with {model}");
     for (kind, before) in ["protein", "cell"].iter().zip(before) {
         assert!(type_f1(scratch, "new", kind) > before - 0.02, "{kind} with {model}");
@@ -134,9 +134,29 @@ fn assert_adds_a_type(scratch: &Scratch, corpus: fn() -> Corpus, model: &str, fl
 #[test]
 fn init_learns_a_new_type_and_keeps_the_old_ones() {
     for model in flat_models() {
-        assert_adds_a_type(&flat_scratch(), || Corpus::train().outermost(), &model, "");
+        assert_adds_a_type(&flat_scratch(), || Corpus::train().outermost(), &model, 12);
     }
-    assert_adds_a_type(&Scratch::new(), Corpus::train, "--set words.size=32 --epochs 6", "");
+    assert_adds_a_type(&Scratch::new(), Corpus::train, "--set words.size=32 --epochs 6", 6);
+}
+
+/// One type goes and another comes, so the labels are as many as before, under other numbers.
+#[test]
+fn init_answers_with_the_corpuss_own_types_and_keeps_what_it_knew_of_them() {
+    let scratch = flat_scratch();
+    scratch.write("old.jsonl", with_types(Corpus::train().outermost(), &["cell", "protein"]));
+    scratch.write("new.jsonl", with_types(Corpus::train().outermost(), &["DNA", "cell"]));
+    for model in flat_models() {
+        scratch.run(&training(&format!("--train old.jsonl --out old --overwrite {model}"))).succeeds();
+        let line = "train --threads 1 --train new.jsonl --dev new.jsonl --init old --out new --overwrite";
+        scratch.run(&format!("{line} --epochs 1 --set train.rate=1e-9")).ends(0, &["the corpus has no protein"]);
+        assert!(type_f1(&scratch, "new", "cell") > 0.7, "{model}");
+        scratch.run(&format!("{line} --epochs 12")).succeeds();
+        let new = scratch.run("inspect new --json").json();
+        let f1 = scratch.f1("new.jsonl --model new");
+        assert_eq!((&new["types"], new["training"]["dev_f1"].as_f64()), (&json!(["DNA", "cell"]), Some(f1)));
+        assert!(f1 > 0.95, "{model}");
+    }
+    scratch.run("eval new.jsonl --model old").ends(0, &["never labels protein", "with --types DNA,cell"]);
 }
 
 #[cfg(feature = "transformers")]
@@ -192,7 +212,9 @@ fn a_dev_set_that_labels_the_old_types_is_scored_as_eval_scores_it() {
         document["entities"].as_array_mut().unwrap().retain(|entity| entity["label"] != "protein" || number % 2 == 0);
     });
     scratch.write("dev.jsonl", thinned);
-    scratch.run("train --init model --train new.jsonl --dev dev.jsonl --out new --epochs 1 --threads 1").succeeds();
+    scratch
+        .run("train --init model --keep-old-types --train new.jsonl --dev dev.jsonl --out new --epochs 1 --threads 1")
+        .succeeds();
     let in_training = scratch.run("inspect new --json").json()["training"]["dev_f1"].as_f64().unwrap();
     assert!(in_training < 0.95 && (in_training - scratch.f1("dev.jsonl --model new")).abs() < 1e-12);
 }

@@ -52,11 +52,16 @@ fn eval_scores_predictions_on_exact_spans() {
 fn eval_of_a_model_is_eval_of_what_it_tags() {
     let scratch = Scratch::with_model();
     scratch.write("gold.conll", Corpus::test().outermost().columns());
-    let direct = scratch.run("eval gold.conll --model model --json").json();
+    let mut direct = scratch.run("eval gold.conll --model model --json").json();
+    let error_of = |report: &mut serde_json::Value| report.as_object_mut().unwrap().remove("calibration_error");
+    let error = error_of(&mut direct).unwrap().as_f64().unwrap();
     assert!(direct["precision"].as_f64() < direct["recall"].as_f64());
     for format in ["jsonl", "conll"] {
         scratch.run(&format!("tag gold.conll --model model --format {format} --output found")).succeeds();
-        assert_eq!(scratch.run("eval gold.conll --predictions found --json").json(), direct);
+        let mut from_file = scratch.run("eval gold.conll --predictions found --json").json();
+        // JSON rounds the scores, and columns have none.
+        let is_near = error_of(&mut from_file).map(|other| (other.as_f64().unwrap() - error).abs() < 1e-4);
+        assert_eq!((is_near, &from_file), ((format == "jsonl").then_some(true), &direct));
     }
 }
 

@@ -354,3 +354,31 @@ fn articles_and_terms_give_the_command_lines_answers_in_each_format() {
     server.ask("POST /tag?terms=terms.csv", PLAIN, "gout").refuses(400, "the query takes");
     server.ask("POST /tag", xml, "terms.csv").refuses(400, "there is no XML element");
 }
+
+/// Every command of the tutorial runs as it is written, but on a free port, and the test itself stands in for curl.
+#[test]
+#[cfg(feature = "embedded")]
+fn the_tutorial_leads_from_a_corpus_to_a_served_model() {
+    let scratch = Scratch::new();
+    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/tutorial")).unwrap().flatten() {
+        scratch.write(entry.file_name().to_str().unwrap(), std::fs::read(entry.path()).unwrap());
+    }
+    let blocks = include_str!("../../docs/tutorial.md").split("```sh\n").skip(1);
+    let (mut server, mut found) = (None, Value::Null);
+    for line in blocks.flat_map(|block| block.split("```").next().unwrap().lines()) {
+        if let Some(model) = line.strip_prefix("spanwise serve --model ") {
+            server = Some(Server::with_model(&scratch, model.strip_suffix(" --port 8080").unwrap(), ""));
+        } else if let Some(body) = line.strip_prefix("curl localhost:8080/tag --json ") {
+            let headers = "Content-Type: application/json\r\n";
+            found = server.as_ref().unwrap().ask("POST /tag", headers, body.trim_matches('\'')).json();
+        } else {
+            let mut parts = line.strip_prefix("spanwise ").unwrap().split_terminator('"');
+            let output = scratch.command(parts.next().unwrap()).args(parts).output().unwrap();
+            crate::harness::Ran::new(line, output).succeeds();
+        }
+    }
+    let mentions: Vec<_> =
+        found["entities"].as_array().unwrap().iter().map(|one| [&one["text"], &one["label"]]).collect();
+    assert_eq!(mentions, [["Warfarin", "Drug"], ["5 mg", "Dose"], ["nosebleeds", "Effect"]]);
+    assert!(scratch.f1("test.jsonl --model my-model.safetensors") > 0.85);
+}
