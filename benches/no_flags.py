@@ -93,7 +93,10 @@ def scored(options: argparse.Namespace, corpus: str, folder: Path) -> Any:
     if not report.exists():
         answers = ["--model", folder / "model"]
         if spacy_defaults.has_model(folder):
-            answers = ["--predictions", written(folder / "found.jsonl", spacy_defaults.tag(folder, documents_in(options, gold)))]
+            answers = [
+                "--predictions",
+                written(folder / "found.jsonl", spacy_defaults.tag(folder, documents_in(options, gold))),
+            ]
         run(options.binary, "eval", gold, *answers, "--threads", str(options.threads), "--output", report)
     return json.loads(report.read_text())
 

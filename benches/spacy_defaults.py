@@ -24,7 +24,9 @@ def command(documents: list[Any], seed: int, folder: Path) -> list[Any]:
     nlp, labelled = spacy.blank("en"), []
     for document in documents:
         gold = unlabelled(nlp, document)
-        spans = [gold.char_span(e["start"], e["end"], e["label"], alignment_mode="expand") for e in document["entities"]]
+        spans = [
+            gold.char_span(e["start"], e["end"], e["label"], alignment_mode="expand") for e in document["entities"]
+        ]
         gold.set_ents(spacy.util.filter_spans(spans))
         labelled.append(gold)
     cut = len(labelled) - len(labelled) // 10

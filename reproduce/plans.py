@@ -9,7 +9,8 @@ from typing import Any
 
 TABLE = tomllib.loads(Path(__file__).with_name("rows.toml").read_text())
 # What lets a trial end in seconds, on a transformer of any depth.
-TRIAL = {"train.epochs": 2}
+TRIAL = {"train.epochs": 2, "transformer.frozen_layers": 0}
+TRIAL_MINUTES = "0.05"
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,11 @@ def plan_of(name: str, options: argparse.Namespace) -> Plan:
         for candidate, settings in (sized.get("candidates", {"only": {}}) if model else {}).items()
     }
     train, dev, test = TABLE["corpora"][row["corpus"]]
+    transformer = options.transformer or row.get("transformer", "bert-base-cased")
+    pretrained = pretrained_for([value for settings in candidates.values() for value in settings.values()])
+    for file, arguments in pretrained.items():
+        if options.trial and arguments[-2:-1] == ["--minutes"]:
+            pretrained[file] = [*arguments[:-1], TRIAL_MINUTES]
     return Plan(
         row=name,
         size=options.size if model else "embedded",
@@ -76,7 +82,7 @@ def plan_of(name: str, options: argparse.Namespace) -> Plan:
         test=test,
         lower_case=row.get("lower_case", False),
         preset=sized.get("preset", model.get("preset")),
-        transformer=options.transformer if model.get("has_transformer") else None,
+        transformer=transformer if model.get("has_transformer") else None,
         candidates=candidates,
-        pretrained=pretrained_for([value for settings in candidates.values() for value in settings.values()]),
+        pretrained=pretrained,
     )

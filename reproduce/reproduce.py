@@ -31,7 +31,7 @@ def parse() -> argparse.Namespace:
     parser = option_parser(f"{__doc__}\nThe rows:\n  " + "\n  ".join(ROWS))
     parser.add_argument("rows", nargs="*", metavar="ROW", help="all, if none is named")
     parser.add_argument("--size", choices=SIZES, default="small", help="for two cores, for a GPU, or as published")
-    parser.add_argument("--transformer", default="bert-base-cased", help="a folder or a Hugging Face name")
+    parser.add_argument("--transformer", help="a folder or a Hugging Face name, in place of each row's own")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--set", type=setting, action="append", default=[], metavar="KEY=VALUE", help="as for train")
     parser.add_argument("--device", default="auto")
