@@ -78,7 +78,12 @@ def extended(options: argparse.Namespace, seed: int, way: str) -> Path:
         added = pool[:ADDED]
         if way == "suggested":
             texts = written(folder / "pool.jsonl", [{"text": document["text"]} for document in pool])
-            flags = ["--model", trained(options, f"jnlpba-{SEEN}", "default", seed) / "model", "--count", str(ADDED)]
+            flags: list[Any] = [
+                "--model",
+                trained(options, f"jnlpba-{SEEN}", "default", seed) / "model",
+                "--count",
+                str(ADDED),
+            ]
             by_text = {document["text"]: document for document in pool}
             added = [by_text[chosen["text"]] for chosen in run(options.binary, "suggest", texts, *flags).records()]
         train(options, "default", seed, seen + added, folder)
@@ -91,7 +96,7 @@ def scored(options: argparse.Namespace, corpus: str, folder: Path) -> Any:
     gold = options.data / CORPORA[corpus][0][1 if options.dev else 2]
     report = folder / ("dev.json" if options.dev else "test.json")
     if not report.exists():
-        answers = ["--model", folder / "model"]
+        answers: list[Any] = ["--model", folder / "model"]
         if spacy_defaults.has_model(folder):
             answers = [
                 "--predictions",

@@ -111,7 +111,7 @@ fn a_batch_shrinks_unless_it_is_given_and_too_short_a_run_says_so() {
     run("--epochs 1").ends(0, &["in batches of 2"]);
     let idle = training("--train flat.jsonl --out idle --epochs 1 --set train.batch=384 --set words.size=8");
     scratch.run(&idle).ends(0, &["in batches of 384", "undertrained"]);
-    run("--epochs 3 --set train.batch=192 --set train.decay=none --dev flat.jsonl").ends(0, &["still climbing"]);
+    scratch.run(&training("--train flat.jsonl --dev flat.jsonl --out short --epochs 2 --set words.size=16 --set train.decay=none --set train.rate=0.005")).ends(0, &["still climbing"]);
 }
 
 #[test]
