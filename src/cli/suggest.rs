@@ -21,10 +21,10 @@ pub struct Arguments {
     files: Vec<PathBuf>,
     /// How many documents to choose
     #[arg(long, short = 'n', value_name = "N", default_value_t = 50)]
-    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=1_000_000))]
     count: usize,
-    /// Leave out the texts of this corpus, such as those that are labelled already; may be given several times
-    #[arg(long, value_name = "FILE")]
+    /// Leave out the texts of these corpora, such as those that are labelled already
+    #[arg(long, value_name = "FILE", num_args = 1..)]
     except: Vec<PathBuf>,
     /// The format of the output, such as brat, label-studio or doccano [default: as for `tag`]
     #[arg(long, value_name = "F", value_enum, ignore_case = true)]
@@ -32,6 +32,9 @@ pub struct Arguments {
     /// Write to this file or folder rather than to standard output
     #[arg(long, short, value_name = "PATH")]
     output: Option<PathBuf>,
+    /// Replace a file at PATH, with any corrections in it
+    #[arg(long)]
+    overwrite: bool,
     #[command(flatten)]
     input: Input,
     #[command(flatten)]
@@ -40,9 +43,15 @@ pub struct Arguments {
     model: ModelChoice,
 }
 
-pub fn run(Arguments { files, count, except, format, output, input, types, model }: Arguments) -> Result<()> {
+pub fn run(
+    Arguments { files, count, except, format, output, overwrite, input, types, model }: Arguments,
+) -> Result<()> {
     let (mut types, mut options, output) = (types.map()?, input.for_texts(), output.as_deref());
     check_result(output, files.iter().chain(&except).chain(model.files()))?;
+    if let Some(taken) = output.filter(|path| !overwrite && path.is_file()) {
+        let help = "write to another place, or give --overwrite";
+        return Err(Error::new("the file exists, and may hold somebody's corrections").help(help)).in_file(taken);
+    }
     let usual = if output.is_none() && io::stdout().is_terminal() { OutputFormat::Text } else { OutputFormat::Jsonl };
     let format = output_format(format, output)?.unwrap_or(usual);
     check_pair(format, output, files.iter().chain(&except))?;
@@ -56,6 +65,7 @@ pub fn run(Arguments { files, count, except, format, output, input, types, model
     for document in documents(Vec::new(), except, ReadOptions { format: None, text_field: None, ..options }) {
         list.is_new(&document?.text);
     }
+    let first = files[0].clone();
     let mut progress = ReadProgress::new(&files, &mut options, output);
     tagger.expect_bytes(progress.total_bytes.unwrap_or(0) as usize);
     for group in Groups::read_ahead(documents(Vec::new(), files, options)) {
@@ -73,7 +83,9 @@ pub fn run(Arguments { files, count, except, format, output, input, types, model
     }
     progress.finish();
     if new == 0 {
-        return Err(Error::new(format!("none of the {read} documents has a text that is not labelled already")));
+        let cause =
+            if read == 0 { "there is no text to choose from" } else { "every text is empty or labelled already" };
+        return Err(Error::new(cause)).in_file(&first);
     }
 
     // The eager search was for ranking. People are to correct the model's usual answers.

@@ -19,7 +19,9 @@ fn it_chooses_what_the_model_doubts_and_skips_what_is_labelled() {
     );
     assert_eq!(scratch.run("suggest pool.txt --model model -n 1").json()["text"], DOUBTFUL);
 
-    scratch.run("suggest test.txt --model model --except test.jsonl").ends(1, &["none of the 40 documents"]);
+    scratch.run("suggest test.txt --model model --except test.jsonl").ends(1, &["test.txt", "labelled already"]);
+    scratch.run("suggest pool.txt --model model --except test.jsonl pool.txt").ends(1, &["labelled already"]);
+    scratch.run("suggest pool.txt --model model -o train.jsonl").ends(1, &["--overwrite"]);
     scratch.run("suggest pool.txt --model model --except test.jsonl -o test.jsonl").ends(2, &["also an input"]);
 }
 
