@@ -1,6 +1,6 @@
 //! Where results go, and the checks that writing them loses nothing.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use same_file::Handle;
@@ -112,6 +112,12 @@ pub fn output_format(named: Option<OutputFormat>, output: Option<&Path>) -> Resu
         (_, Some(path)) => Ok(named.or(OutputFormat::of_file(path)?)),
         (_, None) => Ok(named),
     }
+}
+
+/// The same for a model's answers, which are otherwise text on a terminal and JSON lines elsewhere.
+pub fn answer_format(named: Option<OutputFormat>, output: Option<&Path>) -> Result<OutputFormat> {
+    let usual = if output.is_none() && io::stdout().is_terminal() { OutputFormat::Text } else { OutputFormat::Jsonl };
+    Ok(output_format(named, output)?.unwrap_or(usual))
 }
 
 /// The files that writing `output` replaces: both of a byteNER pair.

@@ -1,13 +1,12 @@
 //! `spanwise suggest`.
 
-use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::RangedU64ValueParser;
 
 use super::flags::{Input, ModelChoice, Types};
-use super::output::{check_pair, check_result, output_format, with_writer};
+use super::output::{answer_format, check_pair, check_result, with_writer};
 use super::progress::ReadProgress;
 use super::tag::{check_input, documents};
 use crate::error::{Error, InFile, Result};
@@ -52,8 +51,7 @@ pub fn run(
         let help = "write to another place, or give --overwrite";
         return Err(Error::new("the file exists, and may hold somebody's corrections").help(help)).in_file(taken);
     }
-    let usual = if output.is_none() && io::stdout().is_terminal() { OutputFormat::Text } else { OutputFormat::Jsonl };
-    let format = output_format(format, output)?.unwrap_or(usual);
+    let format = answer_format(format, output)?;
     check_pair(format, output, files.iter().chain(&except))?;
     files.iter().try_for_each(|file| check_input(file, options).in_file(file))?;
     let tagger = model.open()?;

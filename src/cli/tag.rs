@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::attention::AttentionPage;
 use super::flags::{Input, ModelChoice, Types};
-use super::output::{check_outputs, check_pair, output_format, with_output, with_writer};
+use super::output::{answer_format, check_outputs, check_pair, with_output, with_writer};
 use super::progress::ReadProgress;
 use crate::checkpoint::store::InPlace;
 use crate::error::{Error, InFile, Result};
@@ -53,12 +53,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         files.push("-".into());
     }
     check_outputs([&output, &attention], files.iter().chain(model.files()))?;
-    let terminal = output.is_none() && io::stdout().is_terminal();
-    let format = output_format(format, output.as_deref())?.unwrap_or(if terminal {
-        OutputFormat::Text
-    } else {
-        OutputFormat::Jsonl
-    });
+    let format = answer_format(format, output.as_deref())?;
     check_pair(format, output.as_deref(), &files)?;
     files.iter().try_for_each(|file| check_input(file, options).in_file(file))?;
     let (tagger, mut in_place) = InPlace::during(|| model.open())?;

@@ -60,12 +60,10 @@ impl Scores {
         if !gold.iter().map(|document| &document.text).eq(predicted.iter().map(|document| &document.text)) {
             return Err(Error::usage("the predictions do not have the same texts as the gold documents"));
         }
-        let mut score = Score::default();
         for (gold, predicted) in gold.iter().zip(predicted) {
             gold.check_entities().and(predicted.check_entities())?;
-            score.add_document(gold, &predicted.entities);
         }
-        Ok(Self::new(&score, None, Resampling::DEFAULT))
+        Ok(Self::new(&Score::of(gold, predicted), None, Resampling::DEFAULT))
     }
 
     /// The share of the predictions that are right, from 0 to 1.

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::corpus::bytes_in;
 use super::presets::{Open, SettingsTable};
 use super::settings::{OldTypes, Start};
 use super::unlearnable::overlapping;
@@ -35,7 +36,7 @@ pub fn choose(
         choose_start(table, if train.is_empty() { unlabelled } else { train })?;
     }
     if open != Open::Nothing {
-        choose_schedule(table, train.iter().chain(unlabelled).map(|document| document.text.len()).sum())?;
+        choose_schedule(table, bytes_in(train) + bytes_in(unlabelled))?;
     }
     let has_new_types = |old: &ModelConfig| types_in(train).iter().any(|kind| !old.labels.types().contains(kind));
     if open != Open::Nothing && init.is_some_and(has_new_types) && table.validated()?.1.old_types == OldTypes::Drop {
@@ -98,7 +99,7 @@ fn choose_start(table: &mut SettingsTable, documents: &[Document]) -> Result<()>
 
 /// Of the words of three letters or more. Shorter ones are in any language's text, and in any large vocabulary.
 fn known_share(model: &ModelConfig, documents: &[Document]) -> f64 {
-    let step = documents.iter().map(|document| document.text.len()).sum::<usize>().div_ceil(SAMPLE_BYTES).max(1);
+    let step = bytes_in(documents).div_ceil(SAMPLE_BYTES).max(1);
     let (mut known, mut all) = (0, 0);
     for text in documents.iter().step_by(step).map(|document| &document.text) {
         let words = Splitter::Fine.words(text).into_iter().map(|word| &text[word]);

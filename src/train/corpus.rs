@@ -25,6 +25,10 @@ pub fn split_gold<'a, 'b>(annotated: &'b [Annotated<'a>]) -> (&'b [Annotated<'a>
     annotated.split_at(annotated.partition_point(Annotated::is_gold))
 }
 
+pub fn bytes_in(documents: &[Document]) -> usize {
+    documents.iter().map(|document| document.text.len()).sum()
+}
+
 fn spaced_words(document: &Document) -> impl Iterator<Item = &str> {
     document.text.split_whitespace().flat_map(|word| [word, " "])
 }

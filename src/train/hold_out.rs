@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::batches::shuffle;
+use super::corpus::bytes_in;
 use crate::backend::random::Random;
 use crate::text::articles::articles;
 use crate::text::{Document, Section, Span, Splitter, segment};
@@ -47,10 +48,6 @@ pub fn hold_out(train: &mut Vec<Document>, share: f64, random: Random) -> Vec<Do
     let dev;
     (dev, *train) = parts.into_iter().partition(|_| is_held.next() == Some(true));
     dev
-}
-
-fn bytes_in(documents: &[Document]) -> usize {
-    documents.iter().map(|document| document.text.len()).sum()
 }
 
 fn counts_in(documents: &[Document]) -> HashMap<&str, usize> {

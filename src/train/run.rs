@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use super::batches::{batches, goes_by_length, rows_in};
+use super::corpus::bytes_in;
 use super::progress::Eta;
 use super::run_folder::TrainerState;
 use super::saver::Saver;
@@ -23,7 +24,7 @@ const SAMPLE_BYTES: usize = 20_000;
 
 /// Some documents from all over a corpus, the shortest first.
 pub fn sample_of(documents: &[Document]) -> Vec<Document> {
-    let step = documents.iter().map(|document| document.text.len()).sum::<usize>().div_ceil(SAMPLE_BYTES).max(1);
+    let step = bytes_in(documents).div_ceil(SAMPLE_BYTES).max(1);
     let with_text = documents.iter().filter(|document| !document.text.trim().is_empty());
     let mut sample: Vec<Document> = with_text.step_by(step).cloned().collect();
     sample.order_by_key(|document| document.text.len());
